@@ -1,0 +1,100 @@
+//! Cache servers behind one trait. Stores move bytes; what the bytes mean is decided above them.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+
+/// The longest key that every store accepts. Keys are printable ASCII without spaces.
+pub(crate) const MAX_KEY: usize = 250;
+
+/// The largest value that every store accepts, leaving room under Memcached's item limit of
+/// 1 MiB for its header and for appended records.
+pub(crate) const MAX_VALUE: usize = 900 * 1024;
+
+/// One atomic command on one key.
+///
+/// An item never expires before its `ttl`, and `None` keeps it until it is evicted.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Op<'a> {
+    /// Answers `Found` or `Missing`.
+    Get { key: &'a str },
+    /// Answers `Stored`.
+    Set { key: &'a str, value: &'a [u8], ttl: Option<Duration> },
+    /// Stores only if the key is absent. Answers `Stored` or `Refused`.
+    Add { key: &'a str, value: &'a [u8], ttl: Option<Duration> },
+    /// Stores only if the item is still the one that `token` names. Answers `Stored` or `Refused`.
+    Swap { key: &'a str, token: &'a Token, value: &'a [u8], ttl: Option<Duration> },
+    /// Answers `Deleted` or `Missing`.
+    Delete { key: &'a str },
+    /// Deletes only the item that `token` names. Answers `Deleted` or `Refused`.
+    DeleteIf { key: &'a str, token: &'a Token },
+    /// Appends to the item, creating it if absent, and resets its TTL. It never loses to other
+    /// clients' commands. Answers `Found` with the item at or after the append, or `Missing` if
+    /// the item was appended to and has already gone.
+    Append { key: &'a str, record: &'a [u8], ttl: Duration },
+}
+
+/// A store's answer to one [`Op`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Reply {
+    Found(Bytes, Token),
+    Missing,
+    Stored(Token),
+    Deleted,
+    /// The command's condition did not hold, and nothing changed.
+    Refused,
+    /// The server is well but could not carry this command out, for example for lack of memory.
+    Failed(String),
+}
+
+/// Names one version of an item.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Token {
+    /// A CAS id. These start again after a restart, so one holds only on its own connection.
+    Version { id: u64, connection: u64 },
+    /// The item's bytes, for a store without versions.
+    Content(Bytes),
+}
+
+/// Tells one run of one server from any other, and is the same in every process.
+pub(crate) type Identity = u64;
+
+/// Why a whole batch got no answer. Any of its commands may have been carried out, or may yet be.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum StoreError {
+    Timeout,
+    /// The connection leads to another server than the caller expected. Nothing was sent.
+    WrongServer,
+    Unavailable(String),
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Timeout => f.write_str("the cache server did not answer in time"),
+            Self::WrongServer => f.write_str("the cache server was restarted or replaced"),
+            Self::Unavailable(cause) => write!(f, "the cache server is unavailable: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for StoreError {}
+
+/// One cache server. Every future is safe to drop at any point.
+pub(crate) trait Store: Send + Sync + 'static {
+    /// Runs `ops` in order, in one round trip, and answers each. With `expect`, they are sent only
+    /// on a connection whose server has that identity.
+    fn run<'a>(
+        &'a self,
+        expect: Option<Identity>,
+        ops: &'a [Op<'a>],
+    ) -> BoxFuture<'a, Result<Vec<Reply>, StoreError>>;
+
+    /// Asks the server who it is now, and holds the connection to that answer.
+    fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>>;
+
+    /// Deletes every item whose key starts with `prefix`.
+    fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>>;
+}
