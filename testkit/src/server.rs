@@ -1,0 +1,236 @@
+//! A server on a free loopback port, in a temporary folder.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use crate::process::Group;
+use crate::recipe::Recipe;
+
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A kind of server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Product {
+    /// MariaDB, or the Oracle MySQL that `RAPIDASH_TEST_MYSQLD` names.
+    MySql,
+    /// PostgreSQL, behind PgBouncer if `RAPIDASH_TEST_PGBOUNCER` is 1.
+    Postgres,
+    /// Memcached.
+    Memcached,
+    /// Redis.
+    Redis,
+}
+
+/// The settings of a [`Server`] that has yet to start.
+#[derive(Debug, Clone)]
+pub struct Builder {
+    product: Product,
+    args: Vec<String>,
+    durable: bool,
+}
+
+impl Builder {
+    /// Adds to the end of the server's command line.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Keeps the server's own fsync settings. Off by default.
+    pub fn durable(mut self, durable: bool) -> Self {
+        self.durable = durable;
+        self
+    }
+
+    /// Starts the server and blocks until it accepts commands.
+    pub fn start(self) -> Server {
+        let product = self.product;
+        let folder = tempfile::Builder::new().prefix("rapidash-").tempdir();
+        let folder = folder.expect("a temporary folder can be created").keep();
+        let mut group = Group::new(&folder);
+        let recipe = Recipe::new(product, folder, self.args, self.durable);
+        if let Err(log) = recipe.initialise(&mut group) {
+            panic!("cannot initialise {product:?}: {log}");
+        }
+        let pooled = product == Product::Postgres
+            && env::var_os("RAPIDASH_TEST_PGBOUNCER").is_some_and(|value| value == "1");
+        let mut server = Server { recipe, group: Mutex::new(group), port: 0, pooler_port: None };
+        // Another process can take a port between our finding it and the server's binding it.
+        let mut attempts = 0;
+        loop {
+            server.port = free_port();
+            server.pooler_port = pooled.then(free_port);
+            attempts += 1;
+            match server.launch() {
+                Ok(()) => return server,
+                Err(log) if attempts < 5 && log.contains("already in use") => {}
+                Err(log) => panic!("cannot start {product:?}: {log}"),
+            }
+        }
+    }
+}
+
+/// A running server. Dropping it stops it and removes its folder, and so does the end of this
+/// process, even by `SIGKILL`.
+pub struct Server {
+    recipe: Recipe,
+    group: Mutex<Group>,
+    port: u16,
+    pooler_port: Option<u16>,
+}
+
+impl Server {
+    /// Starts a server with default settings and blocks until it accepts commands.
+    pub fn start(product: Product) -> Self {
+        Self::builder(product).start()
+    }
+
+    /// A server with other settings.
+    pub fn builder(product: Product) -> Builder {
+        Builder { product, args: Vec::new(), durable: false }
+    }
+
+    /// This process's one server of that kind, started on first use.
+    pub fn shared(product: Product) -> &'static Self {
+        static SERVERS: [OnceLock<Server>; 4] = [const { OnceLock::new() }; 4];
+        SERVERS[product as usize].get_or_init(|| Self::start(product))
+    }
+
+    /// What kind of server this is.
+    pub fn product(&self) -> Product {
+        self.recipe.product
+    }
+
+    /// The port in [`url`](Self::url).
+    pub fn port(&self) -> u16 {
+        self.pooler_port.unwrap_or(self.port)
+    }
+
+    /// The server's URL. A database's leads to the database `rapidash`, as a superuser.
+    pub fn url(&self) -> String {
+        match self.product() {
+            Product::MySql | Product::Postgres => self.database_url("rapidash"),
+            Product::Memcached => format!("memcached://127.0.0.1:{}", self.port),
+            Product::Redis => format!("redis://127.0.0.1:{}", self.port),
+        }
+    }
+
+    /// The URL of another database on this server, which the caller creates.
+    pub fn database_url(&self, name: &str) -> String {
+        self.url_at(self.port(), name)
+    }
+
+    /// Like [`database_url`](Self::database_url), but never through PgBouncer.
+    pub fn direct_url(&self, name: &str) -> String {
+        self.url_at(self.port, name)
+    }
+
+    /// Sends one line of text to Memcached or Redis, and returns the raw reply.
+    pub fn command(&self, line: &str) -> String {
+        exchange(self.port, line).unwrap_or_else(|error| panic!("`{line}` failed: {error}"))
+    }
+
+    /// Ends the server as a crash would, and keeps its folder.
+    pub fn kill(&self) {
+        self.group().kill();
+    }
+
+    /// Kills the server if it runs, and starts it on the same port and folder.
+    pub fn restart(&self) {
+        if let Err(log) = self.launch() {
+            panic!("cannot restart {:?}: {log}", self.product());
+        }
+    }
+
+    /// Suspends the server. Its connections stay open, and get no answer.
+    pub fn freeze(&self) {
+        self.group().signal("STOP");
+    }
+
+    /// Undoes [`freeze`](Self::freeze).
+    pub fn thaw(&self) {
+        self.group().signal("CONT");
+    }
+
+    fn url_at(&self, port: u16, name: &str) -> String {
+        match self.product() {
+            Product::MySql => format!("mysql://root@127.0.0.1:{port}/{name}"),
+            Product::Postgres => format!("postgres://postgres@127.0.0.1:{port}/{name}"),
+            Product::Redis => format!("redis://127.0.0.1:{port}/{name}"),
+            Product::Memcached => panic!("Memcached has no databases"),
+        }
+    }
+
+    fn group(&self) -> MutexGuard<'_, Group> {
+        self.group.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn launch(&self) -> Result<(), String> {
+        let mut group = self.group();
+        group.kill();
+        // SIGQUIT is a crash to PostgreSQL too, but one that frees its shared memory.
+        let end = if self.product() == Product::Postgres { "QUIT" } else { "KILL" };
+        let log = self.recipe.folder.join("server.log");
+        let pid = group.spawn(&mut self.recipe.serve(self.port), &log, end);
+        self.wait(&mut group, "server.log", || self.is_ready(pid))?;
+        let Some(port) = self.pooler_port else { return Ok(()) };
+        let log = self.recipe.folder.join("pgbouncer.log");
+        group.spawn(&mut self.recipe.pgbouncer(port, self.port), &log, "KILL");
+        self.wait(&mut group, "pgbouncer.log", || self.read("pgbouncer.log").contains("process up"))
+    }
+
+    fn wait(&self, group: &mut Group, log: &str, ready: impl Fn() -> bool) -> Result<(), String> {
+        let started = Instant::now();
+        while !ready() {
+            if let Some(status) = group.exited() {
+                return Err(format!("{status}\n{}", self.read(log)));
+            }
+            if started.elapsed() > START_TIMEOUT {
+                return Err(format!("not ready after {START_TIMEOUT:?}\n{}", self.read(log)));
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+
+    /// An open port is no proof: it may be another process's, or the server may be recovering.
+    fn is_ready(&self, pid: u32) -> bool {
+        let ask = |line| exchange(self.port, line).unwrap_or_default();
+        match self.product() {
+            Product::MySql => self.read("server.log").contains("ready for connections"),
+            Product::Postgres => {
+                let status = self.read("data/postmaster.pid");
+                status.starts_with(&format!("{pid}\n")) && status.trim_end().ends_with("ready")
+            }
+            Product::Memcached => ask("stats").contains(&format!("STAT pid {pid}\r")),
+            Product::Redis => self.read("server.log").contains("Ready to accept connections"),
+        }
+    }
+
+    fn read(&self, file: &str) -> String {
+        let bytes = fs::read(self.recipe.folder.join(file)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+fn exchange(port: u16, line: &str) -> io::Result<String> {
+    let mut socket = TcpStream::connect(("127.0.0.1", port))?;
+    socket.set_read_timeout(Some(Duration::from_secs(10)))?;
+    socket.write_all(format!("{line}\r\n").as_bytes())?;
+    socket.shutdown(Shutdown::Write)?;
+    let mut reply = Vec::new();
+    socket.read_to_end(&mut reply)?;
+    Ok(String::from_utf8_lossy(&reply).into_owned())
+}
+
+/// Below the ephemeral range, where no outgoing connection takes it while its server is down.
+fn free_port() -> u16 {
+    (0..1000)
+        .map(|attempt| 12_000 + (RandomState::new().hash_one(attempt) % 20_000) as u16)
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .expect("a loopback port is free")
+}
