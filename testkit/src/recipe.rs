@@ -35,7 +35,9 @@ impl Recipe {
         let log = self.folder.join("initialise.log");
         match self.product {
             Product::MySql => {
-                self.write("init.sql", "CREATE DATABASE IF NOT EXISTS rapidash;\n");
+                // MySQL runs this file under its built-in character set, not the configured one.
+                let create = "CREATE DATABASE IF NOT EXISTS rapidash CHARACTER SET utf8mb4;\n";
+                self.write("init.sql", create);
                 let (program, flags): (_, &[&str]) = match &self.oracle_mysqld {
                     Some(mysqld) => (mysqld.clone(), &["--initialize-insecure"]),
                     None => (
