@@ -1,10 +1,29 @@
 //! Cache servers behind one trait. Stores move bytes; what the bytes mean is decided above them.
 
+mod address;
+mod breaker;
+#[cfg(any(feature = "memcached", feature = "redis"))]
+mod link;
+#[cfg(feature = "memcached")]
+mod memcached;
+mod memory;
+mod op;
+#[cfg(feature = "redis")]
+mod redis;
+mod server;
+#[cfg(all(test, feature = "memcached", feature = "redis"))]
+mod tests;
+
 use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+
+pub(crate) use address::Address;
+pub use breaker::{Breaker, BreakerState};
+pub(crate) use memory::Memory;
+pub(crate) use server::{Server, ServerOptions};
 
 /// The longest key that every store accepts. Keys are printable ASCII without spaces.
 pub(crate) const MAX_KEY: usize = 250;

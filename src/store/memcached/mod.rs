@@ -1,0 +1,43 @@
+//! A client for Memcached's meta protocol, from version 1.6.18.
+
+mod command;
+mod connection;
+mod expiry;
+mod parse;
+mod pipeline;
+mod purge;
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use self::connection::MetaConnection;
+use super::address::Endpoint;
+use super::link::Link;
+use super::{Identity, Op, Reply, Store, StoreError};
+
+pub(super) struct Memcached(Link<MetaConnection>);
+
+impl Memcached {
+    pub(super) fn new(endpoint: Endpoint, timeout: Duration) -> Self {
+        Self(Link::new(endpoint, timeout))
+    }
+}
+
+impl Store for Memcached {
+    fn run<'a>(
+        &'a self,
+        expect: Option<Identity>,
+        ops: &'a [Op<'a>],
+    ) -> BoxFuture<'a, Result<Vec<Reply>, StoreError>> {
+        Box::pin(self.0.run(expect, ops))
+    }
+
+    fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>> {
+        Box::pin(self.0.identify())
+    }
+
+    fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(purge::run(&self.0, prefix))
+    }
+}

@@ -1,0 +1,80 @@
+//! Deleting by prefix, which Memcached can do only by listing every key.
+
+use std::time::Duration;
+
+use percent_encoding::percent_decode;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::time::{Instant, sleep};
+
+use super::connection::{MetaConnection, NONCE_KEY};
+use crate::store::link::{Link, dial, unavailable, within};
+use crate::store::{Op, Reply, StoreError};
+
+/// The server has one crawler, which also has work of its own and waits for a growing hash table.
+const CRAWLER_PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_PAUSE: Duration = Duration::from_millis(50);
+const MAX_LINE: u64 = 4096;
+const DELETE_BATCH: usize = 1000;
+
+pub(super) async fn run(link: &Link<MetaConnection>, prefix: &str) -> Result<(), StoreError> {
+    // Deletes wait for the end of the list, as 1.6.18 holds item locks while it sends that.
+    let started = Instant::now();
+    let keys = loop {
+        match list(link, prefix).await? {
+            Some(keys) => break keys,
+            None if started.elapsed() < CRAWLER_PATIENCE => sleep(BUSY_PAUSE).await,
+            None => return Err(unavailable("the server's crawler stayed busy")),
+        }
+    };
+    for keys in keys.chunks(DELETE_BATCH) {
+        let ops: Vec<_> = keys.iter().map(|key| Op::Delete { key }).collect();
+        for reply in within(link.timeout, link.run(None, &ops)).await? {
+            if let Reply::Failed(cause) = reply {
+                return Err(unavailable(cause));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The keys under `prefix`, or `None` if the crawler is busy.
+async fn list(
+    link: &Link<MetaConnection>,
+    prefix: &str,
+) -> Result<Option<Vec<String>>, StoreError> {
+    // The crawler may be slow, so a dead server is told from a busy one first.
+    let mut socket = within(link.timeout, async {
+        link.identify().await?;
+        dial(&link.endpoint).await.map(BufReader::new).map_err(unavailable)
+    })
+    .await?;
+    // `all` would walk the LRU lists, and miss items that move or are in use meanwhile.
+    socket.write_all(b"lru_crawler metadump hash\r\n").await.map_err(unavailable)?;
+    let mut keys = Vec::new();
+    let mut line = Vec::new();
+    loop {
+        line.clear();
+        let mut limited = (&mut socket).take(MAX_LINE);
+        let read = async { limited.read_until(b'\n', &mut line).await.map_err(unavailable) };
+        within(CRAWLER_PATIENCE, read).await?;
+        if !line.ends_with(b"\n") {
+            return Err(unavailable("the server's list of keys broke off"));
+        }
+        let line = line.trim_ascii_end();
+        if let Some(rest) = line.strip_prefix(b"key=") {
+            let encoded = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
+            let key = percent_decode(encoded).decode_utf8_lossy();
+            let ours = Op::Delete { key: &key }.rejection().is_none();
+            if ours && key.starts_with(prefix) && key != NONCE_KEY {
+                keys.push(key.into_owned());
+            }
+        } else if line == b"END" {
+            return Ok(Some(keys));
+        } else if line.starts_with(b"BUSY") || line.starts_with(b"ERROR locked") {
+            return Ok(None);
+        } else if line != b"OK" {
+            let answer = line.escape_ascii();
+            return Err(unavailable(format!("`lru_crawler metadump` answered `{answer}`")));
+        }
+    }
+}

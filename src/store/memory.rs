@@ -1,0 +1,183 @@
+//! A store inside this process, bounded in bytes.
+
+use std::collections::BTreeMap;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Identity, Op, Reply, Store, StoreError, Token};
+
+/// What an item costs besides its key and value: its places in the map and the queue.
+const ITEM_OVERHEAD: usize = 192;
+
+/// Evicts the oldest item that has not been read since its last turn. Nothing that it does
+/// depends on the order of a hash map, so the same calls give the same answers.
+pub(crate) struct Memory {
+    identity: Identity,
+    items: Mutex<Items>,
+}
+
+struct Item {
+    value: Bytes,
+    version: u64,
+    expires: Option<Instant>,
+    /// Its key in `Items::queue`.
+    place: u64,
+    was_read: bool,
+}
+
+#[derive(Default)]
+struct Items {
+    map: foldhash::HashMap<Arc<str>, Item>,
+    queue: BTreeMap<u64, Arc<str>>,
+    /// The source of both versions and places.
+    counter: u64,
+    bytes: usize,
+    max_bytes: usize,
+}
+
+impl Memory {
+    pub(crate) fn new(max_bytes: usize, identity: Identity) -> Self {
+        Self { identity, items: Mutex::new(Items { max_bytes, ..Items::default() }) }
+    }
+
+    fn apply(&self, op: &Op<'_>, now: Instant) -> Reply {
+        if let Some(rejection) = op.rejection() {
+            return rejection;
+        }
+        let token = |id| Token::Version { id, connection: self.identity };
+        let key = op.key();
+        let mut items = self.items.lock();
+        let current = items.read(key, now).map(|(value, version)| (value, token(version)));
+        if op.token().is_some_and(|named| current.as_ref().is_none_or(|(_, held)| held != named)) {
+            return Reply::Refused;
+        }
+        let stored = match (*op, current) {
+            (Op::Get { .. }, Some((value, token))) => return Reply::Found(value, token),
+            (Op::Get { .. } | Op::Delete { .. } | Op::DeleteIf { .. }, None) => {
+                return Reply::Missing;
+            }
+            (Op::Delete { .. } | Op::DeleteIf { .. }, Some(_)) => {
+                items.remove(key);
+                return Reply::Deleted;
+            }
+            (Op::Add { .. }, Some(_)) => return Reply::Refused,
+            (Op::Set { ttl, .. } | Op::Add { ttl, .. } | Op::Swap { ttl, .. }, _) => items
+                .insert(key, Bytes::copy_from_slice(op.payload()), ttl, now)
+                .map(|version| Reply::Stored(token(version))),
+            (Op::Append { record, ttl, .. }, current) => {
+                let start = current.map(|(value, _)| value).unwrap_or_default();
+                let value = Bytes::from([&start, record].concat());
+                let version = items.insert(key, value.clone(), Some(ttl), now);
+                version.map(|version| Reply::Found(value, token(version)))
+            }
+        };
+        stored.unwrap_or_else(|| Reply::Failed("the item is larger than `max_bytes`".into()))
+    }
+}
+
+impl Item {
+    fn is_live(&self, now: Instant) -> bool {
+        self.expires.is_none_or(|expires| now < expires)
+    }
+}
+
+impl Items {
+    fn read(&mut self, key: &str, now: Instant) -> Option<(Bytes, u64)> {
+        let item = self.map.get_mut(key)?;
+        if !item.is_live(now) {
+            self.remove(key);
+            return None;
+        }
+        item.was_read = true;
+        Some((item.value.clone(), item.version))
+    }
+
+    /// Returns the new version, or `None` with nothing changed if the item can never fit.
+    fn insert(
+        &mut self,
+        key: &str,
+        value: Bytes,
+        ttl: Option<Duration>,
+        now: Instant,
+    ) -> Option<u64> {
+        let cost = cost(key, &value);
+        let limit = self.max_bytes.checked_sub(cost)?;
+        self.remove(key);
+        self.shrink_to(limit, now);
+        let key = Arc::<str>::from(key);
+        self.counter += 1;
+        let (version, place) = (self.counter, self.counter);
+        let expires = ttl.and_then(|ttl| now.checked_add(ttl));
+        self.queue.insert(place, key.clone());
+        self.map.insert(key, Item { value, version, expires, place, was_read: false });
+        self.bytes += cost;
+        Some(version)
+    }
+
+    fn remove(&mut self, key: &str) {
+        if let Some(item) = self.map.remove(key) {
+            self.queue.remove(&item.place);
+            self.bytes -= cost(key, &item.value);
+        }
+    }
+
+    fn shrink_to(&mut self, limit: usize, now: Instant) {
+        while self.bytes > limit
+            && let Some((_, key)) = self.queue.pop_first()
+        {
+            match self.map.get_mut(&key) {
+                Some(item) if item.was_read && item.is_live(now) => {
+                    self.counter += 1;
+                    item.place = self.counter;
+                    item.was_read = false;
+                    self.queue.insert(item.place, key);
+                }
+                _ => self.remove(&key),
+            }
+        }
+    }
+}
+
+fn cost(key: &str, value: &[u8]) -> usize {
+    key.len() + value.len() + ITEM_OVERHEAD
+}
+
+impl Store for Memory {
+    fn run<'a>(
+        &'a self,
+        expect: Option<Identity>,
+        ops: &'a [Op<'a>],
+    ) -> BoxFuture<'a, Result<Vec<Reply>, StoreError>> {
+        Box::pin(async move {
+            if expect.is_some_and(|expect| expect != self.identity) {
+                return Err(StoreError::WrongServer);
+            }
+            // A loop of calls that never wait would otherwise keep every other task from running.
+            tokio::task::coop::consume_budget().await;
+            let now = Instant::now();
+            Ok(ops.iter().map(|op| self.apply(op, now)).collect())
+        })
+    }
+
+    fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>> {
+        Box::pin(ready(Ok(self.identity)))
+    }
+
+    fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(async move {
+            let mut items = self.items.lock();
+            let keys: Vec<_> =
+                items.queue.values().filter(|key| key.starts_with(prefix)).cloned().collect();
+            for key in keys {
+                items.remove(&key);
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! Each [`Op`] as one Redis command, and its reply as a [`Reply`].
+//!
+//! Scripts are sent whole. They are little longer than their digests and the server compiles each
+//! once, while a `NOSCRIPT` halfway through a pipeline would put its commands out of order.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use redis::{Cmd, Value, cmd};
+
+use crate::store::link::unavailable;
+use crate::store::{Op, Reply, StoreError, Token};
+
+const SWAP: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
+    return redis.call('SET',KEYS[1],unpack(ARGV,2)) end";
+
+const DELETE_IF: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
+    return redis.call('DEL',KEYS[1]) end return 0";
+
+const APPEND: &str = "redis.call('APPEND',KEYS[1],ARGV[1]) \
+    redis.call('PEXPIRE',KEYS[1],ARGV[2]) return redis.call('GET',KEYS[1])";
+
+/// Redis refuses a TTL that overflows when added to its clock.
+const MAX_MILLIS: u128 = 1 << 62;
+
+/// Errors that are about the server, not about one command.
+const SERVER_FAULTS: [&str; 7] =
+    ["READONLY", "LOADING", "MASTERDOWN", "BUSY", "NOAUTH", "MOVED", "CLUSTERDOWN"];
+
+/// The answer to a command that is not to be sent.
+pub(super) fn answer_unsent(op: &Op<'_>) -> Option<Reply> {
+    op.rejection()
+        .or_else(|| matches!(op.token()?, Token::Version { .. }).then_some(Reply::Refused))
+}
+
+pub(super) fn encode(op: &Op<'_>) -> Cmd {
+    let plain = |name, key| {
+        let mut command = cmd(name);
+        command.arg(key);
+        command
+    };
+    let script = |source, key, first: &[u8]| {
+        let mut command = plain("EVAL", source);
+        command.arg(1).arg(key).arg(first);
+        command
+    };
+    let expected = match op.token() {
+        Some(Token::Content(content)) => &content[..],
+        _ => &[],
+    };
+    let expiry = |ttl: Option<Duration>| ttl.map(|ttl| ("PX", millis(ttl)));
+    match *op {
+        Op::Get { key } => plain("GET", key),
+        Op::Set { key, value, ttl } => plain("SET", key).arg(value).arg(expiry(ttl)).take(),
+        Op::Add { key, value, ttl } => {
+            plain("SET", key).arg(value).arg("NX").arg(expiry(ttl)).take()
+        }
+        Op::Swap { key, value, ttl, .. } => {
+            script(SWAP, key, expected).arg(value).arg(expiry(ttl)).take()
+        }
+        Op::Delete { key } => plain("DEL", key),
+        Op::DeleteIf { key, .. } => script(DELETE_IF, key, expected),
+        Op::Append { key, record, ttl } => script(APPEND, key, record).arg(millis(ttl)).take(),
+    }
+}
+
+pub(super) fn answer(op: &Op<'_>, value: Value) -> Result<Reply, StoreError> {
+    Ok(match (op, value) {
+        (_, Value::ServerError(error)) if SERVER_FAULTS.contains(&error.code()) => {
+            return Err(unavailable(error));
+        }
+        (_, Value::ServerError(error)) => Reply::Failed(error.to_string()),
+        (Op::Get { .. } | Op::Append { .. }, Value::BulkString(bytes)) => {
+            let bytes = Bytes::from(bytes);
+            Reply::Found(bytes.clone(), Token::Content(bytes))
+        }
+        (Op::Get { .. } | Op::Append { .. }, Value::Nil) => Reply::Missing,
+        (Op::Set { .. } | Op::Add { .. } | Op::Swap { .. }, Value::Okay) => {
+            Reply::Stored(Token::Content(Bytes::copy_from_slice(op.payload())))
+        }
+        (Op::Add { .. } | Op::Swap { .. }, Value::Nil) => Reply::Refused,
+        (Op::Delete { .. } | Op::DeleteIf { .. }, Value::Int(1)) => Reply::Deleted,
+        (Op::Delete { .. }, Value::Int(0)) => Reply::Missing,
+        (Op::DeleteIf { .. }, Value::Int(0)) => Reply::Refused,
+        _ => return Err(mismatch()),
+    })
+}
+
+pub(super) fn mismatch() -> StoreError {
+    unavailable("the server's reply does not fit the command")
+}
+
+/// Rounded up, and never zero, which Redis refuses.
+fn millis(ttl: Duration) -> u64 {
+    ttl.as_nanos().div_ceil(1_000_000).clamp(1, MAX_MILLIS) as u64
+}

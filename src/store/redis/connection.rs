@@ -1,0 +1,129 @@
+//! One connection to Redis.
+
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Cmd, ErrorKind, RedisConnectionInfo, Value};
+use tokio::task::JoinHandle;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::command;
+use crate::store::address::Endpoint;
+use crate::store::link::{Connection, dial, unavailable};
+use crate::store::{Identity, Op, Reply, StoreError};
+
+pub(super) struct RedisConnection {
+    socket: MultiplexedConnection,
+    /// Ends when the server closes the connection, so the next call need not fail to find out.
+    driver: JoinHandle<()>,
+    database: u32,
+}
+
+impl RedisConnection {
+    pub(super) fn socket(&self) -> MultiplexedConnection {
+        self.socket.clone()
+    }
+
+    async fn send(&self, command: &Cmd) -> Result<Value, StoreError> {
+        self.socket().send_packed_command(command).await.map_err(unavailable)
+    }
+
+    async fn get_many(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+        let mut mget = Cmd::with_capacity(ops.len() + 1, ops.iter().map(Op::size).sum());
+        mget.arg("MGET");
+        for op in ops {
+            mget.arg(op.key());
+        }
+        match self.send(&mget).await? {
+            Value::Array(values) if values.len() == ops.len() => {
+                ops.iter().zip(values).map(|(op, value)| command::answer(op, value)).collect()
+            }
+            error @ Value::ServerError(_) => {
+                ops.iter().map(|op| command::answer(op, error.clone())).collect()
+            }
+            _ => Err(command::mismatch()),
+        }
+    }
+
+    async fn pipeline(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+        let mut pipeline = redis::Pipeline::with_capacity(ops.len());
+        let unsent: Vec<_> = ops.iter().map(command::answer_unsent).collect();
+        for (op, _) in ops.iter().zip(&unsent).filter(|(_, reply)| reply.is_none()) {
+            pipeline.add_command(command::encode(op));
+        }
+        let mut values = match pipeline.len() {
+            0 => Vec::new(),
+            count => self
+                .socket()
+                .send_packed_commands(&pipeline, 0, count)
+                .await
+                .map_err(unavailable)?,
+        }
+        .into_iter();
+        let answers = ops.iter().zip(unsent).map(|(op, unsent)| match unsent {
+            Some(reply) => Ok(reply),
+            None => command::answer(op, values.next().ok_or_else(command::mismatch)?),
+        });
+        answers.collect()
+    }
+}
+
+impl Connection for RedisConnection {
+    async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
+        let mut login =
+            RedisConnectionInfo::default().set_db(endpoint.database.into()).set_skip_set_lib_name();
+        if let Some(credentials) = &endpoint.credentials {
+            login = login.set_password(&credentials.password);
+            if !credentials.user.is_empty() {
+                login = login.set_username(&credentials.user);
+            }
+        }
+        let config = AsyncConnectionConfig::new().set_response_timeout(None);
+        let stream = dial(endpoint).await.map_err(unavailable)?;
+        let connected = MultiplexedConnection::new_with_config(&login, stream, config).await;
+        let (socket, driver) = connected.map_err(|error| match error.kind() {
+            // The server's own words can quote the password.
+            ErrorKind::AuthenticationFailed => unavailable("it refused the user or password"),
+            _ => unavailable(error),
+        })?;
+        Ok(Self { socket, driver: tokio::spawn(driver), database: endpoint.database })
+    }
+
+    fn is_closed(&self) -> bool {
+        self.driver.is_finished()
+    }
+
+    async fn identify(&self) -> Result<Identity, StoreError> {
+        let mut info = redis::pipe();
+        info.cmd("INFO").arg("server").cmd("INFO").arg("replication");
+        let sections: Vec<String> =
+            info.query_async(&mut self.socket()).await.map_err(unavailable)?;
+        let field = |name: &str| {
+            let mut lines = sections.iter().flat_map(|section| section.lines());
+            let value = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+            value.ok_or_else(|| unavailable(format!("the server's INFO lacks `{name}`")))
+        };
+        if field("role")? != "master" {
+            return Err(unavailable("it is a replica; use the address of its master"));
+        }
+        // `run_id` survives a demotion and a promotion, between which writes may have been lost.
+        let parts = format!("{} {} {}", field("run_id")?, field("master_replid")?, self.database);
+        Ok(xxh3_64(parts.as_bytes()))
+    }
+
+    async fn run(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+        let is_get = |op: &Op<'_>| matches!(op, Op::Get { .. }) && op.rejection().is_none();
+        match ops {
+            [op] if command::answer_unsent(op).is_none() => {
+                Ok(vec![command::answer(op, self.send(&command::encode(op)).await?)?])
+            }
+            // Boxed, to keep the future of a single command small.
+            [_, ..] if ops.iter().all(is_get) => Box::pin(self.get_many(ops)).await,
+            _ => Box::pin(self.pipeline(ops)).await,
+        }
+    }
+}
+
+impl Drop for RedisConnection {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}

@@ -1,0 +1,168 @@
+//! A store with a timeout, retries and a circuit breaker: what the rest of the library calls.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::breaker::Circuit;
+use super::{Breaker, BreakerState, Identity, Op, Reply, Store, StoreError};
+
+/// A chunk is small enough to finish well within the timeout, and not to hold up other callers.
+const CHUNK_OPS: usize = 1024;
+const CHUNK_BYTES: usize = 1024 * 1024;
+
+#[derive(Debug, Clone)]
+pub(crate) struct ServerOptions {
+    /// For one chunk of a batch, connecting and retries included.
+    pub(crate) timeout: Duration,
+    /// How often a batch that is safe to repeat is sent again after its connection broke.
+    pub(crate) retries: u32,
+    pub(crate) breaker: Breaker,
+}
+
+impl Default for ServerOptions {
+    fn default() -> Self {
+        Self { timeout: Duration::from_millis(250), retries: 1, breaker: Breaker::default() }
+    }
+}
+
+pub(crate) struct Server {
+    name: String,
+    store: Arc<dyn Store>,
+    timeout: Duration,
+    retries: u32,
+    circuit: Circuit,
+    round_trips: AtomicU64,
+}
+
+impl Server {
+    pub(crate) fn new(name: &str, store: Arc<dyn Store>, options: &ServerOptions) -> Self {
+        Self {
+            name: name.to_owned(),
+            store,
+            timeout: options.timeout,
+            retries: options.retries,
+            circuit: Circuit::new(name, options.breaker.clone()),
+            round_trips: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many chunks [`run`](Self::run) has handed to the store.
+    pub(crate) fn round_trips(&self) -> u64 {
+        self.round_trips.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn breaker_state(&self) -> BreakerState {
+        self.circuit.state()
+    }
+
+    /// Runs `ops` in order, and answers each. After an error, any of them may have run.
+    pub(crate) async fn run(
+        &self,
+        expect: Option<Identity>,
+        mut ops: &[Op<'_>],
+    ) -> Result<Vec<Reply>, StoreError> {
+        let mut replies = Vec::new();
+        while !ops.is_empty() {
+            let (chunk, rest) = ops.split_at(chunk_length(ops));
+            let answers = match self.run_chunk(expect, chunk).await {
+                // That error would promise that nothing was sent.
+                Err(error @ StoreError::WrongServer) if !replies.is_empty() => {
+                    return Err(StoreError::Unavailable(error.to_string()));
+                }
+                result => result?,
+            };
+            if replies.is_empty() {
+                replies = answers;
+            } else {
+                replies.extend(answers);
+            }
+            ops = rest;
+        }
+        Ok(replies)
+    }
+
+    /// The health probe, so it goes around the breaker.
+    pub(crate) async fn identify(&self) -> Result<Identity, StoreError> {
+        self.call(true, || self.store.identify()).await
+    }
+
+    /// Deletes every item whose key starts with `prefix`. That takes as long as the server has
+    /// keys, so the store times each step, and the breaker does not judge it.
+    pub(crate) async fn purge(&self, prefix: &str) -> Result<(), StoreError> {
+        if self.breaker_state() == BreakerState::Open {
+            return Err(breaker_is_open());
+        }
+        self.store.purge(prefix).await
+    }
+
+    async fn run_chunk(
+        &self,
+        expect: Option<Identity>,
+        ops: &[Op<'_>],
+    ) -> Result<Vec<Reply>, StoreError> {
+        let permit = self.circuit.admit().ok_or_else(breaker_is_open)?;
+        self.round_trips.fetch_add(1, Ordering::Relaxed);
+        let repeatable = ops.iter().all(Op::is_repeatable);
+        let result = match self.call(repeatable, || self.store.run(expect, ops)).await {
+            Ok(replies) if replies.len() != ops.len() => {
+                Err(StoreError::Unavailable("it did not answer each command once".into()))
+            }
+            result => result,
+        };
+        // The wrong server was not asked anything, so nothing was learned of its health.
+        if !matches!(result, Err(StoreError::WrongServer)) {
+            permit.record(result.is_err());
+        }
+        result
+    }
+
+    async fn call<'a, T>(
+        &self,
+        repeatable: bool,
+        attempt: impl Fn() -> BoxFuture<'a, Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        let attempts = async {
+            let mut retries = if repeatable { self.retries } else { 0 };
+            let mut broken = None;
+            loop {
+                match attempt().await {
+                    Err(error @ StoreError::Unavailable(_)) if retries > 0 => broken = Some(error),
+                    // An earlier attempt may have been sent, which this error would deny.
+                    Err(StoreError::WrongServer) => {
+                        return Err(broken.unwrap_or(StoreError::WrongServer));
+                    }
+                    result => return result,
+                }
+                retries -= 1;
+            }
+        };
+        tokio::time::timeout(self.timeout, attempts).await.unwrap_or(Err(StoreError::Timeout))
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+fn chunk_length(ops: &[Op<'_>]) -> usize {
+    let mut bytes = 0;
+    let fitting = ops.iter().take(CHUNK_OPS).take_while(|op| {
+        bytes += op.size();
+        bytes <= CHUNK_BYTES
+    });
+    fitting.count().max(1)
+}
+
+fn breaker_is_open() -> StoreError {
+    StoreError::Unavailable("its circuit breaker is open".into())
+}
