@@ -1,0 +1,59 @@
+//! What derived code calls. None of it is public API.
+
+use super::mismatch;
+use crate::schema::{Field, Kind, ModelDef, Value};
+use crate::{Error, Result};
+
+pub use super::number::integer;
+
+/// Behind `#[rapidash(json)]`.
+#[cfg(feature = "json")]
+pub mod json {
+    pub use crate::schema::types::json::{Document, read, write};
+}
+
+/// Reads the field of `model` at this position.
+#[inline]
+pub fn decode<F: Field>(row: &[Value<'_>], position: usize, model: &ModelDef) -> Result<F> {
+    match row.get(position) {
+        Some(value) => F::from_value(value).map_err(|why| unreadable(model, position, Some(why))),
+        None => Err(unreadable(model, position, None)),
+    }
+}
+
+#[cold]
+fn unreadable(model: &ModelDef, position: usize, why: Option<Error>) -> Error {
+    let why = why.unwrap_or_else(|| Error::conversion("the row has too few values"));
+    let ModelDef { name, table, .. } = model;
+    let context = match model.fields.get(position) {
+        Some(field) => format!(
+            "cannot read `{name}.{}` ({}) from the column `{}` of `{table}`",
+            field.name, field.type_name, field.column
+        ),
+        None => format!("cannot read field {position} of `{name}`"),
+    };
+    Error::caused(crate::ErrorKind::Conversion, context, why)
+}
+
+/// Whether `F` can be a `version` field.
+pub const fn is_counter<F: Field>() -> bool {
+    matches!(F::KIND, Kind::Int { .. }) && !F::NULLABLE
+}
+
+/// Borrows stored text.
+#[inline]
+pub fn text<'a>(value: &'a Value<'_>) -> Result<&'a str> {
+    value.as_text().ok_or_else(|| mismatch("text", value))
+}
+
+/// The error for text that is no label of the enum `name`.
+#[cold]
+pub fn unknown_label(name: &str, known: &[&str]) -> Error {
+    Error::conversion(format!("the text is no label of `{name}`, which has {known:?}"))
+}
+
+/// The error for a number that is no discriminant of the enum `name`.
+#[cold]
+pub fn unknown_number(name: &str, found: i128, known: &[i128]) -> Error {
+    Error::conversion(format!("{found} is no variant of `{name}`, which has {known:?}"))
+}
