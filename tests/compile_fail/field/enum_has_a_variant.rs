@@ -1,0 +1,6 @@
+use rapidash::Field;
+
+#[derive(Field)]
+enum Never {}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use rapidash::Field;
+
+#[derive(Field)]
+enum Term {
+    Fall,
+    #[rapidash(rename = "Fall")]
+    Autumn,
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use rapidash::Field;
+
+#[derive(Field)]
+struct Email {
+    address: String,
+}
+
+fn main() {}

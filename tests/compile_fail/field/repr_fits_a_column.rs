@@ -1,0 +1,9 @@
+use rapidash::Field;
+
+#[derive(Field)]
+#[repr(usize)]
+enum Level {
+    Low,
+}
+
+fn main() {}

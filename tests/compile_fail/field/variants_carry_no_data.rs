@@ -1,0 +1,9 @@
+use rapidash::Field;
+
+#[derive(Field)]
+enum Shape {
+    Dot,
+    Circle(f64),
+}
+
+fn main() {}
