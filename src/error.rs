@@ -60,8 +60,27 @@ impl Error {
         message: impl fmt::Display,
         source: impl std::error::Error + Send + Sync + 'static,
     ) -> Self {
-        let message = format!("{message}: {source}");
-        Self(Arc::new(Inner { kind, message, source: Some(Box::new(source)) }))
+        Self::boxed(kind, message, Box::new(source))
+    }
+
+    pub(crate) fn boxed(
+        kind: ErrorKind,
+        message: impl fmt::Display,
+        source: Box<dyn std::error::Error + Send + Sync>,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            kind,
+            message: format!("{message}: {source}"),
+            source: Some(source),
+        }))
+    }
+
+    pub(crate) fn unknown_outcome(source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::caused(
+            ErrorKind::OutcomeUnknown,
+            "the transaction may or may not have committed",
+            source,
+        )
     }
 
     /// An error of kind [`ErrorKind::Conversion`], for hand-written [`Field`](crate::Field)s.

@@ -1,8 +1,49 @@
-//! A caching ORM layer over sqlx that never serves a stale row.
+#![doc = include_str!("../README.md")]
 
+mod cache;
+mod coherence;
+mod database;
+mod engine;
 mod error;
+mod execute;
+mod first_level;
+mod last_level;
+mod observe;
+mod query;
 mod schema;
+mod second_level;
 mod store;
+mod transaction;
 
+pub use cache::{Builder, Cache, ServerStatus, Status};
+pub use coherence::{Health, Mode};
+pub use database::control::migrate;
+pub use database::{Backend, Isolation};
+pub use engine::{Effects, Level, Locking, Mismatch, TableOptions};
 pub use error::{Error, ErrorKind, Result};
-pub use schema::{Field, Kind, Model, Time, Value};
+pub use execute::{Executor, Explanation};
+pub use first_level::Snapshot;
+pub use last_level::Put;
+pub use observe::Stats;
+pub use query::{
+    Assignment, Column, Columns, Delete, Filter, IntoKey, Operand, Order, Query, Queryable, Sql,
+    Update,
+};
+pub use rapidash_derive::{Field, Rapidash};
+pub use schema::types::Element;
+pub use schema::{Field, FieldType, Kind, Model, NewRow, Time, Value};
+pub use second_level::Writes;
+pub use store::{Breaker, BreakerState};
+pub use transaction::{Committed, Deferred, Hooks, Retry, Savepoint, Touched, Transaction};
+
+/// What most programs need: `use rapidash::prelude::*`.
+pub mod prelude {
+    pub use crate::{Cache, Field, Queryable, Rapidash, Transaction, Writes};
+}
+
+/// For the derives' output only.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::schema::types::support::{self, decode};
+    pub use crate::schema::{FieldDef, IndexDef, ModelDef, Role};
+}

@@ -19,6 +19,11 @@ pub trait Model: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn value(&self, field: usize) -> Value<'_>;
 
+    #[doc(hidden)]
+    fn values(&self) -> Vec<Value<'_>> {
+        (0..Self::DEF.fields.len()).map(|field| self.value(field)).collect()
+    }
+
     /// Builds the struct from the first values of `row`, one for each field.
     #[doc(hidden)]
     fn from_values(row: &[Value<'_>]) -> Result<Self>;

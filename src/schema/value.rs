@@ -46,6 +46,11 @@ impl Time {
     pub const fn new(seconds: i64, nanos: u32) -> Self {
         Self { seconds, nanos, offset: 0 }
     }
+
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    pub(crate) fn from_micros(micros: i64) -> Self {
+        Self::new(micros.div_euclid(1_000_000), micros.rem_euclid(1_000_000) as u32 * 1000)
+    }
 }
 
 impl Value<'_> {

@@ -92,11 +92,6 @@ impl Address {
         }
     }
 
-    /// Whether no other process can reach the store.
-    pub(crate) fn is_private(&self) -> bool {
-        matches!(self.target, Target::Memory { .. })
-    }
-
     /// This address with the user and password of `other`, if that has the same scheme.
     pub(crate) fn with_credentials_of(&self, other: &Self) -> Self {
         let mut address = self.clone();

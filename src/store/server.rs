@@ -50,6 +50,7 @@ impl Server {
         }
     }
 
+    #[cfg(test)]
     pub(crate) fn name(&self) -> &str {
         &self.name
     }

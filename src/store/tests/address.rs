@@ -17,7 +17,6 @@ fn names_are_canonical_and_parse_again() {
         let address = Address::parse(url).unwrap();
         assert_eq!(address.name(), name);
         assert!(name.starts_with(address.scheme()));
-        assert_eq!(address.is_private(), name.starts_with("memory"));
         assert_eq!(Address::parse(name).unwrap().with_credentials_of(&address), address);
         assert!(!format!("{address} {address:?}").contains("hunter2"));
     }

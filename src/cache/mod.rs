@@ -1,0 +1,90 @@
+//! The handle that an application keeps.
+
+mod builder;
+mod operate;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::Pool;
+
+pub use builder::Builder;
+pub use operate::{ServerStatus, Status};
+
+use crate::Result;
+use crate::database::Backend;
+use crate::engine::Engine;
+use crate::engine::registry::ModelId;
+use crate::first_level::{Shelf, Snapshot};
+use crate::last_level::Values;
+use crate::schema::Model;
+use crate::store::{Address, ServerOptions};
+use crate::transaction::{Hooks, Retry};
+
+/// All three levels over one database. Like sqlx's `Pool`, it is cheap to clone and to share.
+pub struct Cache<DB: Backend>(pub(crate) Arc<Shared<DB>>);
+
+pub(crate) struct Shared<DB: Backend> {
+    pub(crate) engine: Arc<Engine<DB>>,
+    pub(crate) hooks: Hooks,
+    pub(crate) retry: Retry,
+    pub(crate) value_ttl: Duration,
+    /// The servers that this process was given, with their credentials.
+    addresses: Arc<parking_lot::Mutex<Vec<Address>>>,
+    server_options: ServerOptions,
+}
+
+impl<DB: Backend> Drop for Shared<DB> {
+    fn drop(&mut self) {
+        self.engine.node.stopped.cancel();
+    }
+}
+
+impl<DB: Backend> Cache<DB> {
+    /// Starts setting up a cache on the application's own pool.
+    pub fn builder(pool: Pool<DB>) -> Builder<DB> {
+        Builder::new(pool)
+    }
+
+    /// The pool that it was built on. Writes that go straight to it are not seen by the cache.
+    pub fn pool(&self) -> &Pool<DB> {
+        &self.0.engine.pool
+    }
+
+    /// The current snapshot of a first-level table. It is ready at once, except while the table is
+    /// being reloaded.
+    ///
+    /// # Errors
+    ///
+    /// If `T` is not registered as read-only, or if the database has not been reachable for a
+    /// lease, so that the snapshot is not known to be current.
+    pub async fn table<T: Model>(&self) -> Result<Snapshot<T>> {
+        let engine = &self.0.engine;
+        let ready = Shelf::ready(engine, engine.registry.load().get(ModelId::of::<T>())?)?;
+        match ready {
+            Some(snapshot) => Ok(snapshot),
+            None => Shelf::reload(engine).await,
+        }
+    }
+
+    fn values(&self) -> Values<'_> {
+        Values { node: &self.0.engine.node, ttl: self.0.value_ttl, stash: None }
+    }
+
+    crate::last_level::methods!();
+}
+
+impl<DB: Backend> Clone for Cache<DB> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<DB: Backend> std::fmt::Debug for Cache<DB> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Cache")
+            .field("database", &DB::NAME)
+            .field("status", &self.status())
+            .finish()
+    }
+}

@@ -1,0 +1,218 @@
+//! Operating a running cache: its state, its servers, its tables' modes, and invalidation.
+
+use std::collections::BTreeMap;
+
+use super::Cache;
+use crate::coherence::{Changes, Health, Mode};
+use crate::database::{Backend, Isolation};
+use crate::engine::Level;
+use crate::engine::registry::ModelId;
+use crate::observe::Stats;
+use crate::query::Query;
+use crate::schema::Model;
+use crate::second_level::{self, Session, Writes};
+use crate::store::{Address, BreakerState, Server};
+use crate::{Error, ErrorKind, Result};
+
+/// The state that processes share, as this one last read it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Whether that reading is recent enough to serve hits by.
+    pub current: bool,
+    /// The cache servers, by name.
+    pub servers: Vec<ServerStatus>,
+    /// The mode of each cached table, by `schema.table`.
+    pub tables: BTreeMap<String, Mode>,
+}
+
+/// One cache server.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Its URL, without credentials.
+    pub name: String,
+    /// Whether its rows are trusted.
+    pub health: Health,
+    /// This process's circuit breaker for it.
+    pub breaker: BreakerState,
+}
+
+impl<DB: Backend> Cache<DB> {
+    /// Counts of what this cache has done.
+    pub fn stats(&self) -> Stats {
+        let node = &self.0.engine.node;
+        Stats { cache_round_trips: node.round_trips(), ..node.counters.snapshot() }
+    }
+
+    /// The servers' health and the tables' modes.
+    pub fn status(&self) -> Status {
+        let node = &self.0.engine.node;
+        let view = node.view();
+        let servers = view.servers.iter().map(|entry| ServerStatus {
+            name: entry.name.clone(),
+            health: entry.health,
+            breaker: entry
+                .server
+                .as_ref()
+                .map_or(BreakerState::Open, |server| server.breaker_state()),
+        });
+        let tables = view.modes().map(|(table, mode)| (table.to_owned(), mode)).collect();
+        Status { current: view.is_valid(node.env.now()), servers: servers.collect(), tables }
+    }
+
+    /// Adds a server to the ring of every process, and returns once it is read, after about three
+    /// leases. Only the keys that move to it are lost.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is wrong, the server does not answer, or the control table cannot be written.
+    pub async fn add_server(&self, url: &str) -> Result<()> {
+        let (address, node) = (Address::parse(url)?, &self.0.engine.node);
+        let (name, options) = (address.name().to_owned(), &self.0.server_options);
+        let answered = Server::new(&name, address.open(options.timeout), options).identify().await;
+        answered.map_err(|error| {
+            Error::caused(ErrorKind::Unavailable, format!("adding {name}"), error)
+        })?;
+        self.0.addresses.lock().push(address);
+        node.change_servers(|servers| servers.push(name.clone())).await
+    }
+
+    /// Takes a server out of the ring of every process, and returns once it can be shut down.
+    ///
+    /// # Errors
+    ///
+    /// If it is not in the ring or is the last one there, or the control table cannot be written.
+    pub async fn remove_server(&self, url: &str) -> Result<()> {
+        let (address, node) = (Address::parse(url)?, &self.0.engine.node);
+        let view = node.refresh().await?;
+        let names: Vec<_> = view.servers.iter().map(|server| server.name.as_str()).collect();
+        let fault = match names.as_slice() {
+            names if !names.contains(&address.name()) => {
+                format!("is not in the ring, which has {}", names.join(", "))
+            }
+            [_] => "is the last server; add another first, or switch the tables off".to_owned(),
+            _ => {
+                return node
+                    .change_servers(|servers| servers.retain(|name| name != address.name()))
+                    .await;
+            }
+        };
+        Err(Error::new(ErrorKind::Usage, format!("{} {fault}", address.name())))
+    }
+
+    /// Switches `T`'s table to `mode` in every process, and returns once they have all followed.
+    /// Its entries start afresh.
+    ///
+    /// # Errors
+    ///
+    /// If `T` is not cached, or the control table cannot be written.
+    pub async fn set_mode<T: Model>(&self, mode: Mode) -> Result<()> {
+        let registered = self.0.engine.registry.load().get(ModelId::of::<T>())?.clone();
+        if registered.level == Level::Database {
+            let message = format!("{} is registered as uncached, so it has no mode", T::DEF.name);
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+        self.0.engine.node.set_mode(&registered.table.id, mode).await
+    }
+
+    /// Fills every second-level entry that holds one of the query's rows, and counts those rows.
+    ///
+    /// # Errors
+    ///
+    /// If `T` is not registered as `read_write`, or the database fails.
+    pub async fn preload<T: Model>(&self, query: Query<T>) -> Result<u64> {
+        let registered = self.0.engine.registry.load().get(ModelId::of::<T>())?.clone();
+        if registered.level != Level::Second {
+            let message =
+                format!("only read_write tables are preloaded, and {} is not one", T::DEF.name);
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+        second_level::preload(&self.0.engine, &registered, &query.select).await
+    }
+
+    /// After a write that went around the library: invalidates whole the tables that `writes` names
+    /// and those that it can reach. First-level tables reload. It takes one lease.
+    ///
+    /// # Errors
+    ///
+    /// If a table is unknown, or the control table cannot be written.
+    pub async fn invalidate(&self, writes: Writes) -> Result<()> {
+        let mut session = Session::new(Some(Isolation::ReadCommitted), None);
+        session.assume(&self.0.engine, &writes)?;
+        self.announce(session.changes).await
+    }
+
+    /// After a write that went around the library: invalidates the entries that hold these rows.
+    /// Pass a changed row both as it was and as it is, so that its old keys are found too.
+    ///
+    /// # Errors
+    ///
+    /// If `T` is not registered, or neither the cache nor the control table can be reached.
+    pub fn invalidate_rows<'r, T: Model>(
+        &self,
+        rows: impl IntoIterator<Item = &'r T>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        let engine = &self.0.engine;
+        let changes = engine.registry.load().get(ModelId::of::<T>()).map(|registered| {
+            let mut changes = Changes::default();
+            for row in rows {
+                second_level::invalidate_rows(
+                    engine,
+                    &registered.table,
+                    &row.values(),
+                    &mut changes,
+                );
+            }
+            changes
+        });
+        async move { self.announce(changes?).await }
+    }
+
+    /// After a write that went around the library: invalidates the entries that the query reads, and
+    /// all that hold the rows which it selects now. It cannot know keys that rows no longer have.
+    ///
+    /// # Errors
+    ///
+    /// As for [`invalidate_rows`](Self::invalidate_rows), or the database's own.
+    pub async fn invalidate_query<T: Model>(&self, query: Query<T>) -> Result<()> {
+        let registered = self.0.engine.registry.load().get(ModelId::of::<T>())?.clone();
+        self.announce(
+            second_level::invalidate_selected(&self.0.engine, &registered, &query.select).await?,
+        )
+        .await
+    }
+
+    async fn announce(&self, changes: Changes) -> Result<()> {
+        let node = &self.0.engine.node;
+        node.env.sleep_until(node.invalidate(changes).await?).await;
+        Ok(())
+    }
+
+    /// Removes this database's rows and values from the cache servers, and nobody else's keys.
+    /// First-level tables reload.
+    ///
+    /// # Errors
+    ///
+    /// [`Unavailable`](ErrorKind::Unavailable) if a server could not be purged. Its rows are
+    /// invalidated even so, but its last-level values stay.
+    pub async fn flush(&self) -> Result<()> {
+        self.0.engine.node.flush().await
+    }
+
+    /// Reads the catalog now rather than at the next periodic check, as after a migration.
+    ///
+    /// # Errors
+    ///
+    /// [`Schema`](ErrorKind::Schema) with what warm-up would now report. The cache stays correct,
+    /// by leaving the affected tables to the database or invalidating them whole.
+    pub async fn check_schema(&self) -> Result<()> {
+        self.0.engine.check_schema().await
+    }
+
+    /// Stops the background work, and waits up to ten seconds for commits that are under way. Call
+    /// it before the process exits. The pool stays open.
+    pub async fn close(&self) {
+        self.0.engine.node.close().await;
+    }
+}

@@ -1,0 +1,198 @@
+//! Changes to the shared state that a process asks for, and waits to take effect everywhere.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::env::Instant;
+use super::node::Node;
+use super::state::{Health, Mode, Phase, State};
+use super::upkeep::is_private;
+use super::view::View;
+use super::{EVERY_TABLE, Epoch};
+use crate::schema::key::IndexSpec;
+use crate::{Error, ErrorKind, Result};
+
+/// In leases: how long a change of phases may take before the wait for it is an error.
+const PATIENCE: u32 = 20;
+
+/// How long `close` waits for commits and their retries.
+const CLOSE_GRACE: Duration = Duration::from_secs(10);
+
+impl Node {
+    pub(super) fn new_epochs<'a>(&self, tables: impl Iterator<Item = &'a str>) -> Vec<Epoch> {
+        let mut epochs: Vec<_> =
+            tables.map(|table| (table.to_owned(), self.env.random_epoch())).collect();
+        epochs.sort();
+        epochs
+    }
+
+    /// Fences a server, and returns when it is certain that no process reads it any more.
+    pub(super) async fn fence(&self, name: &str) -> Result<Instant> {
+        let view = self
+            .update(|state| {
+                if let Some(server) =
+                    state.servers.get_mut(name).filter(|s| s.health != Health::Fenced)
+                {
+                    tracing::warn!(
+                        server = name,
+                        "a write did not reach the cache server; fencing it"
+                    );
+                    self.counters.fences.add(1);
+                    server.fence(&self.env);
+                }
+            })
+            .await?;
+        let down =
+            view.servers.iter().find(|server| server.name == name && server.health != Health::Up);
+        Ok(down.map_or(self.env.now() + view.lease(), |server| server.unread_from))
+    }
+
+    pub(crate) async fn wait_until(&self, done: impl Fn(&View) -> bool) -> Result<Arc<View>> {
+        let deadline = self.env.now() + self.view().lease() * PATIENCE;
+        loop {
+            let view = self.valid_view().await?;
+            if done(&view) {
+                return Ok(view);
+            }
+            if self.env.now() > deadline || self.stopped.is_cancelled() {
+                let message = "the change did not take effect; is the cache closed, or the control table not writable?";
+                return Err(Error::new(ErrorKind::Database, message));
+            }
+            tokio::time::sleep(view.lease() / 20).await;
+        }
+    }
+
+    pub(super) async fn wait_until_ready(&self) -> Result<()> {
+        let soon = self.env.now() + self.view().lease() * 4;
+        self.wait_until(|view| {
+            let warming = view.servers.iter().any(|server| server.health == Health::Warming);
+            self.indexes_are_active(view)
+                && (self.env.now() > soon || !warming && ring_is_settled(view))
+        })
+        .await
+        .map(drop)
+    }
+
+    fn indexes_are_active(&self, view: &View) -> bool {
+        let off = |spec: &IndexSpec| {
+            !spec.columns.is_empty()
+                && view.state.tables.get(&spec.table).is_some_and(|t| t.mode == Mode::Off)
+        };
+        let active = |spec: &IndexSpec| view.index(spec.id).is_some_and(|index| index.active);
+        self.declared.lock().iter().all(|declared| active(&declared.index) || off(&declared.index))
+    }
+
+    pub(crate) async fn set_mode(&self, table: &str, mode: Mode) -> Result<()> {
+        let view = self
+            .update(|state| {
+                if let Some(table) = state.tables.get_mut(table).filter(|table| table.mode != mode)
+                {
+                    // What was filled on trial, beside writers that went around the library, goes.
+                    (table.mode, table.epoch) = (mode, self.env.random());
+                }
+            })
+            .await?;
+        tokio::time::sleep(view.lease()).await;
+        self.wait_until(|view| {
+            let mut indexes =
+                view.state.tables.get(table).into_iter().flat_map(|table| &table.indexes);
+            indexes.all(|index| index.phase == Phase::Active) && self.indexes_are_active(view)
+        })
+        .await
+        .map(drop)
+    }
+
+    /// Changes the ring's list of servers, and waits until the ring has followed.
+    pub(crate) async fn change_servers(&self, change: impl Fn(&mut Vec<String>)) -> Result<()> {
+        self.update(|state| {
+            change(&mut state.wanted);
+            state.wanted.sort();
+            state.wanted.dedup();
+        })
+        .await?;
+        self.wait_until(ring_is_settled).await.map(drop)
+    }
+
+    /// Drops indexes whose columns no longer exist. Nobody can read those, so they need no phases.
+    pub(crate) async fn drop_indexes(&self, gone: &[Arc<IndexSpec>]) -> Result<()> {
+        let drop_all = |state: &mut State| {
+            for spec in gone {
+                if let Some(table) = state.tables.get_mut(&spec.table) {
+                    table.indexes.retain(|index| index.columns != spec.columns);
+                }
+            }
+        };
+        self.update(drop_all).await.map(drop)
+    }
+
+    /// Renews the tables' epochs, and returns when every process will have seen them.
+    pub(crate) async fn renew(&self, tables: &[&str]) -> Result<Instant> {
+        let epochs = self.new_epochs(tables.iter().copied());
+        self.control.renew(&epochs).await?;
+        self.counters.table_invalidations.add(epochs.len());
+        Ok(self.env.now() + self.view().lease())
+    }
+
+    /// Deletes this database's items from every server, and reloads its first level.
+    pub(crate) async fn flush(&self) -> Result<()> {
+        let view = self.valid_view().await?;
+        let prefix = &view.prefix;
+        let purges = view.servers.iter().map(|entry| async move {
+            let purged = async { entry.server.clone()?.purge(prefix).await }.await;
+            purged.map_err(|error| {
+                Error::caused(ErrorKind::Unavailable, format!("flushing {}", entry.name), error)
+            })
+        });
+        let purged = join_all(purges).await;
+        // Last, since it also covers the servers that could not be purged.
+        self.env.sleep_until(self.renew(&[EVERY_TABLE]).await?).await;
+        purged.into_iter().collect()
+    }
+
+    /// Stops reading the cache, lets commits finish, and hands `memory://` to the next process.
+    pub(crate) async fn close(&self) {
+        self.stopped.cancel();
+        self.tasks.close();
+        if tokio::time::timeout(CLOSE_GRACE, self.tasks.wait()).await.is_err() {
+            tracing::error!(
+                "closing with commits that could not be confirmed; their rows may be stale until their TTL"
+            );
+        }
+        self.abandoned.cancel();
+        let view = self.view();
+        let mut owned = Vec::new();
+        for server in view
+            .servers
+            .iter()
+            .filter(|s| is_private(&s.name))
+            .filter_map(|s| s.server.as_ref().ok())
+        {
+            owned.extend(server.identify().await);
+        }
+        // A stopped node's views are born expired, so the first of these ends its own reading.
+        let handed_over = async {
+            self.refresh().await?;
+            self.update(|state| {
+                for server in state
+                    .servers
+                    .values_mut()
+                    .filter(|s| s.identity.is_some_and(|id| owned.contains(&id)))
+                {
+                    server.fence(&self.env);
+                    server.identity = None;
+                }
+            })
+            .await
+        };
+        if let Err(error) = handed_over.await {
+            tracing::debug!(%error, "closing without the control table");
+        }
+        self.control.close().await;
+    }
+}
+
+fn ring_is_settled(view: &View) -> bool {
+    view.state.change.is_none() && view.state.ring.members.keys().eq(&view.state.wanted)
+}

@@ -1,0 +1,130 @@
+//! What a transaction has done to cached tables.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::view::Layout;
+use crate::schema::key::IndexSpec;
+
+/// Stands for all tables at once, for a write whose reach is unknown. No table has this name,
+/// since theirs hold a dot.
+pub(crate) const EVERY_TABLE: &str = "*";
+
+/// Past this many entries in one transaction, a table is invalidated whole.
+const MAX_ENTRIES: usize = 50_000;
+
+/// Past this many bytes, rows are left for their next reader to fill.
+const MAX_FRESH_BYTES: usize = 8 << 20;
+
+#[derive(Debug, Default)]
+pub(crate) struct Changes {
+    pub(super) tables: BTreeMap<String, TableChanges>,
+    entries: usize,
+    fresh_bytes: usize,
+    stale: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct TableChanges {
+    /// The indexes whose affected entries are all known. Any other takes a new epoch for the table.
+    captured: Vec<u64>,
+    pub(super) entries: BTreeMap<String, Option<Fresh>>,
+}
+
+/// What a unique entry holds once the transaction has committed.
+#[derive(Debug, Clone)]
+pub(crate) struct Fresh {
+    pub(crate) index: u64,
+    pub(crate) payload: Bytes,
+    pub(crate) ttl: Duration,
+}
+
+impl Changes {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.tables.is_empty()
+    }
+
+    /// Notes a write to `table`, whose entries in `indexes` are about to be given to `touch`.
+    pub(crate) fn write(&mut self, table: &str, indexes: &[Arc<IndexSpec>]) {
+        let ids = || indexes.iter().map(|index| index.id);
+        match self.tables.get_mut(table) {
+            Some(changes) => changes.captured.retain(|id| ids().any(|other| other == *id)),
+            None => drop(self.tables.insert(
+                table.to_owned(),
+                TableChanges { captured: ids().collect(), entries: BTreeMap::new() },
+            )),
+        }
+    }
+
+    /// Notes a write to `table` whose entries are not known.
+    pub(crate) fn write_all(&mut self, table: &str) {
+        let whole = TableChanges { captured: Vec::new(), entries: BTreeMap::new() };
+        self.entries -=
+            self.tables.insert(table.to_owned(), whole).map_or(0, |old| old.entries.len());
+    }
+
+    /// Gives up on knowing the entries of any table that was written.
+    pub(crate) fn widen(&mut self) {
+        for table in self.tables.keys().cloned().collect::<Vec<_>>() {
+            self.write_all(&table);
+        }
+    }
+
+    /// Whether the table's entries are still being noted one by one.
+    pub(crate) fn takes_keys(&self, table: &str) -> bool {
+        self.tables.get(table).is_some_and(|changes| !changes.captured.is_empty())
+    }
+
+    pub(crate) fn touch(&mut self, table: &str, key: String, fresh: Option<Fresh>) {
+        let Some(changes) =
+            self.tables.get_mut(table).filter(|changes| !changes.captured.is_empty())
+        else {
+            return;
+        };
+        self.fresh_bytes += fresh.as_ref().map_or(0, |fresh| fresh.payload.len());
+        let fresh = fresh.filter(|_| self.fresh_bytes <= MAX_FRESH_BYTES);
+        self.entries += usize::from(changes.entries.insert(key, fresh).is_none());
+        if self.entries > MAX_ENTRIES {
+            self.write_all(table);
+        }
+    }
+
+    /// From now on, no row that was noted is known to be what the transaction will commit.
+    pub(crate) fn distrust_rows(&mut self) {
+        self.stale = true;
+    }
+
+    pub(crate) fn trusts_rows(&self) -> bool {
+        !self.stale
+    }
+
+    /// Whether the transaction's own writes may have changed any of these entries.
+    #[inline]
+    pub(crate) fn affects(&self, index: &IndexSpec, keys: &[String]) -> bool {
+        self.tables.contains_key(EVERY_TABLE)
+            || self.tables.get(&index.table).is_some_and(|changes| {
+                !changes.captured.contains(&index.id)
+                    || keys.iter().any(|key| changes.entries.contains_key(key))
+            })
+    }
+
+    /// The tables that have an index in `view` whose affected entries are not known.
+    pub(crate) fn uncaptured<'a>(&'a self, view: &Layout) -> impl Iterator<Item = &'a str> {
+        let tables = self.tables.iter().filter(|(table, changes)| {
+            *table == EVERY_TABLE
+                || view.indexes_of(table).iter().any(|index| !changes.captured.contains(&index.id))
+        });
+        tables.map(|(table, _)| table.as_str())
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &str> {
+        self.tables.keys().map(String::as_str)
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.tables.values().flat_map(|changes| changes.entries.keys()).map(String::as_str)
+    }
+}

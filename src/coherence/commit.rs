@@ -1,0 +1,188 @@
+//! Committing: mark, commit, release, and wait out any process that could not be told.
+
+use std::sync::Arc;
+
+use futures_util::future::join;
+
+use super::Epoch;
+use super::changes::Changes;
+use super::env::Instant;
+use super::marks::{MARK_TTL, Sole};
+use super::node::Node;
+use super::view::View;
+use crate::{Error, ErrorKind, Result};
+
+/// An open transaction. Dropping it rolls back.
+pub(crate) trait Committer: Send {
+    /// Whether the transaction keeps the control table from being written until it ends.
+    const BLOCKS_CONTROL: bool;
+
+    /// Checks that the transaction can still commit, and returns a ticket for
+    /// [`Control::is_open`](super::Control::is_open).
+    fn prepare(&mut self) -> impl Future<Output = Result<i64>> + Send;
+
+    /// Sets the tables' epochs inside the transaction.
+    fn renew(&mut self, epochs: &[Epoch]) -> impl Future<Output = Result<()>> + Send;
+
+    fn commit(self) -> impl Future<Output = Outcome> + Send;
+}
+
+pub(crate) enum Outcome {
+    Committed,
+    RolledBack(Error),
+    Unknown(Error),
+}
+
+/// A transaction's dealings with the cache.
+struct Writer {
+    id: u64,
+    changes: Changes,
+    /// The tables whose epochs the transaction itself renews.
+    renewed: Vec<String>,
+}
+
+impl Node {
+    /// Commits, and returns the time from which every process will see the changes. The future
+    /// must run to its end.
+    pub(crate) async fn commit<C: Committer>(
+        self: &Arc<Self>,
+        changes: Changes,
+        mut transaction: C,
+    ) -> Result<Instant> {
+        let mut writer = Writer { id: self.env.random(), changes, renewed: Vec::new() };
+        let view = self.valid_view().await.ok();
+        let incarnation = self.view().state.incarnation;
+        let marking = async {
+            let view = view.as_ref()?;
+            Some(self.mark(view, writer.id, &writer.changes).await)
+        };
+        let (ticket, marked) = join(transaction.prepare(), marking).await;
+        let (sole, unreached) = marked.unwrap_or_default();
+
+        // A new epoch commits with the rows, so it works when nothing else can be reached.
+        writer.renewed = match &view {
+            Some(view)
+                if unreached.failed.is_empty()
+                    || !C::BLOCKS_CONTROL
+                        && self.fence_all(view, &unreached.failed).await.is_ok() =>
+            {
+                writer.changes.uncaptured(view).map(str::to_owned).collect()
+            }
+            _ => writer.changes.tables.keys().cloned().collect(),
+        };
+        let epochs = self.new_epochs(writer.renewed.iter().map(String::as_str));
+        let ready = match &ticket {
+            Ok(_) if epochs.is_empty() => Ok(()),
+            Ok(_) => transaction.renew(&epochs).await,
+            Err(error) => Err(error.clone()),
+        };
+        let outcome = match ready {
+            Ok(()) => transaction.commit().await,
+            Err(error) => {
+                drop(transaction);
+                Outcome::RolledBack(error)
+            }
+        };
+
+        match outcome {
+            Outcome::Committed => {
+                self.counters.table_invalidations.add(epochs.len());
+                self.confirm(writer, sole).await
+            }
+            Outcome::RolledBack(error) => {
+                // A mark that stays only costs hits, until its deadline.
+                self.release(&self.view(), writer.id, &writer.changes, sole.rolled_back()).await;
+                Err(error)
+            }
+            Outcome::Unknown(error) => {
+                self.follow_up(writer, ticket.ok().map(|ticket| (ticket, incarnation)));
+                Err(Error::unknown_outcome(error))
+            }
+        }
+    }
+
+    /// Invalidates entries whose rows have already changed, and returns when all will see that.
+    pub(crate) async fn invalidate(self: &Arc<Self>, changes: Changes) -> Result<Instant> {
+        self.confirm(
+            Writer { id: self.env.random(), changes, renewed: Vec::new() },
+            Sole::default(),
+        )
+        .await
+    }
+
+    async fn confirm(self: &Arc<Self>, writer: Writer, sole: Sole) -> Result<Instant> {
+        let renewal_seen = if writer.renewed.is_empty() {
+            Instant::ZERO
+        } else {
+            self.env.now() + self.view().lease()
+        };
+        match self.announce(&writer, sole).await {
+            Ok(visible) => Ok(visible.max(renewal_seen)),
+            Err(_) if writer.renewed.len() == writer.changes.tables.len() => Ok(renewal_seen),
+            Err(error) => {
+                self.follow_up(writer, None);
+                let message = "the rows are committed, but other processes could not be told yet";
+                Err(Error::caused(ErrorKind::CommittedUnconfirmed, message, error))
+            }
+        }
+    }
+
+    /// Makes sure that no view will read an entry from before the commit.
+    async fn announce(&self, writer: &Writer, sole: Sole) -> Result<Instant> {
+        // The view of the marks may be too old to show a server or an index that is read by now.
+        let view = self.valid_view().await?;
+        let unreached = self.release(&view, writer.id, &writer.changes, sole).await;
+        let skipped = unreached.fenced.iter().map(|&server| view.servers[server].unread_from).max();
+        let mut visible =
+            self.fence_all(&view, &unreached.failed).await?.max(skipped.unwrap_or_default());
+
+        let renewed = |table: &&str| writer.renewed.iter().any(|renewed| renewed == table);
+        let missed: Vec<_> =
+            writer.changes.uncaptured(&view).filter(|table| !renewed(table)).collect();
+        if !missed.is_empty() {
+            visible = visible.max(self.renew(&missed).await?);
+        }
+        Ok(visible)
+    }
+
+    async fn fence_all(
+        &self,
+        view: &View,
+        servers: &std::collections::BTreeSet<usize>,
+    ) -> Result<Instant> {
+        let mut unread_from = Instant::ZERO;
+        for &server in servers {
+            unread_from = unread_from.max(self.fence(&view.servers[server].name).await?);
+        }
+        Ok(unread_from)
+    }
+
+    /// Keeps trying to announce a commit in the background. One whose outcome is open, as its
+    /// ticket tells, keeps its marks until then: it could otherwise land after the next fill.
+    fn follow_up(self: &Arc<Self>, writer: Writer, mut open: Option<(i64, u64)>) {
+        let node = self.clone();
+        self.spawn(async move {
+            let retries = async {
+                let mut marked = node.env.now();
+                loop {
+                    let view = node.view();
+                    if let Some((ticket, incarnation)) = open
+                        && (view.state.incarnation != incarnation
+                            || matches!(node.control.is_open(ticket).await, Ok(false)))
+                    {
+                        open = None;
+                    }
+                    if open.is_none() && node.announce(&writer, Sole::default()).await.is_ok() {
+                        return;
+                    }
+                    if open.is_some() && node.env.now() > marked + MARK_TTL / 4 {
+                        marked = node.env.now();
+                        node.mark(&view, writer.id, &writer.changes).await;
+                    }
+                    tokio::time::sleep(view.lease() / 10).await;
+                }
+            };
+            node.abandoned.run_until_cancelled(retries).await;
+        });
+    }
+}

@@ -1,0 +1,67 @@
+//! Leases, marks, views and fences: the protocol that keeps the second level from going stale.
+//!
+//! It does no I/O of its own. It reaches the database through [`Control`], [`Loader`] and
+//! [`Committer`], and cache servers through the store trait, so that a simulation can run this very
+//! code. `docs/consistency.md` gives the argument.
+
+mod admin;
+mod changes;
+mod commit;
+mod entry;
+mod env;
+mod marks;
+mod node;
+mod queue;
+mod read;
+mod ring;
+mod state;
+mod upkeep;
+mod view;
+
+use std::collections::BTreeMap;
+
+use futures_util::future::BoxFuture;
+
+pub(crate) use changes::{Changes, EVERY_TABLE, Fresh};
+pub(crate) use commit::{Committer, Outcome};
+pub(crate) use env::{Env, Instant};
+pub(crate) use node::{Declared, Node, Settings};
+pub(crate) use read::{Answer, Loaded, Loader, Lookup, Ttl};
+pub use state::{Health, Mode};
+pub(crate) use view::{Place, View};
+
+use crate::Result;
+
+/// A table, and a new epoch for it.
+pub(crate) type Epoch = (String, i64);
+
+/// One atomic reading of the control table.
+pub(crate) struct Reading {
+    /// `None` until the first process has stored a state.
+    pub(crate) revision: Option<i64>,
+    /// Empty if the caller already has this revision.
+    pub(crate) state: String,
+    pub(crate) epochs: BTreeMap<String, i64>,
+    /// The database's clock, which is the only one that all processes share.
+    pub(crate) now_ms: u64,
+    /// Differs between a database and its clone.
+    pub(crate) place: u64,
+    /// Changes when the database restarts or fails over.
+    pub(crate) incarnation: u64,
+}
+
+/// The control table. Each call is a transaction of its own, and ends in bounded time.
+pub(crate) trait Control: Send + Sync + 'static {
+    fn read(&self, known: Option<i64>) -> BoxFuture<'_, Result<Reading>>;
+
+    /// Stores `state` as revision `to`, if the revision is still `from`.
+    fn swap(&self, from: Option<i64>, to: i64, state: String) -> BoxFuture<'_, Result<bool>>;
+
+    fn renew<'a>(&'a self, epochs: &'a [Epoch]) -> BoxFuture<'a, Result<()>>;
+
+    /// Whether the transaction that [`Committer::prepare`] gave this ticket for could still commit.
+    fn is_open(&self, ticket: i64) -> BoxFuture<'_, Result<bool>>;
+
+    /// Lets go of any connections.
+    fn close(&self) -> BoxFuture<'_, ()>;
+}

@@ -1,0 +1,299 @@
+//! One process's part in the protocol: it polls the control table and publishes views.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::env::Env;
+use super::queue::Queue;
+use super::read::Flights;
+use super::state::{Mode, State};
+use super::view::{Layout, View};
+use super::{Control, Reading};
+use crate::observe::Counters;
+use crate::schema::key::IndexSpec;
+use crate::store::{Server, StoreError};
+use crate::{Error, ErrorKind, Result};
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(1);
+
+/// How often a change to the shared state may lose to other processes' before it is given up.
+const MAX_ATTEMPTS: usize = 64;
+
+type Open = Box<dyn Fn(&str) -> Result<Server, StoreError> + Send + Sync>;
+
+pub(crate) struct Settings {
+    pub(crate) env: Env,
+    pub(crate) control: Box<dyn Control>,
+    /// Makes the client for a server's name, without connecting.
+    pub(crate) open: Open,
+    /// Sorted. With none, the process joins whatever ring there is.
+    pub(crate) servers: Vec<String>,
+    pub(crate) lease: Option<Duration>,
+    pub(crate) max_bypass_reads: usize,
+    pub(crate) declared: Vec<Declared>,
+}
+
+/// An index that this process wants to read, and the mode for its table if that has none yet.
+#[derive(Debug, Clone)]
+pub(crate) struct Declared {
+    pub(crate) index: Arc<IndexSpec>,
+    pub(crate) mode: Mode,
+}
+
+pub(crate) struct Node {
+    pub(crate) env: Env,
+    pub(crate) counters: Arc<Counters>,
+    pub(crate) declared: Mutex<Vec<Declared>>,
+    /// Work that must end before the process does.
+    pub(crate) tasks: TaskTracker,
+    /// Ends polling, and with it all reading from the cache.
+    pub(crate) stopped: CancellationToken,
+    /// Ends retries too.
+    pub(super) abandoned: CancellationToken,
+    pub(super) id: u64,
+    pub(super) control: Box<dyn Control>,
+    pub(super) configured: Vec<String>,
+    pub(super) flights: Flights,
+    pub(super) queue: Queue,
+    open: Open,
+    servers: Mutex<BTreeMap<String, Arc<Server>>>,
+    /// Round trips to servers that have left the ring.
+    past_round_trips: AtomicU64,
+    first_lease: Duration,
+    view: ArcSwap<View>,
+    polls: AtomicU64,
+    polling: tokio::sync::Mutex<()>,
+    updating: tokio::sync::Mutex<()>,
+}
+
+impl Node {
+    /// Joins the other processes, and returns once this one's indexes can be read.
+    pub(crate) async fn start(settings: Settings) -> Result<Arc<Self>> {
+        let node = Arc::new(Self {
+            id: settings.env.random(),
+            env: settings.env,
+            counters: Arc::default(),
+            declared: Mutex::new(settings.declared),
+            tasks: TaskTracker::new(),
+            stopped: CancellationToken::new(),
+            abandoned: CancellationToken::new(),
+            control: settings.control,
+            configured: settings.servers,
+            flights: Flights::default(),
+            queue: Queue::new(settings.max_bypass_reads),
+            open: settings.open,
+            servers: Mutex::default(),
+            past_round_trips: AtomicU64::new(0),
+            first_lease: settings.lease.unwrap_or(DEFAULT_LEASE),
+            view: ArcSwap::default(),
+            polls: AtomicU64::new(0),
+            polling: tokio::sync::Mutex::default(),
+            updating: tokio::sync::Mutex::default(),
+        });
+        let lease = node.refresh().await?.lease();
+        if settings.lease.is_some_and(|own| own.as_millis() != lease.as_millis()) {
+            let message = format!(
+                "this database's processes use a lease of {lease:?}, and all must agree; leave the setting out, \
+                 or stop them all and delete the rows of rapidash_control"
+            );
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        node.update(|state| {
+            if !node.configured.is_empty() && state.configured != node.configured {
+                (state.configured, state.wanted) =
+                    (node.configured.clone(), node.configured.clone());
+            }
+        })
+        .await?;
+        node.keep_up().await?;
+
+        let stop_on_failure = node.stopped.clone().drop_guard();
+        node.repeat(|node| async move { node.refresh().await.map(drop) });
+        node.repeat(|node| async move { node.keep_up().await });
+        node.wait_until_ready().await?;
+        stop_on_failure.disarm();
+        Ok(node)
+    }
+
+    /// Runs `work` four times a lease.
+    fn repeat<F: Future<Output = Result<()>> + Send>(self: &Arc<Self>, work: fn(Arc<Self>) -> F)
+    where
+        F: 'static,
+    {
+        let node = self.clone();
+        self.spawn(async move {
+            let mut failing = false;
+            let rounds = async {
+                loop {
+                    tokio::time::sleep(node.view().lease() / 4).await;
+                    let outcome = work(node.clone()).await;
+                    if let (Err(error), false) = (&outcome, failing) {
+                        tracing::warn!(%error, "the control table cannot be reached");
+                    }
+                    failing = outcome.is_err();
+                }
+            };
+            node.stopped.run_until_cancelled(rounds).await;
+        });
+    }
+
+    /// Safe to call from `Drop`, even once the runtime is gone.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.tasks.spawn_on(task, &runtime);
+        }
+    }
+
+    /// The latest view, which may have lapsed.
+    #[inline]
+    pub(crate) fn view(&self) -> Arc<View> {
+        self.view.load_full()
+    }
+
+    /// The same, for a look that does not span an `await`.
+    #[inline]
+    pub(crate) fn glance(&self) -> Guard<Arc<View>> {
+        self.view.load()
+    }
+
+    /// A view that was valid at some moment during the call.
+    pub(crate) async fn valid_view(&self) -> Result<Arc<View>> {
+        let view = self.view();
+        if view.is_valid(self.env.now()) {
+            return Ok(view);
+        }
+        tokio::time::timeout(3 * view.lease(), self.refresh()).await.unwrap_or_else(|_| {
+            Err(Error::new(ErrorKind::Database, "the control table did not answer in time"))
+        })
+    }
+
+    /// A view from a poll that began after this call did.
+    pub(crate) async fn refresh(&self) -> Result<Arc<View>> {
+        self.view_after(self.polls.load(SeqCst)).await
+    }
+
+    async fn view_after(&self, poll: u64) -> Result<Arc<View>> {
+        let _polling = self.polling.lock().await;
+        for _ in 0..MAX_ATTEMPTS {
+            let current = self.view();
+            if current.poll > poll {
+                return Ok(current);
+            }
+            let (number, began) = (self.polls.fetch_add(1, SeqCst) + 1, self.env.now());
+            let reading = self.control.read(current.revision).await?;
+            if let Some(layout) = self.interpret(&reading, &current).await? {
+                // A hundredth short, for clocks that run at slightly different rates.
+                let lease = if self.stopped.is_cancelled() {
+                    Duration::ZERO
+                } else {
+                    layout.lease() * 99 / 100
+                };
+                let clock = (reading.now_ms, self.env.now());
+                self.view.store(Arc::new(View {
+                    poll: number,
+                    expires: began + lease,
+                    clock,
+                    layout,
+                }));
+            }
+        }
+        Err(contended())
+    }
+
+    /// `None` if the state had to be stored first.
+    async fn interpret(&self, reading: &Reading, current: &View) -> Result<Option<Arc<Layout>>> {
+        let here = |state: &State| {
+            (state.place, state.incarnation) == (reading.place, reading.incarnation)
+        };
+        let next = match (reading.revision, current.revision) {
+            (None, None) => self.first_state(reading, self.first_lease).await,
+            // The row was deleted under running processes.
+            (None, Some(_)) => current.state.relocated(reading, &self.env),
+            (revision, known) => {
+                if revision == known && reading.epochs == current.epochs && here(&current.state) {
+                    return Ok(Some(current.layout.clone()));
+                }
+                let state = if revision == known {
+                    current.state.clone()
+                } else {
+                    State::parse(&reading.state)?
+                };
+                if here(&state) {
+                    self.forget_servers(&state);
+                    let (epochs, open) = (reading.epochs.clone(), |name: &str| self.server(name));
+                    return Ok(Some(Arc::new(Layout::new(
+                        revision,
+                        state,
+                        epochs,
+                        current,
+                        self.env.now(),
+                        open,
+                    ))));
+                }
+                tracing::warn!(
+                    "the database has restarted, failed over or been cloned; renewing every epoch"
+                );
+                state.relocated(reading, &self.env)
+            }
+        };
+        self.control.swap(reading.revision, self.env.random_epoch(), next.to_json()?).await?;
+        Ok(None)
+    }
+
+    /// Applies `change` to the latest state, and returns a view that shows the result or a later one.
+    pub(super) async fn update(&self, change: impl Fn(&mut State)) -> Result<Arc<View>> {
+        let mut asked = self.polls.load(SeqCst);
+        let _updating = self.updating.lock().await;
+        for _ in 0..MAX_ATTEMPTS {
+            let view = self.view_after(asked).await?;
+            let mut state = view.state.clone();
+            change(&mut state);
+            if state == view.state {
+                return Ok(view);
+            }
+            if self.control.swap(view.revision, self.env.random_epoch(), state.to_json()?).await? {
+                return self.refresh().await;
+            }
+            asked = self.polls.load(SeqCst);
+        }
+        Err(contended())
+    }
+
+    pub(crate) fn server(&self, name: &str) -> Result<Arc<Server>, StoreError> {
+        let mut servers = self.servers.lock();
+        if let Some(server) = servers.get(name) {
+            return Ok(server.clone());
+        }
+        let server = Arc::new((self.open)(name)?);
+        servers.insert(name.to_owned(), server.clone());
+        Ok(server)
+    }
+
+    fn forget_servers(&self, state: &State) {
+        self.servers.lock().retain(|name, server| {
+            let kept = state.servers.contains_key(name) || state.wanted.contains(name);
+            self.past_round_trips.fetch_add(if kept { 0 } else { server.round_trips() }, SeqCst);
+            kept
+        });
+    }
+
+    pub(crate) fn round_trips(&self) -> u64 {
+        let servers = self.servers.lock();
+        servers.values().map(|server| server.round_trips()).sum::<u64>()
+            + self.past_round_trips.load(SeqCst)
+    }
+}
+
+fn contended() -> Error {
+    Error::new(
+        ErrorKind::Database,
+        "the control table keeps changing; do all processes reach the same primary?",
+    )
+}

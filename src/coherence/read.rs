@@ -1,0 +1,363 @@
+//! Reading entries: hit, or take the lease and then read the database, or share another's load.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::{FutureExt, Shared};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::entry::{self, Entry, Lease, Log};
+use super::env::{Env, combine};
+use super::node::Node;
+use super::queue::SHARE_TIMEOUT;
+use super::view::View;
+use crate::Result;
+use crate::schema::encoding::Shape;
+use crate::store::{Op, Reply, Token};
+
+/// How long a reader that died keeps others from filling.
+const LEASE_TTL: Duration = Duration::from_secs(5);
+
+/// Milliseconds between looks at an entry that another process is filling.
+const WAITS: [u64; 6] = [0, 1, 2, 4, 8, 16];
+
+pub(crate) struct Lookup<'a> {
+    pub(crate) index: u64,
+    pub(crate) keys: &'a [String],
+    pub(crate) shape: &'a Shape,
+    pub(crate) ttl: Ttl,
+    /// The reader holds a database connection, so it must not wait for a load that needs one.
+    pub(crate) pinned: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Ttl {
+    pub(crate) base: Duration,
+    /// The most that is added at random, as a share of `base`.
+    pub(crate) jitter: f64,
+}
+
+impl Ttl {
+    pub(crate) fn draw(self, env: &Env) -> Duration {
+        let share = self.jitter * env.random() as f64 / u64::MAX as f64;
+        let extra = Duration::try_from_secs_f64(self.base.as_secs_f64() * share);
+        self.base.saturating_add(extra.unwrap_or_default())
+    }
+}
+
+/// Reads entries from the database.
+pub(crate) trait Loader: Send {
+    /// The entries at these positions of the lookup's keys, on a snapshot that starts after the call.
+    fn load(&mut self, positions: &[usize]) -> impl Future<Output = Result<Vec<Loaded>>> + Send;
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) enum Loaded {
+    Rows(Bytes),
+    TooLarge,
+    /// The load was cut short before it was certain to have all of these rows.
+    #[default]
+    Incomplete,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Answer {
+    pub(crate) loaded: Loaded,
+    pub(crate) hit: bool,
+}
+
+type Flight = Shared<oneshot::Receiver<Arc<foldhash::HashMap<String, Loaded>>>>;
+
+/// This process's loads that hold leases, by their ids.
+pub(super) type Flights = Mutex<foldhash::HashMap<u64, Flight>>;
+
+/// An entry that has no answer yet, on a server that is up.
+struct Wanted {
+    position: usize,
+    server: usize,
+    key: String,
+    stamp: u64,
+}
+
+/// Entries that were not hits, by what is to be done about them.
+#[derive(Default)]
+struct Misses {
+    /// Free to lease, with the token of whatever useless item is there.
+    free: Vec<(Wanted, Option<Token>)>,
+    /// Leased by a load that cannot be shared.
+    busy: Vec<Wanted>,
+    joined: Vec<(usize, Flight)>,
+    /// To be read from the database without a fill.
+    direct: Vec<usize>,
+}
+
+impl Node {
+    /// Answers each key of the lookup. `view` must have been taken after the caller was asked.
+    pub(crate) async fn read(
+        self: &Arc<Self>,
+        view: &Arc<View>,
+        lookup: &Lookup<'_>,
+        loader: &mut impl Loader,
+    ) -> Result<Vec<Answer>> {
+        let (mut answers, mut misses) =
+            (vec![Answer::default(); lookup.keys.len()], Misses::default());
+        let wanted = self.locate(view, lookup, &mut misses);
+        self.look(view, lookup, wanted, &mut answers, &mut misses).await;
+        if !(misses.free.is_empty()
+            && misses.busy.is_empty()
+            && misses.joined.is_empty()
+            && misses.direct.is_empty())
+        {
+            // Boxed, so that the future of a hit stays small.
+            Box::pin(self.resolve(view, lookup, loader, &mut answers, misses)).await?;
+        }
+        Ok(answers)
+    }
+
+    /// The first key's rows if they are a hit now. It fills nothing and counts nothing.
+    pub(crate) async fn peek(&self, lookup: &Lookup<'_>) -> Option<Bytes> {
+        let view = self.view();
+        let wanted = self.locate(&view, lookup, &mut Misses::default()).into_iter().next()?;
+        let reply =
+            view.send(true, &[wanted.server], &[Op::Get { key: &wanted.key }]).await.pop()?;
+        let Ok(Reply::Found(bytes, _)) = reply else { return None };
+        match Log::parse(&bytes, view.shared_ms(self.env.now()))?.entry() {
+            Entry::Value { stamp, payload } if stamp == wanted.stamp => Some(bytes.slice(payload)),
+            _ => None,
+        }
+    }
+
+    fn locate(&self, view: &View, lookup: &Lookup<'_>, misses: &mut Misses) -> Vec<Wanted> {
+        let index = view.index(lookup.index).filter(|_| view.is_valid(self.env.now()));
+        let mut wanted = Vec::with_capacity(lookup.keys.len());
+        for (position, key) in lookup.keys.iter().enumerate() {
+            match index.and_then(|index| view.readable(index, key)) {
+                Some((server, stamp)) => {
+                    wanted.push(Wanted { position, server, key: view.entry_key(key), stamp })
+                }
+                None => misses.direct.push(position),
+            }
+        }
+        wanted
+    }
+
+    async fn look(
+        &self,
+        view: &View,
+        lookup: &Lookup<'_>,
+        wanted: Vec<Wanted>,
+        answers: &mut [Answer],
+        misses: &mut Misses,
+    ) {
+        let replies = {
+            let (servers, ops): (smallvec::SmallVec<[_; 1]>, smallvec::SmallVec<[_; 1]>) =
+                wanted.iter().map(|wanted| (wanted.server, Op::Get { key: &wanted.key })).unzip();
+            view.send(true, &servers, &ops).await
+        };
+        let (now_ms, mut hits) = (view.shared_ms(self.env.now()), 0);
+        for (wanted, reply) in wanted.into_iter().zip(replies) {
+            let (bytes, token) = match reply {
+                Ok(Reply::Found(bytes, token)) => (bytes, token),
+                Ok(Reply::Missing) => {
+                    misses.free.push((wanted, None));
+                    continue;
+                }
+                _ => {
+                    misses.direct.push(wanted.position);
+                    continue;
+                }
+            };
+            match Log::parse(&bytes, now_ms).map_or(Entry::Absent, Log::entry) {
+                Entry::Value { stamp, payload }
+                    if stamp == wanted.stamp && lookup.shape.accepts(&bytes[payload.clone()]) =>
+                {
+                    answers[wanted.position] =
+                        Answer { loaded: Loaded::Rows(bytes.slice(payload)), hit: true };
+                    hits += 1;
+                }
+                Entry::TooLarge => answers[wanted.position].loaded = Loaded::TooLarge,
+                Entry::Marked => misses.direct.push(wanted.position),
+                Entry::Lease(lease) if lease.node != self.id => misses.busy.push(wanted),
+                // The lease is intact after we asked, so no write has ended since the load began.
+                Entry::Lease(lease) => match self.flights.lock().get(&lease.load) {
+                    Some(flight) if !lookup.pinned && lease.terms == terms(&wanted, lookup) => {
+                        misses.joined.push((wanted.position, flight.clone()));
+                    }
+                    Some(_) => misses.busy.push(wanted),
+                    None => misses.free.push((wanted, Some(token))),
+                },
+                Entry::Value { .. } | Entry::Absent => misses.free.push((wanted, Some(token))),
+            }
+        }
+        self.counters.hits.add(hits);
+    }
+
+    async fn resolve(
+        self: &Arc<Self>,
+        view: &Arc<View>,
+        lookup: &Lookup<'_>,
+        loader: &mut impl Loader,
+        answers: &mut [Answer],
+        mut misses: Misses,
+    ) -> Result<()> {
+        for wait in WAITS {
+            if !misses.free.is_empty() {
+                self.lease_and_load(view, lookup, loader, answers, &mut misses).await?;
+            }
+            if misses.busy.is_empty() {
+                break;
+            }
+            if wait > 0 {
+                tokio::time::sleep(Duration::from_millis(wait)).await;
+            }
+            self.look(view, lookup, std::mem::take(&mut misses.busy), answers, &mut misses).await;
+        }
+        let Misses { free, busy, joined, mut direct } = misses;
+        direct.extend(
+            free.iter().map(|(wanted, _)| wanted).chain(&busy).map(|wanted| wanted.position),
+        );
+
+        let patience = tokio::time::Instant::now() + SHARE_TIMEOUT;
+        for (position, flight) in joined {
+            let results = tokio::time::timeout_at(patience, flight).await.ok().and_then(Result::ok);
+            match results.as_ref().and_then(|results| results.get(&lookup.keys[position])) {
+                Some(loaded) => {
+                    answers[position].loaded = loaded.clone();
+                    self.counters.misses.add(1);
+                }
+                None => direct.push(position),
+            }
+        }
+        if direct.is_empty() {
+            return Ok(());
+        }
+        self.counters.bypasses.add(direct.len());
+        let loaded = if lookup.pinned {
+            loader.load(&direct).await?
+        } else {
+            let mut name = lookup.shape.hash.to_be_bytes().to_vec();
+            direct
+                .iter()
+                .for_each(|&position| name.extend(lookup.keys[position].bytes().chain([b' '])));
+            self.queue.share(name, async { loader.load(&direct).await }).await?
+        };
+        direct.iter().zip(loaded).for_each(|(&position, loaded)| answers[position].loaded = loaded);
+        Ok(())
+    }
+
+    async fn lease_and_load(
+        self: &Arc<Self>,
+        view: &Arc<View>,
+        lookup: &Lookup<'_>,
+        loader: &mut impl Loader,
+        answers: &mut [Answer],
+        misses: &mut Misses,
+    ) -> Result<()> {
+        let (announce, flight) = oneshot::channel();
+        let mut fill = Fill {
+            node: self.clone(),
+            view: view.clone(),
+            id: self.env.random(),
+            ttl: lookup.ttl,
+            leased: Vec::new(),
+        };
+        self.flights.lock().insert(fill.id, flight.shared());
+
+        let free = std::mem::take(&mut misses.free);
+        let deadline_ms = view.shared_ms(self.env.now()) + LEASE_TTL.as_millis() as u64;
+        let lease = |wanted| {
+            entry::lease(Lease {
+                node: self.id,
+                load: fill.id,
+                terms: terms(wanted, lookup),
+                deadline_ms,
+            })
+        };
+        let leases: Vec<_> = free.iter().map(|(wanted, _)| lease(wanted)).collect();
+        let claims = free.iter().zip(&leases).map(
+            |((Wanted { server, key, .. }, token), value)| match token {
+                Some(token) => (*server, Op::Swap { key, token, value, ttl: Some(LEASE_TTL) }),
+                None => (*server, Op::Add { key, value, ttl: Some(LEASE_TTL) }),
+            },
+        );
+        let (servers, ops): (Vec<_>, Vec<_>) = claims.unzip();
+        let replies = view.send(true, &servers, &ops).await;
+        for ((wanted, _), reply) in free.into_iter().zip(replies) {
+            match reply {
+                Ok(Reply::Stored(token)) => fill.leased.push((wanted, token, Loaded::Incomplete)),
+                Ok(Reply::Refused) => misses.busy.push(wanted),
+                _ => misses.direct.push(wanted.position),
+            }
+        }
+        if fill.leased.is_empty() {
+            return Ok(());
+        }
+
+        // Only now is the database read: a write that the read misses must find the lease.
+        self.counters.misses.add(fill.leased.len());
+        self.counters.bypasses.add(misses.direct.len());
+        let positions: Vec<_> = fill
+            .leased
+            .iter()
+            .map(|(wanted, ..)| wanted.position)
+            .chain(misses.direct.drain(..))
+            .collect();
+        for (&position, loaded) in positions.iter().zip(loader.load(&positions).await?) {
+            answers[position].loaded = loaded;
+        }
+        let results = fill.leased.iter_mut().map(|(wanted, _, loaded)| {
+            *loaded = answers[wanted.position].loaded.clone();
+            (lookup.keys[wanted.position].clone(), loaded.clone())
+        });
+        let _ = announce.send(Arc::new(results.collect()));
+        Ok(())
+    }
+}
+
+fn terms(wanted: &Wanted, lookup: &Lookup<'_>) -> u64 {
+    combine(wanted.stamp, lookup.shape.hash)
+}
+
+/// Leases that a reader holds. When it is dropped, a task swaps them for what was loaded, or gives
+/// them up, so that the reader need not wait for that.
+struct Fill {
+    node: Arc<Node>,
+    view: Arc<View>,
+    id: u64,
+    ttl: Ttl,
+    leased: Vec<(Wanted, Token, Loaded)>,
+}
+
+impl Drop for Fill {
+    fn drop(&mut self) {
+        let (node, view, id, ttl) = (self.node.clone(), self.view.clone(), self.id, self.ttl);
+        let leased = std::mem::take(&mut self.leased);
+        self.node.spawn(async move {
+            let until_ms = view
+                .shared_ms(node.env.now())
+                .saturating_add(ttl.base.as_millis().try_into().unwrap_or(u64::MAX));
+            let values = leased.iter().map(|(wanted, _, loaded)| match loaded {
+                Loaded::Rows(rows) if entry::fits(rows) => Some(entry::value(wanted.stamp, rows)),
+                Loaded::Rows(_) | Loaded::TooLarge => Some(entry::too_large(until_ms)),
+                Loaded::Incomplete => None,
+            });
+            let values: Vec<_> = values.collect();
+            let fills = leased.iter().zip(&values).map(
+                |((Wanted { server, key, .. }, token, _), value)| match value {
+                    Some(value) => {
+                        (*server, Op::Swap { key, token, value, ttl: Some(ttl.draw(&node.env)) })
+                    }
+                    None => (*server, Op::DeleteIf { key, token }),
+                },
+            );
+            let (servers, ops): (Vec<_>, Vec<_>) = fills.unzip();
+            let replies = view.send(true, &servers, &ops).await;
+            node.flights.lock().remove(&id);
+            node.counters
+                .fills
+                .add(replies.iter().filter(|reply| matches!(reply, Ok(Reply::Stored(_)))).count());
+        });
+    }
+}

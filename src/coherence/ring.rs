@@ -1,0 +1,122 @@
+//! Consistent hashing: keys fall into fixed slots, and each slot goes to the server that ranks
+//! highest for it. A lookup costs the same for any number of servers.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::env::{Env, combine};
+
+const SLOTS: u64 = 8192;
+const MAX_DEPARTED: usize = 16;
+
+/// Servers by name, each with a number drawn when it joined or left.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Ring {
+    pub(super) members: BTreeMap<String, u64>,
+    /// A slot that a departed server took and gave back must not find its old entries, so these
+    /// stay on to salt the slots that they would own.
+    departed: BTreeMap<String, u64>,
+    epoch: u64,
+}
+
+impl Ring {
+    pub(super) fn changed_to(&self, names: &[String], env: &Env) -> Self {
+        let mut next = self.clone();
+        for name in self.members.keys().filter(|name| !names.contains(name)) {
+            next.members.remove(name);
+            next.departed.insert(name.clone(), env.random());
+        }
+        for name in names {
+            next.departed.remove(name);
+            next.members.entry(name.clone()).or_insert_with(|| env.random());
+        }
+        if next.departed.len() > MAX_DEPARTED {
+            next.departed.clear();
+            next.epoch = env.random();
+        }
+        next
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Slot {
+    /// A position in [`Ring::members`].
+    pub(super) member: usize,
+    /// Changes whenever the slot's owner does, and never goes back to an earlier value.
+    pub(super) salt: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Slots(Vec<Slot>);
+
+impl Slots {
+    pub(super) fn new(ring: &Ring) -> Self {
+        let seeded = |servers: &BTreeMap<String, u64>| -> Vec<_> {
+            servers.iter().map(|(name, &number)| (xxh3_64(name.as_bytes()), number)).collect()
+        };
+        let (members, departed) = (seeded(&ring.members), seeded(&ring.departed));
+        let slot = |slot| {
+            let ranks = members.iter().map(|&(seed, number)| (combine(seed, slot), number));
+            let (member, (rank, number)) = ranks.enumerate().max_by_key(|&(_, ranked)| ranked)?;
+            let above = departed.iter().filter(|&&(seed, _)| combine(seed, slot) > rank);
+            let salt = above.fold(combine(ring.epoch, number), |salt, gone| combine(salt, gone.1));
+            Some(Slot { member, salt })
+        };
+        Self((0..SLOTS).filter_map(slot).collect())
+    }
+
+    /// `None` for an empty ring.
+    #[inline]
+    pub(super) fn of(&self, key: &str) -> Option<Slot> {
+        self.0.get((xxh3_64(key.as_bytes()) % SLOTS) as usize).copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(count: usize) -> Vec<String> {
+        (0..count).map(|n| format!("memcached://127.0.0.1:{}", 11211 + n)).collect()
+    }
+
+    fn kept(a: &Ring, b: &Ring) -> f64 {
+        let (a, b) = (Slots::new(a), Slots::new(b));
+        a.0.iter().zip(&b.0).filter(|(a, b)| a.salt == b.salt).count() as f64 / SLOTS as f64
+    }
+
+    #[test]
+    fn a_change_moves_only_the_changed_servers_share() {
+        let env = Env::system();
+        let three = Ring::default().changed_to(&names(3), &env);
+        let four = three.changed_to(&names(4), &env);
+        let back = four.changed_to(&names(3), &env);
+        assert!((0.73..0.77).contains(&kept(&three, &four)));
+        assert_eq!(kept(&four, &back), kept(&three, &four));
+        assert_eq!(
+            kept(&three, &back),
+            kept(&three, &four),
+            "slots that came back have a new salt"
+        );
+    }
+
+    #[test]
+    fn sixteen_servers_share_evenly() {
+        let slots = Slots::new(&Ring::default().changed_to(&names(16), &Env::system()));
+        for member in 0..16 {
+            let share = slots.0.iter().filter(|slot| slot.member == member).count();
+            assert!((435..590).contains(&share), "{share}");
+        }
+    }
+
+    /// Builds of different releases must place keys alike.
+    #[test]
+    fn placement_is_fixed() {
+        let slots = Slots::new(&Ring::default().changed_to(&names(3), &Env::system()));
+        let members: String =
+            (0..24).map(|n| slots.of(&format!("key{n}")).unwrap().member.to_string()).collect();
+        assert_eq!(members, "");
+    }
+}

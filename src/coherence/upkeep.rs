@@ -1,0 +1,246 @@
+//! Moves servers, indexes and the ring through their phases. Any process may take the next step,
+//! and a compare-and-swap lets only one do so.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::env::{Env, Instant};
+use super::node::{Declared, Node};
+use super::state::{
+    FORMAT, Health, IndexState, Mode, Phase, RingChange, ServerState, State, TableState,
+};
+use super::{EVERY_TABLE, Reading};
+use crate::Result;
+use crate::store::Identity;
+
+/// In leases: how long a fenced server must go without a complaint before it returns.
+const QUIET: u32 = 3;
+/// How often the owner of a `memory://` store shows that it is alive, and when it is taken for dead.
+const OWNER_BEAT: u64 = 2;
+const OWNER_GONE: u64 = 5;
+/// How often a process renews its indexes, and when one that nobody renews retires.
+const INDEX_BEAT: u64 = 20;
+const INDEX_UNUSED: u64 = 60;
+
+struct Upkeep<'a> {
+    env: &'a Env,
+    now: Instant,
+    now_ms: u64,
+    lease_ms: u64,
+    seen: &'a BTreeMap<u64, Instant>,
+    /// The servers that answered just now.
+    identities: BTreeMap<String, Identity>,
+    declared: Vec<Declared>,
+}
+
+impl Node {
+    /// Checks every server, and takes whatever steps are due.
+    pub(super) async fn keep_up(&self) -> Result<()> {
+        // Taken before the checks, so that an answer is never held against a newer state.
+        let view = self.view();
+        let identities = self.identify(view.state.servers.keys().chain(&view.state.wanted)).await;
+        let (now, declared) = (self.env.now(), self.declared.lock().clone());
+        let (now_ms, lease_ms) = (view.shared_ms(now), view.state.lease_ms);
+        let upkeep = Upkeep {
+            env: &self.env,
+            now,
+            now_ms,
+            lease_ms,
+            seen: &view.seen,
+            identities,
+            declared,
+        };
+
+        let mut state = view.state.clone();
+        state.servers.iter_mut().for_each(|(name, server)| upkeep.server(name, server));
+        upkeep.ring(&mut state);
+        upkeep.declare(&mut state, Phase::Announced);
+        state.tables.values_mut().for_each(|table| upkeep.indexes(table));
+
+        // Each table has a row, so that an outside writer's UPDATE finds it.
+        let rowless = state.tables.keys().map(String::as_str).chain([EVERY_TABLE]);
+        let rowless = self.new_epochs(rowless.filter(|table| !view.epochs.contains_key(*table)));
+        if !rowless.is_empty() {
+            self.control.renew(&rowless).await?;
+        }
+        if state != view.state {
+            self.control.swap(view.revision, self.env.random_epoch(), state.to_json()?).await?;
+        } else if rowless.is_empty() {
+            return Ok(());
+        }
+        self.refresh().await.map(drop)
+    }
+
+    /// The state for an empty control table. No view exists yet, so nothing needs its phases.
+    pub(super) async fn first_state(&self, reading: &Reading, lease: Duration) -> State {
+        let (env, lease_ms) = (&self.env, lease.as_millis() as u64);
+        let identities = self.identify(self.configured.iter()).await;
+        let (now_ms, declared) = (reading.now_ms, self.declared.lock().clone());
+        let upkeep = Upkeep {
+            env,
+            now: env.now(),
+            now_ms,
+            lease_ms,
+            seen: &BTreeMap::new(),
+            identities,
+            declared,
+        };
+        let mut state = State {
+            format: FORMAT,
+            lease_ms,
+            place: reading.place,
+            incarnation: reading.incarnation,
+            namespace: env.random(),
+            epoch: env.random(),
+            configured: self.configured.clone(),
+            wanted: self.configured.clone(),
+            ..State::default()
+        };
+        state.ring = state.ring.changed_to(&state.wanted, env);
+        upkeep.add_servers(&mut state);
+        upkeep.declare(&mut state, Phase::Active);
+        state
+    }
+
+    async fn identify(&self, names: impl Iterator<Item = &String>) -> BTreeMap<String, Identity> {
+        let names: BTreeSet<_> = names.cloned().collect();
+        let checks = names.into_iter().map(|name| async move {
+            let identity = self.server(&name).ok()?.identify().await;
+            Some((
+                name,
+                identity.inspect_err(|error| tracing::debug!(%error, "health check")).ok()?,
+            ))
+        });
+        join_all(checks).await.into_iter().flatten().collect()
+    }
+}
+
+pub(super) fn is_private(server: &str) -> bool {
+    server.starts_with("memory:")
+}
+
+impl Upkeep<'_> {
+    fn has_stood(&self, step: u64, leases: u32) -> bool {
+        let wait = Duration::from_millis(self.lease_ms) * leases;
+        self.seen.get(&step).is_some_and(|&seen| self.now >= seen + wait)
+    }
+
+    fn is_older(&self, time_ms: u64, leases: u64) -> bool {
+        self.now_ms.saturating_sub(time_ms) > leases * self.lease_ms
+    }
+
+    fn server(&self, name: &str, server: &mut ServerState) {
+        let Some(&identity) = self.identities.get(name) else {
+            // Not reaching a server that is up is harmless until there is something to write.
+            if server.health == Health::Warming
+                || server.health == Health::Fenced && self.has_stood(server.step, 1)
+            {
+                server.fence(self.env);
+            }
+            return;
+        };
+        if is_private(name) {
+            let ours = server.identity.is_none_or(|owner| owner == identity);
+            if !ours && !self.is_older(server.seen_ms, OWNER_GONE) {
+                return;
+            }
+            if self.is_older(server.seen_ms, OWNER_BEAT) || server.identity.is_none() {
+                server.seen_ms = self.now_ms;
+            }
+        }
+        match (server.identity.replace(identity), server.health) {
+            // Nobody reads a server without an identity, so there is no view to wait out.
+            (None, _) => (server.health, server.step) = (Health::Warming, self.env.random()),
+            (Some(known), _) if known != identity => {
+                tracing::warn!(server = name, "the cache server was restarted or replaced");
+                server.fence(self.env);
+            }
+            (_, Health::Fenced) if self.has_stood(server.step, QUIET) => {
+                (server.health, server.step) = (Health::Warming, self.env.random());
+            }
+            (_, Health::Warming) if self.has_stood(server.step, 1) => {
+                tracing::info!(server = name, "the cache server is up");
+                (server.health, server.epoch) = (Health::Up, self.env.random());
+            }
+            _ => {}
+        }
+    }
+
+    /// Mark on both rings, then read the new one, then stop marking the old one.
+    fn ring(&self, state: &mut State) {
+        match &mut state.change {
+            None if !state.ring.members.keys().eq(&state.wanted) => {
+                let other = state.ring.changed_to(&state.wanted, self.env);
+                state.change = Some(RingChange { other, switched: false, step: self.env.random() });
+                self.add_servers(state);
+            }
+            Some(change) if !change.switched && self.has_stood(change.step, 1) => {
+                std::mem::swap(&mut state.ring, &mut change.other);
+                (change.switched, change.step) = (true, self.env.random());
+            }
+            Some(change) if self.has_stood(change.step, 1) => {
+                state.change = None;
+                state.servers.retain(|name, _| state.ring.members.contains_key(name));
+            }
+            _ => {}
+        }
+    }
+
+    fn add_servers(&self, state: &mut State) {
+        for name in &state.wanted {
+            let identity = self.identities.get(name).copied();
+            state.servers.entry(name.clone()).or_insert_with(|| ServerState {
+                identity,
+                health: if identity.is_some() { Health::Up } else { Health::Fenced },
+                epoch: self.env.random(),
+                outage: self.env.random(),
+                step: self.env.random(),
+                seen_ms: self.now_ms,
+            });
+        }
+    }
+
+    fn declare(&self, state: &mut State, first_phase: Phase) {
+        for Declared { index: spec, mode } in &self.declared {
+            let new_table =
+                || TableState { mode: *mode, epoch: self.env.random(), indexes: Vec::new() };
+            let table = state.tables.entry(spec.table.clone()).or_insert_with(new_table);
+            if table.mode == Mode::Off && !spec.columns.is_empty() {
+                continue;
+            }
+            let (epoch, step) = (self.env.random(), self.env.random());
+            let new = IndexState {
+                columns: spec.columns.clone(),
+                phase: first_phase,
+                epoch,
+                step,
+                seen_ms: self.now_ms,
+            };
+            match table.indexes.iter_mut().find(|index| index.columns == spec.columns) {
+                None => table.indexes.push(new),
+                Some(index) if index.phase == Phase::Retiring => *index = new,
+                Some(index) if self.is_older(index.seen_ms, INDEX_BEAT) => {
+                    index.seen_ms = self.now_ms
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn indexes(&self, table: &mut TableState) {
+        table
+            .indexes
+            .retain(|index| !(index.phase == Phase::Retiring && self.has_stood(index.step, 1)));
+        for index in table.indexes.iter_mut().filter(|index| index.phase != Phase::Retiring) {
+            // A first-level table stays listed even when it is off, since its snapshots are still read.
+            let off = table.mode == Mode::Off && !index.columns.is_empty();
+            if off || self.is_older(index.seen_ms, INDEX_UNUSED) {
+                index.enter(Phase::Retiring, self.env);
+            } else if index.phase == Phase::Announced && self.has_stood(index.step, 1) {
+                index.enter(Phase::Active, self.env);
+            }
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! A process's reading of the control table, which it may act on for one lease.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::EVERY_TABLE;
+use super::env::{Instant, combine};
+use super::ring::{Ring, Slots};
+use super::state::{FORMAT, Health, Mode, Phase, State};
+use crate::schema::key::IndexSpec;
+use crate::store::{Identity, Op, Reply, Server, StoreError};
+
+#[derive(Default)]
+pub(crate) struct View {
+    /// Counts this process's polls.
+    pub(super) poll: u64,
+    /// Counted from when the poll began, so the view can be no older than a lease.
+    pub(super) expires: Instant,
+    /// The database's clock, and when it was read.
+    pub(super) clock: (u64, Instant),
+    pub(super) layout: Arc<Layout>,
+}
+
+impl View {
+    #[inline]
+    pub(crate) fn is_valid(&self, now: Instant) -> bool {
+        now < self.expires
+    }
+
+    /// The time that deadlines in entries are written in.
+    pub(super) fn shared_ms(&self, now: Instant) -> u64 {
+        self.clock.0.saturating_add(now.saturating_sub(self.clock.1).as_millis() as u64)
+    }
+}
+
+impl std::ops::Deref for View {
+    type Target = Layout;
+
+    #[inline]
+    fn deref(&self) -> &Layout {
+        &self.layout
+    }
+}
+
+/// The shared state, arranged for lookups. Views share one until the state changes.
+#[derive(Default)]
+pub(crate) struct Layout {
+    pub(super) revision: Option<i64>,
+    pub(super) state: State,
+    pub(super) epochs: BTreeMap<String, i64>,
+    /// When this process first saw each step.
+    pub(super) seen: BTreeMap<u64, Instant>,
+    /// Starts every key of this database.
+    pub(crate) prefix: String,
+    pub(crate) servers: Vec<ServerView>,
+    /// The ring that is read, and during a change the one that is only marked.
+    rings: Vec<Routes>,
+    indexes: foldhash::HashMap<u64, IndexView>,
+    tables: BTreeMap<String, Vec<Arc<IndexSpec>>>,
+}
+
+pub(crate) struct ServerView {
+    pub(crate) name: String,
+    /// Why not, if this build cannot speak to it.
+    pub(crate) server: Result<Arc<Server>, StoreError>,
+    pub(crate) health: Health,
+    identity: Option<Identity>,
+    epoch: u64,
+    /// Unless it is up: when the last view that showed it up has expired.
+    pub(super) unread_from: Instant,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct IndexView {
+    pub(crate) mode: Mode,
+    /// Whether every writer marks it.
+    pub(crate) active: bool,
+    /// Changes with every epoch that the index depends on.
+    pub(crate) stamp: u64,
+}
+
+impl IndexView {
+    #[inline]
+    pub(crate) fn is_read(&self) -> bool {
+        self.active && matches!(self.mode, Mode::On | Mode::Shadow)
+    }
+}
+
+struct Routes {
+    ring: Ring,
+    slots: Arc<Slots>,
+    /// For each of the ring's members, a position in [`Layout::servers`].
+    servers: Vec<usize>,
+}
+
+/// Where a key lives.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) server: usize,
+    /// Changes whenever the key moves.
+    pub(crate) salt: u64,
+}
+
+impl Layout {
+    pub(super) fn new(
+        revision: Option<i64>,
+        state: State,
+        epochs: BTreeMap<String, i64>,
+        previous: &Self,
+        now: Instant,
+        open: impl Fn(&str) -> Result<Arc<Server>, StoreError>,
+    ) -> Self {
+        let seen: BTreeMap<_, _> = state
+            .steps()
+            .map(|step| (step, previous.seen.get(&step).copied().unwrap_or(now)))
+            .collect();
+        let servers = state.servers.iter().map(|(name, server)| ServerView {
+            name: name.clone(),
+            server: open(name),
+            health: server.health,
+            identity: server.identity,
+            epoch: server.epoch,
+            unread_from: seen[&server.outage] + Duration::from_millis(state.lease_ms),
+        });
+        let servers: Vec<_> = servers.collect();
+        let rings = [Some(&state.ring), state.change.as_ref().map(|change| &change.other)];
+        let rings = rings.into_iter().flatten().map(|ring| {
+            let known = previous.rings.iter().find(|routes| routes.ring == *ring);
+            let position = |name: &String| servers.iter().position(|server| server.name == *name);
+            Routes {
+                ring: ring.clone(),
+                slots: known
+                    .map_or_else(|| Arc::new(Slots::new(ring)), |known| known.slots.clone()),
+                servers: ring.members.keys().map_while(position).collect(),
+            }
+        });
+        let rings = rings.collect();
+
+        let (mut indexes, mut tables) = (foldhash::HashMap::default(), BTreeMap::new());
+        let epoch = |table: &str| epochs.get(table).map_or(0, |epoch| epoch.cast_unsigned());
+        for (name, table) in &state.tables {
+            let stamp = [epoch(EVERY_TABLE), epoch(name), table.epoch]
+                .into_iter()
+                .fold(state.epoch, combine);
+            let specs = table.indexes.iter().map(|index| {
+                let spec = IndexSpec::new(name, index.columns.clone());
+                let (active, stamp) = (index.phase == Phase::Active, combine(stamp, index.epoch));
+                indexes.insert(spec.id, IndexView { mode: table.mode, active, stamp });
+                Arc::new(spec)
+            });
+            tables.insert(name.clone(), specs.collect());
+        }
+        let prefix = format!("rd{FORMAT}:{:016x}:", state.namespace);
+        Self { revision, state, epochs, seen, prefix, servers, rings, indexes, tables }
+    }
+
+    pub(crate) fn lease(&self) -> Duration {
+        Duration::from_millis(self.state.lease_ms)
+    }
+
+    #[inline]
+    pub(crate) fn index(&self, id: u64) -> Option<IndexView> {
+        self.indexes.get(&id).copied()
+    }
+
+    /// The indexes that a write to `table` must mark, whichever build declares them.
+    pub(crate) fn indexes_of(&self, table: &str) -> &[Arc<IndexSpec>] {
+        self.tables.get(table).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn modes(&self) -> impl Iterator<Item = (&str, Mode)> {
+        self.state.tables.iter().map(|(name, table)| (name.as_str(), table.mode))
+    }
+
+    /// Where `key` is read. `None` if there are no servers.
+    #[inline]
+    pub(crate) fn place(&self, key: &str) -> Option<Place> {
+        self.rings.first()?.place(key)
+    }
+
+    /// Where `key` is written as well, while the ring changes.
+    pub(crate) fn other_place(&self, key: &str) -> Option<Place> {
+        let other = self.rings.get(1)?.place(key)?;
+        self.place(key).is_none_or(|read| read.salt != other.salt).then_some(other)
+    }
+
+    /// Where an entry is read and the stamp that its value must have, if its server is up.
+    #[inline]
+    pub(super) fn readable(&self, index: IndexView, key: &str) -> Option<(usize, u64)> {
+        let place = self.place(key)?;
+        let server = self.servers.get(place.server).filter(|server| server.health == Health::Up)?;
+        index
+            .is_read()
+            .then(|| (place.server, combine(combine(index.stamp, server.epoch), place.salt)))
+    }
+
+    pub(super) fn entry_key(&self, key: &str) -> String {
+        [&self.prefix, "r:", key].concat()
+    }
+
+    /// Runs each op on its server, all servers at once. Rows are `strict`: they go only to the
+    /// very server that the view names, and not to a restarted or replaced one.
+    pub(crate) async fn send(
+        &self,
+        strict: bool,
+        servers: &[usize],
+        ops: &[Op<'_>],
+    ) -> Vec<Result<Reply, StoreError>> {
+        let Some(&first) = servers.first() else { return Vec::new() };
+        if servers.iter().all(|&server| server == first) {
+            return match self.servers[first].run(strict, ops).await {
+                Ok(replies) => replies.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error); ops.len()],
+            };
+        }
+        let mut batches = vec![Vec::new(); self.servers.len()];
+        servers.iter().zip(ops).for_each(|(&server, &op)| batches[server].push(op));
+        let runs = self.servers.iter().zip(&batches).map(|(server, ops)| server.run(strict, ops));
+        let mut outcomes: Vec<_> =
+            join_all(runs).await.into_iter().map(|run| run.map(Vec::into_iter)).collect();
+        let next = |&server: &usize| match &mut outcomes[server] {
+            Ok(replies) => replies.next().ok_or(StoreError::Timeout),
+            Err(error) => Err(error.clone()),
+        };
+        servers.iter().map(next).collect()
+    }
+}
+
+impl ServerView {
+    async fn run(&self, strict: bool, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+        if ops.is_empty() {
+            return Ok(Vec::new());
+        }
+        let expect =
+            if strict { Some(self.identity.ok_or(StoreError::WrongServer)?) } else { None };
+        self.server.as_ref().map_err(Clone::clone)?.run(expect, ops).await
+    }
+}
+
+impl Routes {
+    #[inline]
+    fn place(&self, key: &str) -> Option<Place> {
+        let slot = self.slots.of(key)?;
+        Some(Place { server: *self.servers.get(slot.member)?, salt: slot.salt })
+    }
+}

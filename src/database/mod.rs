@@ -1,0 +1,134 @@
+//! SQL and catalog reading, over one small adapter for each database.
+
+mod connection;
+pub(crate) mod control;
+#[cfg(feature = "mysql")]
+mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod render;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod statement;
+
+use std::collections::HashMap;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use sqlx::Either;
+
+pub use connection::Isolation;
+pub(crate) use connection::{Connection, Sink, decode};
+pub(crate) use statement::{MAX_BOUND, Statement, Wire};
+
+use crate::Result;
+use crate::schema::catalog::{Catalog, Comparison};
+use crate::schema::sql_type::Dialect;
+use crate::schema::{ModelDef, Value};
+
+/// A database that Rapidash supports: sqlx's `MySql` (MariaDB too), `Postgres` or `Sqlite`.
+#[expect(private_bounds, reason = "the adapter is not for other crates to implement or call")]
+pub trait Backend: sqlx::Database + Adapter {}
+
+/// The rows of a statement, and what it did.
+type Results<'c, DB> = BoxStream<'c, sqlx::Result<Either<Done, <DB as sqlx::Database>::Row>>>;
+
+pub(crate) trait Adapter: sqlx::Database {
+    const DIALECT: Dialect;
+
+    /// Creates the control table.
+    const MIGRATION: &'static str;
+
+    fn execute(connection: &mut Self::Connection, statement: Statement) -> Results<'_, Self>;
+
+    fn decode(row: &Self::Row, position: usize, wire: Wire) -> sqlx::Result<Value<'_>>;
+
+    fn describe_server(connection: &mut Connection<Self>) -> BoxFuture<'_, Result<ServerInfo>>;
+
+    fn read_catalog<'a>(
+        connection: &'a mut Connection<Self>,
+        wanted: &'a [Wanted],
+        learned: &'a mut Learned,
+    ) -> BoxFuture<'a, Result<Catalog>>;
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Done {
+    /// Rows matched, whether or not they changed.
+    pub(crate) rows: u64,
+    /// The first id that MySQL assigned.
+    pub(crate) first_id: u64,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ServerInfo {
+    /// The schema of unqualified names, or of the control table if the search path finds one.
+    pub(crate) schema: String,
+    pub(crate) has_control_table: bool,
+    pub(crate) mariadb: bool,
+    /// Tells this run of the server from the last, if the control table's poll cannot.
+    pub(crate) boot: String,
+}
+
+/// A table to read from the catalog.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Wanted {
+    pub(crate) def: &'static ModelDef,
+    /// A snapshot's `get` cannot fall back on the database, so its key's collation is learned for
+    /// the rarer planes of Unicode too.
+    #[cfg_attr(not(feature = "mysql"), expect(dead_code))]
+    pub(crate) first_level: bool,
+}
+
+/// Collations by name and thoroughness. Learning one takes the server a moment, so it is kept.
+pub(crate) type Learned = HashMap<(String, bool), Comparison>;
+
+/// A catalog query's row. Its accessors read `NULL` as empty.
+struct Record(Vec<Value<'static>>);
+
+impl Record {
+    fn text(&self, position: usize) -> &str {
+        self.0.get(position).and_then(Value::as_text).unwrap_or_default()
+    }
+
+    fn int(&self, position: usize) -> i64 {
+        self.0.get(position).and_then(Value::as_int).unwrap_or_default()
+    }
+
+    fn flag(&self, position: usize) -> bool {
+        self.int(position) != 0
+    }
+
+    fn name(&self, schema: usize) -> crate::schema::catalog::TableName {
+        let (schema, name) = (self.text(schema).into(), self.text(schema + 1).into());
+        crate::schema::catalog::TableName { schema, name }
+    }
+}
+
+/// Runs a statement through sqlx. The drivers share no trait for these calls, so each adapter
+/// supplies how it binds a value and reads a result.
+macro_rules! execute_with {
+    ($database:ty, $connection:ident, $statement:ident, $bind:expr, $done:expr) => {{
+        use futures_util::{StreamExt, TryStreamExt};
+        use sqlx::Executor;
+
+        let sql = sqlx::AssertSqlSafe($statement.text);
+        let results = if $statement.unprepared {
+            $connection.fetch_many(sqlx::raw_sql(sql))
+        } else {
+            let mut arguments = <$database as sqlx::Database>::Arguments::default();
+            for (value, wire) in $statement.arguments {
+                if let Err(error) = $bind(&mut arguments, value, wire) {
+                    return futures_util::stream::iter([Err(sqlx::Error::Encode(error))]).boxed();
+                }
+            }
+            $connection.fetch_many(sqlx::query_with(sql, arguments).persistent($statement.reusable))
+        };
+        results.map_ok(move |item| item.map_left($done)).boxed()
+    }};
+}
+use execute_with;
+
+fn undecodable(what: &str) -> sqlx::Error {
+    sqlx::Error::Decode(format!("the server sent a malformed or unexpected {what}").into())
+}

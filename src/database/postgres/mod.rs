@@ -1,0 +1,78 @@
+//! PostgreSQL.
+
+mod catalog;
+mod values;
+
+use futures_util::future::BoxFuture;
+use sqlx::Connection as _;
+use sqlx::postgres::{PgConnection, PgQueryResult, PgRow, Postgres};
+
+use super::{
+    Adapter, Backend, Connection, Done, Learned, Results, ServerInfo, Statement, Wanted, Wire,
+};
+use crate::Result;
+use crate::schema::Value;
+use crate::schema::catalog::Catalog;
+use crate::schema::sql_type::Dialect;
+
+fn run(connection: &mut PgConnection, statement: Statement) -> Results<'_, Postgres> {
+    let done = |result: PgQueryResult| Done { rows: result.rows_affected(), first_id: 0 };
+    super::execute_with!(Postgres, connection, statement, values::bind, done)
+}
+
+impl Backend for Postgres {}
+
+impl Adapter for Postgres {
+    const DIALECT: Dialect = Dialect::Postgres;
+    const MIGRATION: &'static str =
+        include_str!("../../../migrations/postgres/0001_rapidash_control.sql");
+
+    fn execute(connection: &mut PgConnection, mut statement: Statement) -> Results<'_, Self> {
+        // An unnamed statement is parsed and run in two round trips, between which a pooler may give
+        // the server's connection to another client, whose statement would then run in its place.
+        // So statements are named, or else kept on one server connection by a transaction.
+        statement.reusable = true;
+        if statement.unprepared
+            || connection.cached_statements_size() > 0
+            || connection.is_in_transaction()
+        {
+            return run(connection, statement);
+        }
+        Box::pin(async_stream::try_stream! {
+            let mut transaction = connection.begin().await?;
+            for await item in run(&mut transaction, statement) {
+                yield item?;
+            }
+            transaction.commit().await?;
+        })
+    }
+
+    #[inline]
+    fn decode(row: &PgRow, position: usize, wire: Wire) -> sqlx::Result<Value<'_>> {
+        values::decode(row, position, wire)
+    }
+
+    fn describe_server(connection: &mut Connection<Self>) -> BoxFuture<'_, Result<ServerInfo>> {
+        let facts = "SELECT coalesce(n.nspname, current_schema())::text, (c.oid IS NOT NULL)::int FROM (SELECT 1) AS one \
+            LEFT JOIN pg_class c ON c.oid = to_regclass('rapidash_control') LEFT JOIN pg_namespace n ON n.oid = c.relnamespace";
+        Box::pin(async move {
+            let facts =
+                connection.record(Statement::new(Dialect::Postgres, facts).returning("ti")).await?;
+            let schema = facts.text(0).to_owned();
+            Ok(ServerInfo {
+                schema,
+                has_control_table: facts.flag(1),
+                mariadb: false,
+                boot: String::new(),
+            })
+        })
+    }
+
+    fn read_catalog<'a>(
+        connection: &'a mut Connection<Self>,
+        wanted: &'a [Wanted],
+        learned: &'a mut Learned,
+    ) -> BoxFuture<'a, Result<Catalog>> {
+        Box::pin(catalog::read(connection, wanted, learned))
+    }
+}

@@ -1,0 +1,139 @@
+//! Which other tables a write can change, through cascades and triggers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Effects;
+use crate::coherence::EVERY_TABLE;
+use crate::schema::catalog::{Action, Catalog, ForeignKey, TableName, Trigger};
+
+/// An application's word on one trigger.
+#[derive(Debug, Clone)]
+pub(crate) struct Declaration {
+    pub(crate) table: String,
+    pub(crate) trigger: String,
+    pub(crate) effects: Effects,
+}
+
+/// By `schema.table`.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Reach(BTreeMap<String, TableReach>);
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct TableReach {
+    /// The foreign keys to it that act on their own table.
+    pub(crate) cascades: Vec<ForeignKey>,
+    /// Columns that an update of others can change.
+    pub(crate) self_updating: Vec<String>,
+    pub(crate) has_triggers: bool,
+    undeclared: Vec<Trigger>,
+    /// What its triggers write, and all that follows from that.
+    pub(crate) triggered: BTreeSet<String>,
+    /// All that a write to it can change, by any path.
+    pub(crate) reachable: BTreeSet<String>,
+}
+
+static NOTHING: TableReach = TableReach {
+    cascades: Vec::new(),
+    self_updating: Vec::new(),
+    has_triggers: false,
+    undeclared: Vec::new(),
+    triggered: BTreeSet::new(),
+    reachable: BTreeSet::new(),
+};
+
+/// Whether `given`, as an application wrote it, may mean `table`.
+pub(crate) fn names(given: &str, table: &TableName) -> bool {
+    table.name.eq_ignore_ascii_case(given) || table.to_string().eq_ignore_ascii_case(given)
+}
+
+impl Reach {
+    pub(crate) fn new(
+        catalog: &Catalog,
+        declarations: &[Declaration],
+        problems: &mut Vec<String>,
+    ) -> Self {
+        let mut tables = BTreeMap::<String, TableReach>::new();
+        for key in catalog
+            .links
+            .foreign_keys
+            .iter()
+            .filter(|k| (k.on_delete, k.on_update) != (Action::None, Action::None))
+        {
+            tables.entry(key.parent.to_string()).or_default().cascades.push(key.clone());
+        }
+        for (table, column) in &catalog.links.self_updating {
+            tables.entry(table.to_string()).or_default().self_updating.push(column.clone());
+        }
+        for trigger in &catalog.links.triggers {
+            let table = tables.entry(trigger.table.to_string()).or_default();
+            table.has_triggers = true;
+            let declared = declarations
+                .iter()
+                .find(|d| d.trigger == trigger.name && names(&d.table, &trigger.table));
+            let Some(declared) = declared else {
+                table.undeclared.push(trigger.clone());
+                table.triggered.insert(EVERY_TABLE.to_owned());
+                continue;
+            };
+            for given in &declared.effects.0 {
+                let found: Vec<_> = catalog
+                    .names
+                    .iter()
+                    .filter(|name| names(given, name))
+                    .map(ToString::to_string)
+                    .collect();
+                if found.is_empty() {
+                    problems.push(format!("trigger {} is declared to write {given}, but there is no such table; correct the name", trigger.name));
+                }
+                table.triggered.extend(found);
+            }
+        }
+
+        let direct = Self(tables);
+        let closed = direct.0.iter().map(|(name, table)| {
+            let closed = TableReach {
+                cascades: table.cascades.clone(),
+                self_updating: table.self_updating.clone(),
+                undeclared: table.undeclared.clone(),
+                triggered: direct.closure(table.triggered.iter().cloned().collect()),
+                reachable: direct.closure(table.neighbours().collect()),
+                has_triggers: table.has_triggers,
+            };
+            (name.clone(), closed)
+        });
+        Self(closed.collect())
+    }
+
+    fn closure(&self, mut pending: Vec<String>) -> BTreeSet<String> {
+        let mut reached = BTreeSet::new();
+        while let Some(table) = pending.pop() {
+            if !reached.contains(&table) {
+                pending.extend(self.of(&table).neighbours());
+                reached.insert(table);
+            }
+        }
+        reached
+    }
+
+    pub(crate) fn of(&self, table: &str) -> &TableReach {
+        self.0.get(table).unwrap_or(&NOTHING)
+    }
+
+    /// The undeclared triggers that a write to `table` can fire.
+    pub(crate) fn undeclared<'a>(&'a self, table: &'a str) -> impl Iterator<Item = &'a Trigger> {
+        let reached = self.of(table).reachable.iter().map(String::as_str).chain([table]);
+        reached.flat_map(|table| &self.of(table).undeclared)
+    }
+
+    /// The tables that writes may have changed unseen, if they went by `old` while `self` held.
+    pub(crate) fn missed_by<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = &'a str> {
+        let changed = self.0.iter().filter(|&(name, table)| old.of(name) != table);
+        changed.flat_map(|(name, table)| table.reachable.iter().chain([name])).map(String::as_str)
+    }
+}
+
+impl TableReach {
+    fn neighbours(&self) -> impl Iterator<Item = String> {
+        self.cascades.iter().map(|key| key.child.to_string()).chain(self.triggered.iter().cloned())
+    }
+}

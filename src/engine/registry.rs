@@ -1,0 +1,196 @@
+//! The registered structs, joined to the catalog.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::reach::{Declaration, Reach};
+use super::{Level, TableOptions};
+use crate::coherence::{Declared, Ttl};
+use crate::database::Wanted;
+use crate::schema::catalog::{Catalog, Nature, Supply, TableName};
+use crate::schema::key::IndexSpec;
+use crate::schema::sql_type::Dialect;
+use crate::schema::{Model, ModelDef, Role, Table, check};
+use crate::{Error, ErrorKind, Result};
+
+/// A struct as the builder was given it.
+#[derive(Clone)]
+pub(crate) struct Registration {
+    pub(crate) model: ModelId,
+    pub(crate) level: Level,
+    pub(crate) options: TableOptions,
+    /// Where a first-level table keeps its snapshot.
+    pub(crate) shelf: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ModelId {
+    pub(crate) id: TypeId,
+    pub(crate) def: &'static ModelDef,
+}
+
+impl ModelId {
+    #[inline]
+    pub(crate) fn of<T: Model>() -> Self {
+        Self { id: TypeId::of::<T>(), def: T::DEF }
+    }
+}
+
+impl Registration {
+    pub(crate) fn wanted(&self) -> Wanted {
+        Wanted { def: self.model.def, first_level: self.level == Level::First }
+    }
+}
+
+pub(crate) struct Registered {
+    pub(crate) table: Arc<Table>,
+    pub(crate) level: Level,
+    pub(crate) options: TableOptions,
+    pub(crate) shelf: Option<Arc<dyn Any + Send + Sync>>,
+    /// The index that stands for the whole table.
+    pub(crate) whole: Arc<IndexSpec>,
+    /// Set when the table has changed so that it no longer passes the warm-up's checks.
+    pub(crate) outdated: bool,
+}
+
+impl Registered {
+    fn new(registration: &Registration, table: Arc<Table>, outdated: bool) -> Self {
+        let Registration { level, options, shelf, .. } = registration.clone();
+        Self {
+            whole: Arc::new(IndexSpec::new(&table.id, Vec::new())),
+            table,
+            level,
+            options,
+            shelf,
+            outdated,
+        }
+    }
+
+    pub(crate) fn ttl(&self) -> Ttl {
+        Ttl { base: self.options.ttl, jitter: self.options.jitter }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    models: foldhash::HashMap<TypeId, Arc<Registered>>,
+    /// The same `Arc` for as long as it has not changed.
+    pub(crate) reach: Arc<Reach>,
+    pub(crate) names: Vec<TableName>,
+}
+
+impl Registry {
+    /// Returns every problem found, too. A struct that has any keeps its table from `previous`.
+    pub(crate) fn new(
+        registrations: &[Registration],
+        declarations: &[Declaration],
+        catalog: &Catalog,
+        (dialect, mariadb): (Dialect, bool),
+        previous: &Self,
+    ) -> (Self, Vec<String>) {
+        let mut problems = Vec::new();
+        let reach = Reach::new(catalog, declarations, &mut problems);
+        let (mut models, mut undeclared) = (foldhash::HashMap::default(), BTreeSet::new());
+        for (registration, found) in registrations.iter().zip(&catalog.tables) {
+            let ModelId { id, def } = registration.model;
+            let before = problems.len();
+            let table =
+                found.as_ref().and_then(|found| check::bind(def, found, dialect, &mut problems));
+            let mut complain = |fault: &str| problems.push(format!("{}: {fault}", def.name));
+            match found {
+                None => complain(&format!(
+                    "there is no table {}; create it, or correct #[rapidash(table, schema)]",
+                    def.table
+                )),
+                Some(found) if registration.level != Level::First => {
+                    undeclared.extend(
+                        reach
+                            .undeclared(&found.name.to_string())
+                            .map(|t| (t.table.name.clone(), t.name.clone())),
+                    );
+                }
+                Some(_) => {}
+            }
+            if let Some(fault) =
+                table.as_ref().and_then(|table| level_fault(table, registration.level, mariadb))
+            {
+                complain(&format!("table {} {fault}", def.table));
+            }
+            let registered = match (table, previous.models.get(&id)) {
+                (Some(table), _) if problems.len() == before => {
+                    Registered::new(registration, table.into(), false)
+                }
+                (_, Some(old)) => Registered::new(registration, old.table.clone(), true),
+                _ => continue,
+            };
+            models.insert(id, Arc::new(registered));
+        }
+        problems.extend(undeclared.iter().map(|(table, trigger)| {
+            format!(
+                "what trigger {trigger} writes is unknown; add .trigger({table:?}, {trigger:?}, Effects::same_row()) to the \
+                 builder, with Effects::tables([…]) instead if it writes other rows"
+            )
+        }));
+        let reach = if reach == *previous.reach { previous.reach.clone() } else { reach.into() };
+        (Self { models, reach, names: catalog.names.clone() }, problems)
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, model: ModelId) -> Result<&Arc<Registered>> {
+        self.models.get(&model.id).ok_or_else(|| {
+            let name = model.def.name;
+            let fix = format!("add .read_only::<{name}>(), .read_write::<{name}>() or .uncached::<{name}>() to the builder");
+            Error::new(ErrorKind::Usage, format!("{name} is not registered; {fix}"))
+        })
+    }
+
+    /// The indexes that this process reads.
+    pub(crate) fn declared(&self) -> Vec<Declared> {
+        let mut declared = Vec::new();
+        for registered in self.models.values().filter(|registered| !registered.outdated) {
+            let (table, mode) = (&registered.table, registered.options.mode);
+            let keyed = table.indexes.iter().filter(|index| table.can_key(index));
+            match registered.level {
+                Level::First => declared.push(Declared { index: registered.whole.clone(), mode }),
+                Level::Second => {
+                    declared.extend(keyed.map(|index| Declared { index: index.spec.clone(), mode }))
+                }
+                Level::Database => {}
+            }
+        }
+        declared
+    }
+}
+
+fn level_fault(table: &Table, level: Level, mariadb: bool) -> Option<&'static str> {
+    let assigned_unseen = |&field: &usize| {
+        let mapped = &table.columns[field];
+        matches!(mapped.field.role, Role::Generated | Role::Default)
+            && mapped.column.supply != Supply::AutoIncrement
+    };
+    match (table.nature, level) {
+        (Nature::View, Level::First | Level::Second) => Some(
+            "is a view, a partition or a parent of other tables, so its rows change unseen; register it as uncached",
+        ),
+        (Nature::RowSecurity, Level::First | Level::Second) => {
+            Some("has row-level security, so its rows depend on who asks; register it as uncached")
+        }
+        (Nature::NoTransactions, Level::Second) => {
+            Some("has no transactions; move it to InnoDB, or register it as uncached")
+        }
+        (_, Level::First) if !table.can_key(&table.indexes[0]) => Some(
+            "has a primary key that only the server can compare; change its collation, or register it as read_write",
+        ),
+        (_, Level::Second | Level::Database)
+            if table.dialect == Dialect::MySql
+                && !mariadb
+                && table.def.primary_key().iter().any(assigned_unseen) =>
+        {
+            Some(
+                "has a primary key whose default MySQL cannot return; remove `generated` or `default`, and give the value",
+            )
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,116 @@
+//! A table's rows as structs, with their values as the database stores them.
+
+use std::sync::Arc;
+
+use crate::query::evaluate::Cells;
+use crate::schema::sql_type::Class;
+use crate::schema::{Kind, Model, Table, Value};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Rows<T> {
+    pub(super) table: Arc<Table>,
+    pub(super) structs: Vec<T>,
+    /// By field, the stored values of a column for which some struct gives back another, as for a
+    /// time that SQLite stores as text. Empty if there is no such column.
+    stored: Vec<Option<Vec<Value<'static>>>>,
+    /// The fields that might be such a column.
+    converted: Vec<usize>,
+}
+
+impl<T: Model> Rows<T> {
+    pub(super) fn new(table: Arc<Table>) -> Self {
+        let converted = table.columns.iter().enumerate().filter(|(_, mapped)| {
+            let exact = match (mapped.field.ty.kind, mapped.column.ty.class) {
+                (Kind::Text | Kind::Enum(_), _) => true,
+                (_, Class::Sqlite(_)) => false,
+                (kind, _) => matches!(kind, Kind::Int { .. } | Kind::Timestamp { .. } | Kind::Date),
+            };
+            !exact && mapped.column.comparison.equality
+        });
+        let converted = converted.map(|(field, _)| field).collect();
+        Self { table, structs: Vec::new(), stored: Vec::new(), converted }
+    }
+
+    pub(super) fn push(&mut self, values: &[Value<'_>]) -> Result<()> {
+        if self.structs.len() == u32::MAX as usize {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                "the table has too many rows for the first level",
+            ));
+        }
+        let row = T::from_values(values)?;
+        for &field in &self.converted {
+            if !matches!(self.stored.get(field), Some(Some(_))) && row.value(field) != values[field]
+            {
+                self.stored.resize(values.len(), None);
+                self.stored[field] =
+                    Some(self.structs.iter().map(|row| row.value(field).into_owned()).collect());
+            }
+            if let Some(Some(column)) = self.stored.get_mut(field) {
+                column.push(values[field].clone().into_owned());
+            }
+        }
+        self.structs.push(row);
+        Ok(())
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.structs.shrink_to_fit();
+        self.stored.iter_mut().flatten().for_each(Vec::shrink_to_fit);
+    }
+
+    pub(super) fn ids(&self) -> std::ops::Range<u32> {
+        0..self.structs.len() as u32
+    }
+
+    /// Whether the struct's own value of `field` is the stored one in every row.
+    pub(super) fn is_exact(&self, field: usize) -> bool {
+        !matches!(self.stored.get(field), Some(Some(_)))
+    }
+
+    #[inline]
+    pub(super) fn row(&self, id: u32) -> Row<'_, T> {
+        Row { rows: self, id }
+    }
+}
+
+/// Indexes are built and searched through this, so that their code is compiled once for all structs.
+pub(super) trait Grid {
+    fn table(&self) -> &Table;
+
+    fn cell(&self, id: u32, field: usize) -> Value<'_>;
+}
+
+impl<T: Model> Grid for Rows<T> {
+    fn table(&self) -> &Table {
+        &self.table
+    }
+
+    #[inline]
+    fn cell(&self, id: u32, field: usize) -> Value<'_> {
+        match self.stored.get(field) {
+            Some(Some(column)) => column[id as usize].borrowed(),
+            _ => self.structs[id as usize].value(field),
+        }
+    }
+}
+
+pub(super) struct Row<'a, T> {
+    rows: &'a Rows<T>,
+    id: u32,
+}
+
+impl<T> Clone for Row<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Row<'_, T> {}
+
+impl<T: Model> Cells for Row<'_, T> {
+    #[inline]
+    fn cell(&self, field: usize) -> Value<'_> {
+        self.rows.cell(self.id, field)
+    }
+}

@@ -1,0 +1,150 @@
+//! Picks the index that leaves the fewest rows to look at.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::rows::Grid;
+use super::tree::Tree;
+use crate::query::ast::{Comparator, Expr, Sort};
+use crate::schema::sql_type::Dialect;
+use crate::schema::{Table, Value};
+
+/// Past this many ranges, further `IN` lists are checked row by row.
+const MAX_RANGES: usize = 65_536;
+
+/// The filters that an index has already applied, by position.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Applied(u64);
+
+impl Applied {
+    #[inline]
+    pub(super) fn add(&mut self, position: usize) {
+        self.0 |= 1u64.unbounded_shl(position as u32);
+    }
+
+    #[inline]
+    pub(super) fn has(self, position: usize) -> bool {
+        self.0.unbounded_shr(position as u32) & 1 == 1
+    }
+
+    #[inline]
+    pub(super) fn covers(self, filters: &[Expr]) -> bool {
+        self.0.count_ones() as usize == filters.len()
+    }
+}
+
+/// The first filter that confines `field` to some values: its position, those, and whether it is `IS NULL`.
+#[inline]
+pub(super) fn choices(filters: &[Expr], field: usize) -> Option<(usize, &[Value<'static>], bool)> {
+    filters
+        .iter()
+        .enumerate()
+        .find_map(|(at, filter)| filter.choices(field).map(|(values, null)| (at, values, null)))
+}
+
+/// Parts of one tree's leaves, in order.
+pub(super) struct Scan {
+    pub(super) tree: usize,
+    pub(super) ranges: SmallVec<[Range<usize>; 2]>,
+    pub(super) applied: Applied,
+    /// Whether the leaves are already in the query's order, or in its reverse if that is descending.
+    pub(super) ordered: bool,
+}
+
+pub(super) fn best_scan(
+    rows: &dyn Grid,
+    trees: &[Tree],
+    filters: &[Expr],
+    order: &[Sort],
+    wanted: usize,
+) -> Option<Scan> {
+    let mut best: Option<(usize, Scan)> = None;
+    for (position, tree) in trees.iter().enumerate() {
+        let mut scan = Scan {
+            tree: position,
+            ranges: smallvec![0..tree.ids.len()],
+            applied: Applied::default(),
+            ordered: false,
+        };
+        let fixed = narrow(rows, tree, filters, &mut scan);
+        scan.ordered = order.is_empty() || is_ordered(rows.table(), &trees[0], tree, fixed, order);
+        let count: usize = scan.ranges.iter().map(ExactSizeIterator::len).sum();
+        let cost = match (scan.ordered, scan.applied.covers(filters)) {
+            (true, true) => count.min(wanted),
+            (true, false) => count,
+            (false, _) => count.saturating_mul(4),
+        };
+        if best.as_ref().is_none_or(|(least, _)| cost < *least) {
+            best = Some((cost, scan));
+        }
+    }
+    best.map(|(_, scan)| scan)
+}
+
+/// Applies equality to a prefix of the tree's columns and a range to the next. Returns how many
+/// leading columns have a single value.
+fn narrow(rows: &dyn Grid, tree: &Tree, filters: &[Expr], scan: &mut Scan) -> usize {
+    let mut fixed = 0;
+    for (column, &field) in tree.fields.iter().enumerate() {
+        let seek = |within: &Range<usize>, value: &Value<'_>, past| {
+            tree.seek(rows, within, column, value, past)
+        };
+        let few = |found: &(_, &[Value<'_>], _)| found.1.len() * scan.ranges.len() <= MAX_RANGES;
+        let Some((position, values, null)) = choices(filters, field).filter(few) else {
+            bound(field, filters, scan, seek);
+            break;
+        };
+        scan.applied.add(position);
+        for within in std::mem::take(&mut scan.ranges) {
+            for value in values.iter().filter(|value| null || !value.is_null()) {
+                let start = seek(&within, value, false);
+                scan.ranges.push(start..seek(&(start..within.end), value, true));
+            }
+        }
+        if scan.ranges.len() > 1 {
+            scan.ranges.retain(|range| range.start < range.end);
+            scan.ranges.sort_unstable_by_key(|range| range.start);
+            scan.ranges.dedup();
+        }
+        fixed += usize::from(fixed == column && values.len() == 1);
+    }
+    fixed
+}
+
+fn bound(
+    field: usize,
+    filters: &[Expr],
+    scan: &mut Scan,
+    seek: impl Fn(&Range<usize>, &Value<'_>, bool) -> usize,
+) {
+    for (position, filter) in filters.iter().enumerate() {
+        let Expr::Compare(compared, comparator, value) = filter else { continue };
+        if *compared != field || comparator.is_equality() || value.is_null() {
+            continue;
+        }
+        scan.applied.add(position);
+        for range in &mut scan.ranges {
+            let at = seek(range, value, matches!(comparator, Comparator::Gt | Comparator::Le));
+            *range = match comparator {
+                Comparator::Gt | Comparator::Ge => at..range.end,
+                // NULL sorts first, but is below nothing.
+                _ => seek(&(range.start..at), &Value::Null, true)..at,
+            };
+        }
+    }
+}
+
+fn is_ordered(table: &Table, primary: &Tree, tree: &Tree, fixed: usize, order: &[Sort]) -> bool {
+    let constant = |field: &usize| tree.fields[..fixed].contains(field);
+    // Ties were left in the primary key's order.
+    let ties = primary.fields.iter().filter(|field| !tree.fields.contains(field));
+    let mut leaves = tree.fields[fixed..].iter().chain(ties);
+    order.iter().filter(|sort| !constant(&sort.field)).all(|sort| {
+        let column = &table.columns[sort.field].column;
+        leaves.next() == Some(&sort.field)
+            && sort.descending == order[order.len() - 1].descending
+            && column.comparison.order.as_ref() == Some(&column.comparison.collation)
+            && !(column.nullable && table.dialect == Dialect::Postgres)
+    })
+}

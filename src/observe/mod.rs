@@ -1,0 +1,6 @@
+//! What the cache reports about itself.
+
+mod stats;
+
+pub(crate) use stats::Counters;
+pub use stats::Stats;

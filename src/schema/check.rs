@@ -1,0 +1,126 @@
+//! Checks a struct against its live table, naming every mismatch and its fix.
+
+use std::sync::Arc;
+
+use super::catalog::{CatalogColumn, CatalogTable, Supply};
+use super::encoding::Shape;
+use super::key::IndexSpec;
+use super::sql_type::{Class, Dialect};
+use super::{FieldDef, Index, Kind, Mapped, ModelDef, Role, Table};
+
+/// Joins `def` to `table`, or adds to `problems` why it cannot.
+pub(crate) fn bind(
+    def: &'static ModelDef,
+    table: &CatalogTable,
+    dialect: Dialect,
+    problems: &mut Vec<String>,
+) -> Option<Table> {
+    let before = problems.len();
+    let found: Vec<_> = def.fields.iter().map(|field| find(table, field.column, dialect)).collect();
+    for (field, column) in def.fields.iter().zip(&found) {
+        let faults = match column {
+            Some(column) => field_faults(field, column, dialect),
+            None => vec![missing_column(field, table)],
+        };
+        problems.extend(faults.iter().map(|fault| format!("{}.{}: {fault}", def.name, field.name)));
+    }
+    for (position, index) in def.indexes.iter().enumerate().filter(|(_, index)| index.unique) {
+        let names: Option<Vec<_>> =
+            index.fields.iter().map(|&field| found[field].map(|column| &column.name)).collect();
+        let Some(names) = names else { continue };
+        let enforced = |key: &Vec<String>| key.iter().all(|column| names.contains(&column));
+        if !table.unique_keys.iter().any(enforced) && table.nature != super::catalog::Nature::View {
+            let names = names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
+            let fix =
+                if position == 0 { "use the table's own key" } else { "declare it with `index`" };
+            problems.push(format!(
+                "{}: nothing in {} keeps ({names}) unique; add a unique constraint, or {fix}",
+                def.name, table.name
+            ));
+        }
+    }
+    if problems.len() > before {
+        return None;
+    }
+    let columns = def.fields.iter().zip(found.into_iter().flatten());
+    let columns = columns.map(|(field, column)| Mapped { field, column: column.clone(), dialect });
+    Some(assemble(def, table, dialect, columns.collect()))
+}
+
+fn assemble(
+    def: &'static ModelDef,
+    table: &CatalogTable,
+    dialect: Dialect,
+    columns: Vec<Mapped>,
+) -> Table {
+    let id = table.name.to_string();
+    let indexes = def.indexes.iter().map(|index| {
+        let keys = index.fields.iter().map(|&field| columns[field].column.key_column());
+        let spec = Arc::new(IndexSpec::new(&id, keys.collect()));
+        Index { fields: index.fields, unique: index.unique, spec }
+    });
+    let indexes = indexes.collect();
+    let names = columns.iter().map(|mapped| mapped.column.name.as_bytes());
+    let shape = Shape::new(names.map(xxhash_rust::xxh3::xxh3_64));
+    Table {
+        def,
+        dialect,
+        name: table.name.clone(),
+        id,
+        nature: table.nature,
+        columns,
+        indexes,
+        shape,
+    }
+}
+
+fn find<'a>(table: &'a CatalogTable, name: &str, dialect: Dialect) -> Option<&'a CatalogColumn> {
+    table.columns.iter().find(|column| match dialect {
+        Dialect::Postgres => column.name == name,
+        Dialect::MySql | Dialect::Sqlite => column.name.eq_ignore_ascii_case(name),
+    })
+}
+
+fn missing_column(field: &FieldDef, table: &CatalogTable) -> String {
+    let loose = |name: &str| name.replace('_', "").to_lowercase();
+    let names = table.columns.iter().map(|column| column.name.as_str());
+    let fix = match names.clone().find(|name| loose(name) == loose(field.column)) {
+        Some(near) => format!("add #[rapidash(column = {near:?})]"),
+        None => format!(
+            "remove the field, or name one of {} with #[rapidash(column = \"…\")]",
+            names.collect::<Vec<_>>().join(", ")
+        ),
+    };
+    format!("{} has no column {}; {fix}", table.name, field.column)
+}
+
+fn field_faults(field: &FieldDef, column: &CatalogColumn, dialect: Dialect) -> Vec<String> {
+    let mut faults = Vec::new();
+    let (name, rust) = (&column.name, field.type_name);
+    if !column.ty.maps_to(field.ty.kind, dialect) {
+        let (declared, fix) = (&column.declared, column.ty.rust_type());
+        faults.push(format!("column {name} is {declared}, which {rust} cannot hold; use {fix}"));
+    }
+    if column.nullable && !field.ty.nullable {
+        faults.push(format!("column {name} can be NULL; use Option<{rust}>, or make it NOT NULL"));
+    }
+    if let (Kind::Enum(known), Class::Enum) = (field.ty.kind, column.ty.class) {
+        // A label that the struct lacks is an error only for the rows that hold it, so that the
+        // database can gain one before the next build does.
+        for label in known.iter().filter(|&label| !column.labels.iter().any(|l| l == label)) {
+            let labels = column.labels.join(", ");
+            faults
+                .push(format!("column {name} has no label {label}; rename it to one of {labels}"));
+        }
+    }
+    match (field.role, column.supply) {
+        (Role::Generated | Role::Default, Supply::Nothing) if !column.nullable => faults.push(format!(
+            "the database has no default for column {name}; give it one, or remove `generated` or `default`"
+        )),
+        (Role::Given | Role::Default | Role::Version, Supply::Always) => {
+            faults.push(format!("the database computes column {name}; add #[rapidash(generated)]"));
+        }
+        _ => {}
+    }
+    faults
+}

@@ -1,0 +1,132 @@
+//! A struct joined to its live table.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use super::catalog::{CatalogColumn, Nature, TableName};
+use super::collation::Collation;
+use super::compare::compare;
+use super::encoding::Shape;
+use super::key::IndexSpec;
+use super::sql_type::{Affinity, Class, Dialect};
+use super::{FieldDef, ModelDef, Value};
+
+#[derive(Debug)]
+pub(crate) struct Table {
+    pub(crate) def: &'static ModelDef,
+    pub(crate) dialect: Dialect,
+    pub(crate) name: TableName,
+    /// `name` as the control table has it.
+    pub(crate) id: String,
+    pub(crate) nature: Nature,
+    /// One for each of the struct's fields.
+    pub(crate) columns: Vec<Mapped>,
+    /// One for each of the struct's indexes.
+    pub(crate) indexes: Vec<Index>,
+    pub(crate) shape: Shape,
+}
+
+#[derive(Debug)]
+pub(crate) struct Index {
+    pub(crate) fields: &'static [usize],
+    pub(crate) unique: bool,
+    pub(crate) spec: Arc<IndexSpec>,
+}
+
+/// A field and its column.
+#[derive(Debug)]
+pub(crate) struct Mapped {
+    pub(crate) field: &'static FieldDef,
+    pub(crate) column: CatalogColumn,
+    pub(crate) dialect: Dialect,
+}
+
+impl Table {
+    /// Whether the server's equality is known for every column of the index.
+    pub(crate) fn can_key(&self, index: &Index) -> bool {
+        index.fields.iter().all(|&field| self.columns[field].column.comparison.equality)
+    }
+
+    pub(crate) fn column_names(&self, fields: &[usize]) -> Vec<String> {
+        fields.iter().map(|&field| self.columns[field].column.name.clone()).collect()
+    }
+}
+
+impl Mapped {
+    /// What the database is sent for `value`, where that is not the value itself.
+    #[inline]
+    pub(crate) fn stored(&self, value: &Value<'_>) -> Option<Value<'static>> {
+        self.column.ty.stored(&self.field.ty, value)
+    }
+
+    #[inline]
+    pub(crate) fn collation(&self) -> &Collation {
+        &self.column.comparison.collation
+    }
+
+    /// Orders two stored values as `<` does, with `NULL` first.
+    #[inline]
+    pub(crate) fn compare(&self, a: &Value<'_>, b: &Value<'_>) -> Option<Ordering> {
+        compare(a, b, self.collation())
+    }
+
+    /// Orders two stored values as `ORDER BY` does.
+    pub(crate) fn order(&self, a: &Value<'_>, b: &Value<'_>) -> Option<Ordering> {
+        let order = compare(a, b, self.column.comparison.order.as_ref()?)?;
+        let nulls_last = self.dialect == Dialect::Postgres && (a.is_null() || b.is_null());
+        Some(if nulls_last { order.reverse() } else { order })
+    }
+
+    /// Whether `order` has an answer for this stored value.
+    pub(crate) fn can_order(&self, value: &Value<'_>) -> bool {
+        self.order(value, value).is_some()
+    }
+
+    /// Whether the server compares the column with this operand exactly as `compare` does.
+    /// It does not when it would first convert the operand, round it, or refuse it.
+    #[inline]
+    pub(crate) fn can_compare_with(&self, operand: &Value<'_>, equality: bool) -> bool {
+        let mysql = self.dialect == Dialect::MySql;
+        match (operand, self.column.ty.class) {
+            (Value::Int(year), Class::Year) => (1901..=2155).contains(year),
+            (Value::Null | Value::Int(_) | Value::Bytes(_) | Value::Decimal(_), _) => true,
+            (Value::BigUint(_), class) => mysql && class != Class::Year,
+            (Value::Float(x), _) => x.is_finite() || !mysql,
+            (Value::Text(text), class) => self.can_compare_with_text(text, class),
+            (Value::Time(time), class) => {
+                let range = match class {
+                    Class::Timestamp { zoned: true } if mysql => 86_400..2_147_000_000,
+                    // The years 1000 to 9999.
+                    _ => -30_610_224_000..253_402_300_799,
+                };
+                let digits = self.column.precision.filter(|_| equality).unwrap_or(9);
+                range.contains(&time.seconds) && time.nanos % 10u32.pow(9 - digits.min(9)) == 0
+            }
+            (Value::Array(_) | Value::Invalid(_), _) => false,
+        }
+    }
+
+    fn can_compare_with_text(&self, text: &str, class: Class) -> bool {
+        let usable = match class {
+            Class::Sqlite(Affinity::Integer | Affinity::Real | Affinity::Numeric) => {
+                text.trim().parse::<f64>().is_err()
+            }
+            // MySQL reads an unknown label as a position or as the empty one.
+            Class::Enum => self.column.labels.iter().any(|label| label == text),
+            // MariaDB's `UUID` parses its operand, and prints this one form.
+            Class::Other => self.field.ty.kind == super::Kind::Uuid,
+            _ => true,
+        };
+        usable && !text.contains('\0') && self.collation().knows(text)
+    }
+
+    /// The operand as a writer would select this column for a key.
+    pub(crate) fn key_value<'a>(&self, operand: &'a Value<'_>) -> Option<Value<'a>> {
+        Some(match (operand, self.collation()) {
+            (Value::Text(text), Collation::Weights(weights)) => {
+                Value::Bytes(weights.of(text)?.into_vec().into())
+            }
+            _ => operand.borrowed(),
+        })
+    }
+}

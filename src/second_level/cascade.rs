@@ -1,0 +1,171 @@
+//! Follows foreign keys' actions, to learn which entries of other tables a write changes.
+//!
+//! The written rows are locked, so they can gain no new children meanwhile.
+
+use super::capture::Capture;
+use super::writer::{Keys, MAX_ROWS, Writer};
+use crate::Result;
+use crate::database::{Adapter, Statement};
+use crate::query::ast::{Expr, Lock};
+use crate::schema::Value;
+use crate::schema::catalog::{Action, ForeignKey};
+use crate::schema::sql_type::Dialect;
+
+/// Tables further down a chain than this are invalidated whole.
+const MAX_DEPTH: usize = 8;
+
+/// What happens to some rows.
+#[derive(Debug, Clone)]
+pub(super) enum Event {
+    Delete,
+    /// These columns may change; any, if `None`.
+    Update(Option<Vec<String>>),
+}
+
+impl Event {
+    pub(super) fn changes(&self, column: &str) -> bool {
+        match self {
+            Self::Update(Some(columns)) => {
+                columns.iter().any(|changed| changed.eq_ignore_ascii_case(column))
+            }
+            Self::Update(None) | Self::Delete => true,
+        }
+    }
+
+    fn action(&self, key: &ForeignKey) -> Action {
+        match self {
+            Self::Delete => key.on_delete,
+            Self::Update(_) if key.columns.iter().any(|(_, parent)| self.changes(parent)) => {
+                key.on_update
+            }
+            Self::Update(_) => Action::None,
+        }
+    }
+}
+
+impl<DB: Adapter> Writer<'_, DB> {
+    pub(super) fn cascades(&self, event: &Event) -> bool {
+        self.notes
+            .reach
+            .of(&self.table.id)
+            .cascades
+            .iter()
+            .any(|key| event.action(key) != Action::None)
+    }
+
+    /// Notes the entries that hold the children of these rows, or will once they are set to `NULL`.
+    /// An update calls it again afterwards, for the children that followed their parents.
+    pub(super) async fn follow(&mut self, keys: &Keys, event: &Event) -> Result<()> {
+        if self.cascades(event) {
+            Box::pin(self.walk(keys.filter(self.table), event)).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn walk(&mut self, root: Expr, event: &Event) -> Result<()> {
+        let (reach, view) = (self.notes.reach, self.notes.view.clone());
+        let is_cached = |table: &String| {
+            !view.indexes_of(table).is_empty() || table == crate::coherence::EVERY_TABLE
+        };
+        let mut pending = vec![(self.table.id.clone(), Vec::new(), event.clone())];
+        while let Some((parent, path, event)) = pending.pop() {
+            for key in
+                reach.of(&parent).cascades.iter().filter(|key| event.action(key) != Action::None)
+            {
+                let (child, action) = (key.child.to_string(), event.action(key));
+                let own = reach.of(&child);
+                if path.len() == MAX_DEPTH
+                    || !is_cached(&child) && !own.reachable.iter().any(is_cached)
+                {
+                    self.notes.unknown_from(&child);
+                    continue;
+                }
+                let path = [path.as_slice(), &[key]].concat();
+                let rows =
+                    self.note_children(&root, &path, &child, action == Action::SetNull).await?;
+                let deleted = matches!(event, Event::Delete) && action == Action::Cascade;
+                let columns =
+                    key.columns.iter().map(|(column, _)| column).chain(&own.self_updating);
+                let next = if deleted {
+                    Event::Delete
+                } else {
+                    Event::Update(Some(columns.cloned().collect()))
+                };
+
+                // Rows that no longer refer to their parents cannot be found again afterwards.
+                let indexed = |name: &String| {
+                    view.indexes_of(&child).iter().flat_map(|i| &i.columns).any(|c| c.name == *name)
+                };
+                let lost = action == Action::SetDefault
+                    || action == Action::SetNull
+                        && (own.self_updating.iter().any(indexed)
+                            || own.cascades.iter().any(|key| next.action(key) != Action::None));
+                match rows {
+                    0 => {}
+                    _ if lost || rows > MAX_ROWS || own.has_triggers => {
+                        self.notes.unknown_from(&child)
+                    }
+                    _ => pending.push((child, path, next)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Locks the rows at the end of `path`, notes their entries, and counts them.
+    async fn note_children(
+        &mut self,
+        root: &Expr,
+        path: &[&ForeignKey],
+        child: &str,
+        nulled: bool,
+    ) -> Result<usize> {
+        let (Some(first), Some(last)) = (path.first(), path.last()) else { return Ok(0) };
+        let (capture, alias) =
+            (Capture::new(&[], self.notes.view.indexes_of(child)), format!("t{}", path.len()));
+        let mut s = Statement::new(DB::DIALECT, "SELECT ");
+        capture.output(&mut s, &format!("{alias}."));
+        s.output_one()
+            .push(" FROM (SELECT ")
+            .list(", ", &first.columns, |s, (_, parent)| _ = s.name(parent));
+        s.push(" FROM ")
+            .table(&self.table.name)
+            .conditions(self.table, std::slice::from_ref(root))
+            .lock(Lock::EXCLUSIVE)
+            .push(") t0");
+        for (depth, key) in path.iter().enumerate() {
+            s.push(" JOIN ").table(&key.child).push(&format!(" t{} ON ", depth + 1));
+            // The parent's column comes first, since SQLite then compares by its collation.
+            s.list(" AND ", &key.columns, |s, (child, parent)| {
+                s.push(&format!("t{depth}."))
+                    .name(parent)
+                    .push(&format!(" = t{}.", depth + 1))
+                    .name(child);
+            });
+        }
+        s.push(&format!(" LIMIT {}", MAX_ROWS + 1)).lock(Lock::EXCLUSIVE);
+        if DB::DIALECT == Dialect::Postgres {
+            s.push(" OF ").push(&alias);
+        }
+
+        let (notes, mut rows) = (&mut self.notes, 0);
+        let is_nulled =
+            |name: &str| last.columns.iter().any(|(column, _)| column.eq_ignore_ascii_case(name));
+        let mut note = |row: &[Value<'_>]| {
+            if rows == 0 {
+                notes.changes.write(child, &capture.indexes);
+                notes.reads.forget(child);
+            }
+            rows += 1;
+            for (_, key) in
+                capture.keys(row).chain(capture.keys_without(row, is_nulled).filter(|_| nulled))
+            {
+                notes.changes.touch(child, key, None);
+            }
+            Ok(())
+        };
+        self.connection.fetch(s, &mut note).await?;
+        Ok(rows)
+    }
+}

@@ -1,0 +1,204 @@
+//! Inserts and upserts.
+
+use super::writer::{Keys, Writer};
+use crate::database::{Adapter, MAX_BOUND, Statement};
+use crate::query::ast::{Comparator, Expr, Fragment, Select, Set, Source};
+use crate::schema::catalog::Supply;
+use crate::schema::sql_type::Dialect;
+use crate::schema::{FieldType, NewRow, Role, Value};
+use crate::{Error, ErrorKind, Result};
+
+const ROWS_PER_STATEMENT: usize = 512;
+
+/// Keeps a statement well under MySQL's default packet limit.
+const BYTES_PER_STATEMENT: usize = 2 << 20;
+
+/// A [`NewRow`] of any type.
+pub(crate) trait NewValues: Sync {
+    fn get(&self, field: usize) -> Option<Value<'_>>;
+}
+
+impl<N: NewRow> NewValues for N {
+    fn get(&self, field: usize) -> Option<Value<'_>> {
+        self.value(field)
+    }
+}
+
+type Given<'a> = Vec<Option<Value<'a>>>;
+
+fn size(value: &Value<'_>) -> usize {
+    match value {
+        Value::Text(text) => text.len(),
+        Value::Bytes(bytes) => bytes.len(),
+        Value::Array(items) => items.iter().map(size).sum(),
+        _ => 8,
+    }
+}
+
+impl<DB: Adapter> Writer<'_, DB> {
+    fn given<'n>(&self, new: &'n dyn NewValues) -> Given<'n> {
+        (0..self.table.columns.len()).map(|field| new.get(field)).collect()
+    }
+
+    /// Rows share a statement while they leave the same columns to the database.
+    pub(super) async fn insert(&mut self, rows: &[&dyn NewValues]) -> Result<u64> {
+        let most = ROWS_PER_STATEMENT.min(MAX_BOUND / self.table.columns.len());
+        let (mut batch, mut bytes, mut inserted) = (Vec::<Given<'_>>::new(), 0, 0);
+        for &row in rows {
+            let given = self.given(row);
+            let joins = |first: &Given<'_>| {
+                given.iter().any(Option::is_some)
+                    && first.iter().zip(&given).all(|(a, b)| a.is_some() == b.is_some())
+            };
+            if batch.first().is_some_and(|first| {
+                !joins(first) || batch.len() == most || bytes > BYTES_PER_STATEMENT
+            }) {
+                inserted += self.insert_batch(&std::mem::take(&mut batch), "").await?;
+                bytes = 0;
+            }
+            bytes += given.iter().flatten().map(size).sum::<usize>();
+            batch.push(given);
+        }
+        Ok(inserted + self.insert_batch(&batch, "").await?)
+    }
+
+    async fn insert_batch(&mut self, rows: &[Given<'_>], on_conflict: &str) -> Result<u64> {
+        let (table, Some(first)) = (self.table, rows.first()) else { return Ok(0) };
+        let columns = || {
+            table
+                .columns
+                .iter()
+                .zip(first)
+                .filter(|(_, value)| value.is_some())
+                .map(|(mapped, _)| mapped)
+        };
+        let mut statement = Statement::new(DB::DIALECT, "INSERT INTO ");
+        statement.reusable = rows.len() <= 4 || rows.len().is_power_of_two();
+        statement.table(&table.name);
+        if columns().next().is_none() && DB::DIALECT != Dialect::MySql {
+            statement.push(" DEFAULT VALUES");
+        } else {
+            statement
+                .push(" (")
+                .list(", ", columns(), |s, mapped| _ = s.column(mapped))
+                .push(") VALUES ");
+            statement.list(", ", rows, |s, row| {
+                s.push("(")
+                    .list(", ", columns().zip(row.iter().flatten()), |s, (mapped, value)| {
+                        _ = s.value(mapped, value)
+                    })
+                    .push(")");
+            });
+        }
+        statement.push(on_conflict);
+
+        if self.notes.stored.is_none() && !self.notes.changes.takes_keys(&table.id) {
+            return Ok(self.connection.execute(statement).await?.rows);
+        }
+        if DB::DIALECT != Dialect::MySql || self.mariadb {
+            self.output(statement.push(" RETURNING "));
+            return Ok(self.returned(statement).await?.0.len() as u64);
+        }
+        let done = self.connection.execute(statement).await?;
+        let key = table.def.primary_key();
+        let assigned = key.iter().find(|&&field| {
+            first[field].is_none() && table.columns[field].column.supply == Supply::AutoIncrement
+        });
+        let filter = match assigned {
+            // One statement's ids are consecutive, in steps of the server's increment.
+            Some(&field) => {
+                let bound = |n: u64| Fragment::Bound(n.into(), FieldType::of::<u64>());
+                let mut last = vec![
+                    Fragment::Name(table.columns[field].column.name.clone()),
+                    Fragment::Text(" <= "),
+                    bound(done.first_id),
+                ];
+                last.extend([
+                    Fragment::Text(" + @@auto_increment_increment * "),
+                    bound(rows.len() as u64 - 1),
+                ]);
+                Expr::And(vec![
+                    Expr::Compare(field, Comparator::Ge, done.first_id.into()),
+                    Expr::Raw(last),
+                ])
+            }
+            None => {
+                let values = |row: &Given<'_>| {
+                    key.iter()
+                        .map(|&field| row[field].clone().map_or(Value::Null, Value::into_owned))
+                        .collect()
+                };
+                Keys(rows.iter().map(values).collect()).filter(table)
+            }
+        };
+        // The database may have rounded or replaced a key that it was given.
+        if self.read_back(filter).await?.0.len() != rows.len() {
+            self.notes.unknown(&table.id);
+        }
+        Ok(done.rows)
+    }
+
+    /// Updates the row that has the new one's values in `on`, or else inserts. Unlike the databases'
+    /// own upserts, this learns the old values, and means the same on all of them.
+    pub(super) async fn upsert(
+        &mut self,
+        new: &dyn NewValues,
+        on: &[usize],
+        sets: &[Set],
+    ) -> Result<u64> {
+        let (table, given) = (self.table, self.given(new));
+        let owned = |field: usize| given[field].clone().map(Value::into_owned);
+        let same_key = on.iter().map(|&field| {
+            Expr::Compare(field, Comparator::Eq, owned(field).unwrap_or(Value::Null))
+        });
+        let select = Select { filters: same_key.collect(), ..Select::default() };
+        let mut sets = sets.to_vec();
+        if sets.is_empty() {
+            let replaced = |field: &usize| {
+                !on.contains(field)
+                    && !table.def.primary_key().contains(field)
+                    && table.columns[*field].field.role != Role::Version
+            };
+            sets.extend(
+                (0..given.len())
+                    .filter(replaced)
+                    .filter_map(|field| Some(Set { field, to: Source::Value(owned(field)?) })),
+            );
+        }
+        // Otherwise two writers that both find no row would abort each other's transactions.
+        let on_conflict =
+            if DB::DIALECT == Dialect::Postgres { " ON CONFLICT DO NOTHING" } else { "" };
+        let mut duplicate = None;
+        for attempt in 0..3 {
+            let updated = match sets.is_empty() {
+                true => self.read_back(Expr::And(select.filters.to_vec())).await?.0.len() as u64,
+                false => self.update(&select, &sets).await?,
+            };
+            if updated > 0 {
+                return Ok(updated);
+            }
+            // The last attempt lets the database name the other key that the row collides on.
+            match self
+                .insert_batch(
+                    std::slice::from_ref(&given),
+                    if attempt < 2 { on_conflict } else { "" },
+                )
+                .await
+            {
+                Ok(0) => {}
+                Err(error)
+                    if error.kind() == ErrorKind::UniqueViolation
+                        && DB::DIALECT == Dialect::MySql =>
+                {
+                    // MySQL undoes only the statement.
+                    self.connection.failure = None;
+                    duplicate = Some(error);
+                }
+                done => return done,
+            }
+        }
+        Err(duplicate.unwrap_or_else(|| {
+            Error::new(ErrorKind::Database, "a trigger or rule discarded the row")
+        }))
+    }
+}

@@ -1,0 +1,104 @@
+//! Reads index entries from the database.
+
+use rmp::encode::ByteBuf;
+
+use super::capture::Capture;
+use super::plan::Entries;
+use crate::Result;
+use crate::coherence::{Loaded, Loader};
+use crate::database::{Adapter, Connection, Statement};
+use crate::engine::{Engine, Registered};
+use crate::query::ast::{Expr, Select};
+use crate::schema::Value;
+use crate::schema::encoding::{MAX_ROW_BYTES, write_row};
+
+const KEYS_PER_STATEMENT: usize = 512;
+
+/// The most rows that one statement loads for several entries together.
+const ROWS_PER_STATEMENT: usize = 100_000;
+
+pub(super) struct EntryLoader<'a, DB: sqlx::Database> {
+    pub(super) engine: &'a Engine<DB>,
+    pub(super) registered: &'a Registered,
+    pub(super) entries: &'a Entries,
+    /// The connection to use rather than one from the pool.
+    pub(super) connection: Option<&'a mut Connection<DB>>,
+}
+
+impl<DB: Adapter> Loader for EntryLoader<'_, DB> {
+    async fn load(&mut self, positions: &[usize]) -> Result<Vec<Loaded>> {
+        let mut acquired;
+        let connection = match &mut self.connection {
+            Some(connection) => connection,
+            None => {
+                acquired = self.engine.acquire().await?;
+                &mut acquired
+            }
+        };
+        let mut loaded = Vec::with_capacity(positions.len());
+        for positions in positions.chunks(KEYS_PER_STATEMENT) {
+            loaded.extend(load_some(connection, self.registered, self.entries, positions).await?);
+        }
+        Ok(loaded)
+    }
+}
+
+#[derive(Default)]
+struct Bucket {
+    rows: usize,
+    bytes: ByteBuf,
+}
+
+async fn load_some<DB: Adapter>(
+    connection: &mut Connection<DB>,
+    registered: &Registered,
+    entries: &Entries,
+    positions: &[usize],
+) -> Result<Vec<Loaded>> {
+    let (table, max_rows) = (&registered.table, registered.options.max_rows);
+    let index = &table.indexes[entries.index];
+    let most = (max_rows * positions.len()).min(ROWS_PER_STATEMENT.max(max_rows));
+    let mut select = Select::matching(Expr::any_key(
+        index.fields,
+        positions.iter().map(|&at| entries.values(at)),
+    ));
+    if !entries.are_single(table) {
+        (select.limit, select.any_order) = (Some(most as u64 + 1), true);
+    }
+    let capture = Capture::new(&table.columns, std::slice::from_ref(&index.spec));
+    let mut statement = Statement::new(table.dialect, "SELECT ");
+    capture.output(statement.output_row(table), "");
+    statement.rows_of(table, &select);
+
+    let mut buckets: foldhash::HashMap<&str, Bucket> =
+        positions.iter().map(|&at| (&*entries.keys[at], Bucket::default())).collect();
+    let too_large =
+        |bucket: &Bucket| bucket.rows > max_rows || bucket.bytes.as_slice().len() > MAX_ROW_BYTES;
+    let (mut total, mut astray) = (0, false);
+    let mut sort = |row: &[Value<'_>]| {
+        total += 1;
+        match capture.keys(row).next().and_then(|(_, key)| buckets.get_mut(&*key)) {
+            Some(bucket) if too_large(bucket) => {}
+            Some(bucket) => {
+                bucket.rows += 1;
+                write_row(&mut bucket.bytes, &row[..table.columns.len()]);
+            }
+            // A writer would file this row under another key, and so never invalidate this one.
+            None => astray = true,
+        }
+        Ok(())
+    };
+    connection.fetch(statement, &mut sort).await?;
+    if astray {
+        tracing::warn!(
+            table = table.id,
+            "the database matched a row to a key that it does not have; not caching the lookup"
+        );
+    }
+    let loaded = |at: &usize| match &buckets[&*entries.keys[*at]] {
+        bucket if too_large(bucket) => Loaded::TooLarge,
+        _ if astray || total > most => Loaded::Incomplete,
+        bucket => Loaded::Rows(table.shape.payload(bucket.bytes.as_slice())),
+    };
+    Ok(positions.iter().map(loaded).collect())
+}

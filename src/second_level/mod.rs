@@ -1,0 +1,23 @@
+//! The second level: rows in cache servers, read through and written through.
+
+mod capture;
+mod cascade;
+mod insert;
+mod invalidate;
+mod lend;
+mod load;
+mod plan;
+mod read;
+mod read_set;
+mod session;
+mod verify;
+mod writer;
+
+pub(crate) use insert::NewValues;
+pub(crate) use invalidate::{invalidate_rows, invalidate_selected};
+pub use lend::Writes;
+pub(crate) use plan::Plan;
+pub(crate) use read::{preload, read};
+pub(crate) use read_set::ReadSet;
+pub(crate) use session::Session;
+pub(crate) use writer::{Write, vanished};

@@ -1,0 +1,139 @@
+//! Answers a query from index entries.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::load::EntryLoader;
+use super::plan::{Entries, Plan};
+use super::verify;
+use crate::Result;
+use crate::coherence::{Answer, Changes, Loaded, Lookup, Mode};
+use crate::database::{Adapter, Connection, Sink, Statement};
+use crate::engine::{Engine, Registered};
+use crate::query::ast::Select;
+use crate::query::evaluate::{arrange, matches};
+use crate::schema::{Table, Value};
+
+/// Gives `sink` the query's rows and returns `true`, or gives it nothing if the database must answer.
+/// A transaction passes its `changes`, and its `connection` once it has one.
+pub(crate) async fn read<DB: Adapter>(
+    engine: &Arc<Engine<DB>>,
+    registered: &Arc<Registered>,
+    select: &Select,
+    changes: Option<&Changes>,
+    connection: Option<&mut Connection<DB>>,
+    sink: Sink<'_>,
+) -> Result<bool> {
+    let table = &registered.table;
+    let Ok(plan) = Plan::new(table, select) else { return Ok(false) };
+    let (entries, view) = (&plan.entries, engine.node.view());
+    let spec = &table.indexes[entries.index].spec;
+    let Some(index) = view.index(spec.id).filter(|index| index.is_read()) else { return Ok(false) };
+    if changes.is_some_and(|changes| changes.affects(spec, &entries.keys)) {
+        return Ok(false);
+    }
+    let lookup = lookup(registered, entries, connection.is_some());
+    let answers = engine
+        .node
+        .read(&view, &lookup, &mut EntryLoader { engine, registered, entries, connection })
+        .await?;
+
+    let share = if index.mode == Mode::Shadow { 1.0 } else { registered.options.verify };
+    verify::sample(engine, registered, entries, &answers, share);
+    if index.mode == Mode::Shadow {
+        return Ok(false);
+    }
+    match deliver(table, select, &plan, &answers, sink) {
+        Some(delivered) => delivered.map(|()| true),
+        None => Ok(false),
+    }
+}
+
+pub(super) fn lookup<'a>(
+    registered: &'a Registered,
+    entries: &'a Entries,
+    pinned: bool,
+) -> Lookup<'a> {
+    let table = &registered.table;
+    Lookup {
+        index: table.indexes[entries.index].spec.id,
+        keys: &entries.keys,
+        shape: &table.shape,
+        ttl: registered.ttl(),
+        pinned,
+    }
+}
+
+/// `None`, before any row is given, if an entry is too large or damaged or cannot be evaluated.
+fn deliver(
+    table: &Table,
+    select: &Select,
+    plan: &Plan<'_>,
+    answers: &[Answer],
+    sink: Sink<'_>,
+) -> Option<Result<()>> {
+    let opened = answers.iter().map(|answer| match &answer.loaded {
+        Loaded::Rows(payload) => table.shape.open(payload),
+        Loaded::TooLarge | Loaded::Incomplete => None,
+    });
+    let opened: SmallVec<[_; 1]> = opened.collect::<Option<_>>()?;
+    let mut values = Vec::with_capacity(table.columns.len() * answers.len());
+    opened.iter().try_for_each(|rows| rows.read_into(&mut values))?;
+
+    let mut rows = Vec::with_capacity(values.len() / table.columns.len());
+    for row in values.chunks_exact(table.columns.len()) {
+        if plan
+            .rest()
+            .try_fold(true, |keep, filter| Some(keep && matches(filter, table, row).ok()?))?
+        {
+            rows.push(row);
+        }
+    }
+    let order = if rows.len() > 1 { select.total_order(table) } else { Vec::new() };
+    arrange(&mut rows, |row| *row, &order, select, table).ok()?;
+    Some(rows.into_iter().try_for_each(sink))
+}
+
+/// Fills every entry that holds one of the query's rows. Returns the number of those rows.
+pub(crate) async fn preload<DB: Adapter>(
+    engine: &Arc<Engine<DB>>,
+    registered: &Registered,
+    select: &Select,
+) -> Result<u64> {
+    const BATCH: usize = 2048;
+    let table = &registered.table;
+    let keyed = (0..table.indexes.len()).filter(|&index| table.can_key(&table.indexes[index]));
+    let (mut all, mut count): (Vec<_>, _) = (keyed.map(Entries::new).collect(), 0);
+    let mut collect = |row: &[Value<'_>]| {
+        count += 1;
+        for entries in &mut all {
+            let values: Vec<_> =
+                table.indexes[entries.index].fields.iter().map(|&field| &row[field]).collect();
+            entries.add(table, &values);
+        }
+        Ok(())
+    };
+    // These rows were read before any lease was taken, so they only say which entries to load.
+    engine.acquire().await?.fetch(Statement::select(table, select), &mut collect).await?;
+    for entries in &all {
+        for start in (0..entries.keys.len()).step_by(BATCH) {
+            let entries = &entries.part(start..entries.keys.len().min(start + BATCH));
+            let mut loader = EntryLoader {
+                engine,
+                registered,
+                entries,
+                connection: None::<&mut Connection<DB>>,
+            };
+            engine
+                .node
+                .read(
+                    &engine.node.valid_view().await?,
+                    &lookup(registered, entries, false),
+                    &mut loader,
+                )
+                .await?;
+        }
+    }
+    Ok(count)
+}

@@ -1,0 +1,207 @@
+//! A transaction's dealings with the database: it begins when it must, and records what it changes.
+
+use std::sync::Arc;
+
+use super::lend::Lent;
+use super::read_set::ReadSet;
+use crate::coherence::{Changes, Committer, EVERY_TABLE, Epoch, Instant, Outcome};
+use crate::database::{Adapter, Connection, Isolation, control};
+use crate::engine::Engine;
+use crate::engine::reach::Reach;
+use crate::schema::catalog::TableName;
+use crate::schema::sql_type::Dialect;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) struct Session<DB: sqlx::Database> {
+    /// `None` until the first statement that needs a transaction.
+    pub(crate) connection: Option<Connection<DB>>,
+    /// `None` if it is not known.
+    isolation: Option<Isolation>,
+    pub(crate) changes: Changes,
+    pub(crate) reads: ReadSet,
+    pub(super) lent: Option<Lent>,
+    /// Why it cannot commit, if no statement's failure says so.
+    pub(super) failure: Option<Error>,
+    /// The cascades and triggers that its first write went by.
+    pub(super) reach: Option<Arc<Reach>>,
+}
+
+/// Stands as the failure while work is under way that must not be left half done.
+pub(super) fn interrupted() -> Error {
+    Error::new(ErrorKind::Aborted, "a write was cancelled half-way")
+}
+
+impl<DB: Adapter> Session<DB> {
+    pub(crate) fn new(isolation: Option<Isolation>, connection: Option<Connection<DB>>) -> Self {
+        let mut changes = Changes::default();
+        if isolation != Some(Isolation::ReadCommitted) {
+            changes.distrust_rows();
+        }
+        Self {
+            connection,
+            isolation,
+            changes,
+            reads: ReadSet::default(),
+            lent: None,
+            failure: None,
+            reach: None,
+        }
+    }
+
+    /// Whether each of its reads sees all that was committed before, as the cache does.
+    pub(crate) fn reads_latest(&self) -> bool {
+        self.isolation == Some(Isolation::ReadCommitted)
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Error> {
+        self.connection
+            .as_ref()
+            .and_then(|connection| connection.failure.as_ref())
+            .or(self.failure.as_ref())
+    }
+
+    /// Finishes what earlier calls left open, and fails if the transaction can only roll back.
+    pub(crate) async fn ready(&mut self, engine: &Engine<DB>) -> Result<()> {
+        if let Some(connection) = &mut self.connection {
+            connection.settle().await;
+        }
+        if let Some(failure) = self.failure() {
+            let kind =
+                if failure.is_retryable() { ErrorKind::Conflict } else { ErrorKind::Aborted };
+            return Err(Error::caused(kind, "the transaction can only roll back", failure.clone()));
+        }
+        if self.lent.is_some() {
+            Box::pin(self.take_back(engine)).await?;
+        }
+        Ok(())
+    }
+
+    /// The connection, inside its transaction.
+    pub(crate) async fn begun(&mut self, engine: &Engine<DB>) -> Result<&mut Connection<DB>> {
+        self.ready(engine).await?;
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => {
+                let begun =
+                    Connection::begin(&engine.pool, self.isolation.unwrap_or_default()).await;
+                engine.node.counters.transaction_statements.add(1);
+                begun
+                    .inspect_err(|error| self.failure = Some(error.clone()))?
+                    .counted(&engine.node.counters)
+            }
+        };
+        Ok(self.connection.insert(connection))
+    }
+
+    /// Returns a mark to roll back to.
+    pub(crate) async fn savepoint(&mut self, engine: &Engine<DB>, number: u64) -> Result<usize> {
+        self.begun(engine).await?.command(&format!("SAVEPOINT rapidash_{number}")).await?;
+        Ok(self.reads.savepoint())
+    }
+
+    pub(crate) async fn release(
+        &mut self,
+        engine: &Engine<DB>,
+        number: u64,
+        outermost: bool,
+    ) -> Result<()> {
+        self.begun(engine).await?.command(&format!("RELEASE SAVEPOINT rapidash_{number}")).await?;
+        if outermost {
+            self.reads.release_savepoints();
+        }
+        Ok(())
+    }
+
+    /// Also recovers from a failure since the savepoint, unless that ended the whole transaction.
+    pub(crate) async fn roll_back_to(&mut self, number: u64, mark: usize) -> Result<()> {
+        let Some(connection) = &mut self.connection else { return Ok(()) };
+        self.failure.get_or_insert_with(interrupted);
+        if let Err(error) =
+            connection.command(&format!("ROLLBACK TO SAVEPOINT rapidash_{number}")).await
+        {
+            return Err(self.failure().cloned().unwrap_or(error));
+        }
+        (connection.failure, self.failure, self.lent) = (None, None, None);
+        self.reads.roll_back(mark);
+        // The entries stay noted, since invalidating too many does no harm.
+        self.changes.distrust_rows();
+        Ok(())
+    }
+
+    /// Commits a session that is [`ready`](Self::ready), and returns when the changes will be seen
+    /// everywhere. The future must run to its end.
+    pub(crate) async fn commit(mut self, engine: &Engine<DB>) -> Result<Instant> {
+        let Some(connection) = self.connection else { return Ok(Instant::ZERO) };
+        let mut open = Open { connection, control_table: &engine.control_table };
+        if self.changes.is_empty() {
+            if self.isolation.is_none() {
+                // An adopted transaction may have failed before we had it.
+                open.prepare().await?;
+            }
+            return match open.commit().await {
+                Outcome::Committed => Ok(Instant::ZERO),
+                Outcome::RolledBack(error) => Err(error),
+                Outcome::Unknown(error) => Err(Error::unknown_outcome(error)),
+            };
+        }
+        if self.reach.is_some_and(|reach| !Arc::ptr_eq(&reach, &engine.registry.load().reach)) {
+            self.changes.write_all(EVERY_TABLE);
+        }
+        engine.node.commit(self.changes, open).await
+    }
+
+    pub(crate) async fn roll_back(mut self, engine: &Engine<DB>) -> Result<()> {
+        let escaped = self.has_escaped().await;
+        let ended = match self.connection.take() {
+            Some(connection) => connection.end(false).await,
+            None => Ok(()),
+        };
+        if escaped && !self.changes.is_empty() {
+            self.changes.widen();
+            engine.node.env.sleep_until(engine.node.invalidate(self.changes).await?).await;
+        }
+        Ok(ended?)
+    }
+
+    /// Whether dropping it is not enough to roll it back.
+    pub(crate) fn needs_roll_back(&self) -> bool {
+        self.lent.is_some()
+    }
+}
+
+struct Open<'a, DB: sqlx::Database> {
+    connection: Connection<DB>,
+    control_table: &'a TableName,
+}
+
+impl<DB: Adapter> Committer for Open<'_, DB> {
+    const BLOCKS_CONTROL: bool = matches!(DB::DIALECT, Dialect::Sqlite);
+
+    async fn prepare(&mut self) -> Result<i64> {
+        match control::ticket(DB::DIALECT) {
+            Some(ticket) => self.connection.int(ticket).await,
+            None => Ok(0),
+        }
+    }
+
+    async fn renew(&mut self, epochs: &[Epoch]) -> Result<()> {
+        let mut renewal = control::renewal(DB::DIALECT, self.control_table, epochs);
+        renewal.overhead = true;
+        self.connection.execute(renewal).await.map(drop)
+    }
+
+    async fn commit(self) -> Outcome {
+        let Err(error) = self.connection.end(true).await else { return Outcome::Committed };
+        // A deferred constraint, a serialization failure or a trigger's exception. Any other error,
+        // such as a shutdown, may have come after the commit was written.
+        let code = error.as_database_error().and_then(|error| error.code());
+        let refused = code.is_some_and(|code| {
+            ["22", "23", "25", "40", "P0"].iter().any(|class| code.starts_with(class))
+        });
+        if refused || DB::DIALECT == Dialect::Sqlite {
+            Outcome::RolledBack(error.into())
+        } else {
+            Outcome::Unknown(error.into())
+        }
+    }
+}

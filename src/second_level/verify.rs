@@ -1,0 +1,138 @@
+//! Compares a sample of hits with the database, to find writers that go around the library.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::load::EntryLoader;
+use super::plan::Entries;
+use super::read::lookup;
+use crate::Result;
+use crate::coherence::{Answer, Changes, Loaded, Loader};
+use crate::database::{Adapter, Connection};
+use crate::engine::{Engine, Mismatch, Registered};
+use crate::schema::Table;
+use crate::schema::encoding::fingerprint;
+
+const MAX_SUSPECTS: usize = 256;
+
+/// Starts a check of this `share` of the hits, as far as the verifier has room for them.
+#[inline]
+pub(super) fn sample<DB: Adapter>(
+    engine: &Arc<Engine<DB>>,
+    registered: &Arc<Registered>,
+    entries: &Entries,
+    answers: &[Answer],
+    share: f64,
+) {
+    for (position, answer) in answers.iter().enumerate() {
+        if let Answer { hit: true, loaded: Loaded::Rows(cached) } = answer
+            && fastrand::f64() < share
+            && let Ok(permit) = engine.verifying.clone().try_acquire_owned()
+        {
+            let (shared, registered, cached) = (engine.clone(), registered.clone(), cached.clone());
+            let entry = entries.part(position..position + 1);
+            engine.node.spawn(async move {
+                let check = check(&shared, &registered, &entry, cached, permit);
+                if let Some(Err(error)) = shared.node.stopped.run_until_cancelled(check).await {
+                    tracing::debug!(%error, "verifying a hit");
+                }
+            });
+        }
+    }
+}
+
+async fn check<DB: Adapter>(
+    engine: &Engine<DB>,
+    registered: &Registered,
+    entry: &Entries,
+    cached: Bytes,
+    permit: tokio::sync::OwnedSemaphorePermit,
+) -> Result<()> {
+    let (node, table, lookup) = (&engine.node, &registered.table, lookup(registered, entry, false));
+    let stored = stored_digest(engine, registered, entry).await?;
+    node.counters.verified.add(1);
+    let cached_digest = digest(table, &cached);
+    if stored.is_none() || stored == cached_digest {
+        return Ok(());
+    }
+    // One confirmation for an entry at a time, and few in all.
+    let Some(_suspect) = Suspect::new(engine, &entry.keys[0]) else { return Ok(()) };
+    drop(permit);
+    // A commit of ours may have been under way. Within a lease it drops this entry or its epoch.
+    tokio::time::sleep(node.view().lease() * 3 / 2).await;
+    let still_cached = async || node.peek(&lookup).await.is_some_and(|now| now == cached);
+    let _permit = engine.verifying.acquire().await;
+    if !still_cached().await
+        || stored_digest(engine, registered, entry).await? != stored
+        || !still_cached().await
+    {
+        return Ok(());
+    }
+
+    let index = &table.indexes[entry.index];
+    let mut changes = Changes::default();
+    changes.write(&table.id, node.view().indexes_of(&table.id));
+    changes.touch(&table.id, entry.keys[0].clone(), None);
+    node.invalidate(changes).await?;
+    node.counters.mismatches.add(1);
+    let mismatch = Mismatch {
+        table: table.id.clone(),
+        index: table.column_names(index.fields),
+        key: entry.keys[0].clone(),
+    };
+    tracing::warn!(table = mismatch.table, index = ?mismatch.index, "a cached entry differed from the database; does something write this table around the library?");
+    if let Some(report) = &engine.on_mismatch {
+        report(&mismatch);
+    }
+    Ok(())
+}
+
+struct Suspect<'a>(&'a Mutex<HashSet<String>>, &'a str);
+
+impl<'a> Suspect<'a> {
+    fn new<DB: Adapter>(engine: &'a Engine<DB>, key: &'a str) -> Option<Self> {
+        let mut suspects = engine.suspects.lock();
+        (suspects.len() < MAX_SUSPECTS && suspects.insert(key.to_owned()))
+            .then(|| Self(&engine.suspects, key))
+    }
+}
+
+impl Drop for Suspect<'_> {
+    fn drop(&mut self) {
+        self.0.lock().remove(self.1);
+    }
+}
+
+async fn stored_digest<DB: Adapter>(
+    engine: &Engine<DB>,
+    registered: &Registered,
+    entry: &Entries,
+) -> Result<Option<u128>> {
+    // Not counted among the application's queries.
+    let connection = Some(&mut Connection::acquire(&engine.pool).await?);
+    Ok(
+        match (EntryLoader { engine, registered, entries: entry, connection })
+            .load(&[0])
+            .await?
+            .pop()
+        {
+            Some(Loaded::Rows(payload)) => digest(&registered.table, &payload),
+            Some(Loaded::TooLarge) => Some(u128::MAX),
+            _ => None,
+        },
+    )
+}
+
+/// The same for the same rows in any order.
+fn digest(table: &Table, payload: &[u8]) -> Option<u128> {
+    let (rows, mut values) = (table.shape.open(payload)?, Vec::new());
+    rows.read_into(&mut values)?;
+    Some(
+        values
+            .chunks_exact(table.columns.len())
+            .fold(0, |sum: u128, row| sum.wrapping_add(fingerprint(row.iter()))),
+    )
+}

@@ -1,0 +1,207 @@
+//! Transactions over rows and last-level values.
+
+mod commit;
+mod hooks;
+mod retry;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub use commit::{Committed, Deferred};
+pub use hooks::{Hooks, Touched};
+pub use retry::Retry;
+
+use crate::cache::{Cache, Shared};
+use crate::database::{Backend, Connection, Isolation};
+use crate::last_level::{Stash, Values};
+use crate::second_level::{Session, Writes};
+use crate::{Error, ErrorKind, Result};
+
+/// A transaction. Dropping it rolls back.
+///
+/// It sends `BEGIN` only when it first needs the database, and it sees its own writes. After a
+/// statement has failed, or a write was cancelled, it can only roll back, wholly or to a savepoint.
+pub struct Transaction<DB: Backend> {
+    pub(crate) shared: Arc<Shared<DB>>,
+    pub(crate) session: Session<DB>,
+    /// Set for a retry, since a hit may be why the last attempt conflicted.
+    pub(crate) bypass: bool,
+    stash: Stash,
+    hooks: Hooks,
+    savepoints: Vec<Savepoint>,
+}
+
+/// A point in a transaction to roll back to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub struct Savepoint {
+    number: u64,
+    reads: usize,
+    values: usize,
+}
+
+impl<DB: Backend> Cache<DB> {
+    /// Starts a READ COMMITTED transaction, **also on MySQL**, whose own default is REPEATABLE READ.
+    ///
+    /// # Errors
+    ///
+    /// None today: the database is not asked until a statement needs it.
+    #[expect(clippy::unused_async, reason = "it reads like sqlx's `begin`")]
+    pub async fn begin(&self) -> Result<Transaction<DB>> {
+        Ok(Transaction::new(self, Isolation::ReadCommitted))
+    }
+
+    /// Starts a transaction at this level. Above READ COMMITTED, it reads only from the database.
+    ///
+    /// # Errors
+    ///
+    /// As for [`begin`](Self::begin).
+    #[expect(clippy::unused_async, reason = "it reads like sqlx's `begin`")]
+    pub async fn begin_with(&self, isolation: Isolation) -> Result<Transaction<DB>> {
+        Ok(Transaction::new(self, isolation))
+    }
+
+    /// Takes over a transaction that sqlx began, and in which it has made `writes`. Its level is
+    /// not known, so it reads only from the database.
+    ///
+    /// # Errors
+    ///
+    /// If `writes` names an unknown table. The transaction is then rolled back.
+    pub fn adopt(
+        &self,
+        transaction: sqlx::Transaction<'static, DB>,
+        writes: Writes,
+    ) -> Result<Transaction<DB>> {
+        let engine = &self.0.engine;
+        let mut adopted = Transaction::new(self, Isolation::default());
+        adopted.session =
+            Session::new(None, Some(Connection::adopt(transaction).counted(&engine.node.counters)));
+        adopted.session.assume(engine, &writes)?;
+        Ok(adopted)
+    }
+}
+
+impl<DB: Backend> Transaction<DB> {
+    pub(crate) fn new(cache: &Cache<DB>, isolation: Isolation) -> Self {
+        Self {
+            shared: cache.0.clone(),
+            session: Session::new(Some(isolation), None),
+            bypass: false,
+            stash: Stash::default(),
+            hooks: Hooks::default(),
+            savepoints: Vec::new(),
+        }
+    }
+
+    /// Lends the sqlx connection, for joins and raw SQL. `writes` says what that SQL will write.
+    /// It must not end the transaction.
+    ///
+    /// # Errors
+    ///
+    /// If `writes` names an unknown table, or the transaction has failed.
+    pub async fn connection(&mut self, writes: Writes) -> Result<&mut DB::Connection> {
+        self.session.lend(&self.shared.engine, writes).await
+    }
+
+    /// Adds hooks for this transaction alone. They run after the cache's.
+    pub fn add_hooks(&mut self, hooks: Hooks) {
+        self.hooks.extend(hooks);
+    }
+
+    /// Marks a point to roll back to, for rows and last-level values alike.
+    ///
+    /// # Errors
+    ///
+    /// If the transaction has failed, or the database does.
+    pub async fn savepoint(&mut self) -> Result<Savepoint> {
+        // Unique in the process, so that another transaction's savepoint is never taken for ours.
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let number = NEXT.fetch_add(1, Relaxed);
+        let reads = self.session.savepoint(&self.shared.engine, number).await?;
+        let savepoint = Savepoint { number, reads, values: self.stash.len() };
+        self.savepoints.push(savepoint);
+        Ok(savepoint)
+    }
+
+    /// Undoes all that was done since `savepoint`, a failed statement too. The savepoint stays.
+    ///
+    /// # Errors
+    ///
+    /// If the savepoint is gone, as after a deadlock on MySQL, which ends the whole transaction.
+    pub async fn rollback_to(&mut self, savepoint: Savepoint) -> Result<()> {
+        self.savepoints.truncate(self.depth_of(savepoint)? + 1);
+        self.stash.truncate(savepoint.values);
+        self.session.roll_back_to(savepoint.number, savepoint.reads).await
+    }
+
+    /// Keeps all that was done since `savepoint`, and forgets it and any later ones.
+    ///
+    /// # Errors
+    ///
+    /// If the savepoint is gone, or the transaction has failed.
+    pub async fn release(&mut self, savepoint: Savepoint) -> Result<()> {
+        let depth = self.depth_of(savepoint)?;
+        self.session.release(&self.shared.engine, savepoint.number, depth == 0).await?;
+        self.savepoints.truncate(depth);
+        Ok(())
+    }
+
+    fn depth_of(&self, savepoint: Savepoint) -> Result<usize> {
+        self.savepoints.iter().rposition(|open| *open == savepoint).ok_or_else(|| {
+            Error::new(
+                ErrorKind::Usage,
+                "the savepoint was released or rolled past, or is another transaction's",
+            )
+        })
+    }
+
+    /// Rolls back, and waits until that is done.
+    ///
+    /// # Errors
+    ///
+    /// If the connection fails, which rolls back too.
+    pub async fn rollback(mut self) -> Result<()> {
+        if self.session.connection.is_none() {
+            return Ok(());
+        }
+        let (session, engine) = (self.take_session(), self.shared.engine.clone());
+        let rolled_back =
+            self.shared.engine.node.tasks.spawn(async move { session.roll_back(&engine).await });
+        rolled_back.await.map_err(|error| {
+            Error::caused(ErrorKind::Database, "the rollback was stopped", error)
+        })?
+    }
+
+    fn take_session(&mut self) -> Session<DB> {
+        std::mem::replace(&mut self.session, Session::new(None, None))
+    }
+
+    fn values(&mut self) -> Values<'_> {
+        Values {
+            node: &self.shared.engine.node,
+            ttl: self.shared.value_ttl,
+            stash: Some(&mut self.stash),
+        }
+    }
+
+    crate::last_level::methods!(mut);
+}
+
+impl<DB: Backend> Drop for Transaction<DB> {
+    fn drop(&mut self) {
+        if self.session.needs_roll_back() {
+            let (session, engine) = (self.take_session(), self.shared.engine.clone());
+            self.shared.engine.node.spawn(async move { drop(session.roll_back(&engine).await) });
+        }
+    }
+}
+
+impl<DB: Backend> std::fmt::Debug for Transaction<DB> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (begun, failure) = (self.session.connection.is_some(), self.session.failure());
+        f.debug_struct("Transaction")
+            .field("begun", &begun)
+            .field("failure", &failure)
+            .finish_non_exhaustive()
+    }
+}

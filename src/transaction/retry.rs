@@ -1,0 +1,104 @@
+//! Runs a transaction again when it conflicts.
+
+use std::any::Any;
+use std::time::Duration;
+
+use super::Transaction;
+use crate::Error;
+use crate::cache::Cache;
+use crate::database::{Backend, Isolation};
+
+/// How often, and how soon, a transaction that conflicted is run again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub struct Retry {
+    attempts: u32,
+    first: Duration,
+    longest: Duration,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { attempts: 30, first: Duration::from_millis(2), longest: Duration::from_millis(200) }
+    }
+}
+
+impl Retry {
+    /// The most attempts, the first one included. The default is 30.
+    pub fn attempts(self, attempts: u32) -> Self {
+        Self { attempts, ..self }
+    }
+
+    /// Each pause is random, up to a bound that doubles from `first` to `longest`. The defaults are
+    /// 2 ms and 200 ms.
+    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
+        Self { first, longest, ..self }
+    }
+
+    /// Pauses after this many failed attempts, unless they were the last.
+    pub(crate) async fn again(self, failed: u32) -> bool {
+        if failed < self.attempts {
+            let bound = self.first.saturating_mul(1 << (failed - 1).min(30)).min(self.longest);
+            tokio::time::sleep(bound / 1024 * fastrand::u32(..=1024)).await;
+        }
+        failed < self.attempts
+    }
+}
+
+impl<DB: Backend> Cache<DB> {
+    /// Runs `body` in a transaction and commits it, starting over after a conflict or a deadlock.
+    /// So `body` should have no effects outside the transaction.
+    ///
+    /// # Errors
+    ///
+    /// What `body` or [`Transaction::commit`] returns, a conflict only once the attempts are used up.
+    pub async fn transaction<R, E>(
+        &self,
+        body: impl AsyncFnOnce(&mut Transaction<DB>) -> Result<R, E> + Clone,
+    ) -> Result<R, E>
+    where
+        E: From<Error> + 'static,
+    {
+        self.transaction_with(Isolation::ReadCommitted, body).await
+    }
+
+    /// The same at this isolation level, whose serialization failures are retried too.
+    ///
+    /// # Errors
+    ///
+    /// As for [`transaction`](Self::transaction).
+    pub async fn transaction_with<R, E>(
+        &self,
+        isolation: Isolation,
+        body: impl AsyncFnOnce(&mut Transaction<DB>) -> Result<R, E> + Clone,
+    ) -> Result<R, E>
+    where
+        E: From<Error> + 'static,
+    {
+        let mut failed = 0;
+        loop {
+            let mut transaction = Transaction::new(self, isolation);
+            transaction.bypass = failed > 0;
+            let (error, retryable) = match body.clone()(&mut transaction).await {
+                Ok(result) => match transaction.commit().await {
+                    Ok(_) => return Ok(result),
+                    Err(error) => (E::from(error.clone()), error.is_retryable()),
+                },
+                Err(error) => {
+                    // The transaction knows of a conflict even if `body` wrapped it in its own error.
+                    let own = (&error as &dyn Any).downcast_ref::<Error>();
+                    let retryable = own
+                        .into_iter()
+                        .chain(transaction.session.failure())
+                        .any(Error::is_retryable);
+                    let _ = transaction.rollback().await;
+                    (error, retryable)
+                }
+            };
+            failed += 1;
+            if !retryable || !self.0.retry.again(failed).await {
+                return Err(error);
+            }
+        }
+    }
+}
