@@ -9,6 +9,7 @@ mod changes;
 mod commit;
 mod entry;
 mod env;
+mod fill;
 mod marks;
 mod node;
 mod queue;

@@ -123,9 +123,9 @@ impl Node {
     }
 
     /// Runs `work` four times a lease.
-    fn repeat<F: Future<Output = Result<()>> + Send>(self: &Arc<Self>, work: fn(Arc<Self>) -> F)
+    fn repeat<F>(self: &Arc<Self>, work: fn(Arc<Self>) -> F)
     where
-        F: 'static,
+        F: Future<Output = Result<()>> + Send + 'static,
     {
         let node = self.clone();
         self.spawn(async move {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{FutureExt, Shared};
+use futures_util::future::Shared;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::entry::{self, Entry, Lease, Log};
+use super::entry::{Entry, Log};
 use super::env::{Env, combine};
 use super::node::Node;
 use super::queue::SHARE_TIMEOUT;
@@ -16,9 +16,6 @@ use super::view::View;
 use crate::Result;
 use crate::schema::encoding::Shape;
 use crate::store::{Op, Reply, Token};
-
-/// How long a reader that died keeps others from filling.
-const LEASE_TTL: Duration = Duration::from_secs(5);
 
 /// Milliseconds between looks at an entry that another process is filling.
 const WAITS: [u64; 6] = [0, 1, 2, 4, 8, 16];
@@ -74,23 +71,23 @@ type Flight = Shared<oneshot::Receiver<Arc<foldhash::HashMap<String, Loaded>>>>;
 pub(super) type Flights = Mutex<foldhash::HashMap<u64, Flight>>;
 
 /// An entry that has no answer yet, on a server that is up.
-struct Wanted {
-    position: usize,
-    server: usize,
-    key: String,
-    stamp: u64,
+pub(super) struct Wanted {
+    pub(super) position: usize,
+    pub(super) server: usize,
+    pub(super) key: String,
+    pub(super) stamp: u64,
 }
 
 /// Entries that were not hits, by what is to be done about them.
 #[derive(Default)]
-struct Misses {
+pub(super) struct Misses {
     /// Free to lease, with the token of whatever useless item is there.
-    free: Vec<(Wanted, Option<Token>)>,
+    pub(super) free: Vec<(Wanted, Option<Token>)>,
     /// Leased by a load that cannot be shared.
-    busy: Vec<Wanted>,
+    pub(super) busy: Vec<Wanted>,
     joined: Vec<(usize, Flight)>,
     /// To be read from the database without a fill.
-    direct: Vec<usize>,
+    pub(super) direct: Vec<usize>,
 }
 
 impl Node {
@@ -246,118 +243,8 @@ impl Node {
         direct.iter().zip(loaded).for_each(|(&position, loaded)| answers[position].loaded = loaded);
         Ok(())
     }
-
-    async fn lease_and_load(
-        self: &Arc<Self>,
-        view: &Arc<View>,
-        lookup: &Lookup<'_>,
-        loader: &mut impl Loader,
-        answers: &mut [Answer],
-        misses: &mut Misses,
-    ) -> Result<()> {
-        let (announce, flight) = oneshot::channel();
-        let mut fill = Fill {
-            node: self.clone(),
-            view: view.clone(),
-            id: self.env.random(),
-            ttl: lookup.ttl,
-            leased: Vec::new(),
-        };
-        self.flights.lock().insert(fill.id, flight.shared());
-
-        let free = std::mem::take(&mut misses.free);
-        let deadline_ms = view.shared_ms(self.env.now()) + LEASE_TTL.as_millis() as u64;
-        let lease = |wanted| {
-            entry::lease(Lease {
-                node: self.id,
-                load: fill.id,
-                terms: terms(wanted, lookup),
-                deadline_ms,
-            })
-        };
-        let leases: Vec<_> = free.iter().map(|(wanted, _)| lease(wanted)).collect();
-        let claims = free.iter().zip(&leases).map(
-            |((Wanted { server, key, .. }, token), value)| match token {
-                Some(token) => (*server, Op::Swap { key, token, value, ttl: Some(LEASE_TTL) }),
-                None => (*server, Op::Add { key, value, ttl: Some(LEASE_TTL) }),
-            },
-        );
-        let (servers, ops): (Vec<_>, Vec<_>) = claims.unzip();
-        let replies = view.send(true, &servers, &ops).await;
-        for ((wanted, _), reply) in free.into_iter().zip(replies) {
-            match reply {
-                Ok(Reply::Stored(token)) => fill.leased.push((wanted, token, Loaded::Incomplete)),
-                Ok(Reply::Refused) => misses.busy.push(wanted),
-                _ => misses.direct.push(wanted.position),
-            }
-        }
-        if fill.leased.is_empty() {
-            return Ok(());
-        }
-
-        // Only now is the database read: a write that the read misses must find the lease.
-        self.counters.misses.add(fill.leased.len());
-        self.counters.bypasses.add(misses.direct.len());
-        let positions: Vec<_> = fill
-            .leased
-            .iter()
-            .map(|(wanted, ..)| wanted.position)
-            .chain(misses.direct.drain(..))
-            .collect();
-        for (&position, loaded) in positions.iter().zip(loader.load(&positions).await?) {
-            answers[position].loaded = loaded;
-        }
-        let results = fill.leased.iter_mut().map(|(wanted, _, loaded)| {
-            *loaded = answers[wanted.position].loaded.clone();
-            (lookup.keys[wanted.position].clone(), loaded.clone())
-        });
-        let _ = announce.send(Arc::new(results.collect()));
-        Ok(())
-    }
 }
 
-fn terms(wanted: &Wanted, lookup: &Lookup<'_>) -> u64 {
+pub(super) fn terms(wanted: &Wanted, lookup: &Lookup<'_>) -> u64 {
     combine(wanted.stamp, lookup.shape.hash)
-}
-
-/// Leases that a reader holds. When it is dropped, a task swaps them for what was loaded, or gives
-/// them up, so that the reader need not wait for that.
-struct Fill {
-    node: Arc<Node>,
-    view: Arc<View>,
-    id: u64,
-    ttl: Ttl,
-    leased: Vec<(Wanted, Token, Loaded)>,
-}
-
-impl Drop for Fill {
-    fn drop(&mut self) {
-        let (node, view, id, ttl) = (self.node.clone(), self.view.clone(), self.id, self.ttl);
-        let leased = std::mem::take(&mut self.leased);
-        self.node.spawn(async move {
-            let until_ms = view
-                .shared_ms(node.env.now())
-                .saturating_add(ttl.base.as_millis().try_into().unwrap_or(u64::MAX));
-            let values = leased.iter().map(|(wanted, _, loaded)| match loaded {
-                Loaded::Rows(rows) if entry::fits(rows) => Some(entry::value(wanted.stamp, rows)),
-                Loaded::Rows(_) | Loaded::TooLarge => Some(entry::too_large(until_ms)),
-                Loaded::Incomplete => None,
-            });
-            let values: Vec<_> = values.collect();
-            let fills = leased.iter().zip(&values).map(
-                |((Wanted { server, key, .. }, token, _), value)| match value {
-                    Some(value) => {
-                        (*server, Op::Swap { key, token, value, ttl: Some(ttl.draw(&node.env)) })
-                    }
-                    None => (*server, Op::DeleteIf { key, token }),
-                },
-            );
-            let (servers, ops): (Vec<_>, Vec<_>) = fills.unzip();
-            let replies = view.send(true, &servers, &ops).await;
-            node.flights.lock().remove(&id);
-            node.counters
-                .fills
-                .add(replies.iter().filter(|reply| matches!(reply, Ok(Reply::Stored(_)))).count());
-        });
-    }
 }

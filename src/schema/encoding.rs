@@ -22,10 +22,13 @@ pub(crate) const MAX_ROW_BYTES: usize = 8 << 20;
 const TIMESTAMP_EXT: i8 = -1;
 const DECIMAL_EXT: i8 = 1;
 
+/// A hash of the column's name.
+type ColumnId = [u8; 8];
+
 /// The columns of a struct, as a payload's header lists them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Shape {
-    ids: Vec<[u8; 8]>,
+    ids: Vec<ColumnId>,
     pub(crate) hash: u64,
 }
 
@@ -52,7 +55,7 @@ impl Shape {
             .is_some_and(|(_, ids, _)| ids == self.ids || self.positions_in(ids).is_some())
     }
 
-    fn positions_in(&self, ids: &[[u8; 8]]) -> Option<Vec<usize>> {
+    fn positions_in(&self, ids: &[ColumnId]) -> Option<Vec<usize>> {
         self.ids.iter().map(|id| ids.iter().position(|other| other == id)).collect()
     }
 
@@ -75,7 +78,7 @@ impl Shape {
     }
 }
 
-fn split(payload: &[u8]) -> Option<(u8, &[[u8; 8]], &[u8])> {
+fn split(payload: &[u8]) -> Option<(u8, &[ColumnId], &[u8])> {
     let (&[flag, high, low], rest) = payload.split_first_chunk()?;
     let (ids, body) = rest.split_at_checked(usize::from(u16::from_be_bytes([high, low])) * 8)?;
     Some((flag, ids.as_chunks().0, body))

@@ -2,15 +2,19 @@
 
 mod capture;
 mod cascade;
+mod delete;
 mod insert;
 mod invalidate;
 mod lend;
 mod load;
+mod notes;
 mod plan;
 mod read;
 mod read_set;
 mod session;
+mod update;
 mod verify;
+mod write;
 mod writer;
 
 pub(crate) use insert::NewValues;
@@ -20,4 +24,4 @@ pub(crate) use plan::Plan;
 pub(crate) use read::{preload, read};
 pub(crate) use read_set::ReadSet;
 pub(crate) use session::Session;
-pub(crate) use writer::{Write, vanished};
+pub(crate) use write::{Write, vanished};

@@ -1,0 +1,58 @@
+//! Deletes by query.
+
+use super::cascade::Event;
+use super::writer::{Keys, Writer};
+use crate::Result;
+use crate::database::{Adapter, Statement};
+use crate::query::ast::{Expr, Select};
+use crate::schema::Value;
+use crate::schema::sql_type::Dialect;
+
+impl<DB: Adapter> Writer<'_, DB> {
+    fn delete_statement(&self, filters: &[Expr]) -> Statement {
+        let mut statement = Statement::new(DB::DIALECT, "DELETE FROM ");
+        statement.table(&self.table.name).conditions(self.table, filters);
+        statement
+    }
+
+    pub(super) async fn delete(&mut self, select: &Select) -> Result<u64> {
+        let mut statement = self.delete_statement(&select.filters);
+        // A trigger may turn a delete into an update of the same row.
+        if self.is_direct(select, &Event::Delete)
+            && !self.notes.reach.of(&self.table.id).has_triggers
+        {
+            if self.notes.capture.indexes.is_empty() {
+                return Ok(self.connection.execute(statement).await?.rows);
+            }
+            if DB::DIALECT != Dialect::MySql || self.mariadb {
+                self.output(statement.push(" RETURNING "));
+                let mut rows = 0;
+                let mut note = |row: &[Value<'_>]| {
+                    rows += 1;
+                    self.notes.left(row);
+                    Ok(())
+                };
+                self.connection.fetch(statement, &mut note).await?;
+                return Ok(rows);
+            }
+        }
+        let Some(keys) = self.lock(select, false).await? else {
+            return Ok(self.connection.execute(statement).await?.rows);
+        };
+        let mut rows = 0;
+        for part in keys.parts(self.table) {
+            rows += self.delete_locked(part).await?;
+        }
+        Ok(rows)
+    }
+
+    pub(super) async fn delete_locked(&mut self, keys: Keys) -> Result<u64> {
+        self.follow(&keys, &Event::Delete).await?;
+        let rows =
+            self.connection.execute(self.delete_statement(&[keys.filter(self.table)])).await?.rows;
+        if rows < keys.0.len() as u64 && self.notes.reach.of(&self.table.id).has_triggers {
+            self.read_back(keys.filter(self.table)).await?;
+        }
+        Ok(rows)
+    }
+}

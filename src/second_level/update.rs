@@ -1,0 +1,119 @@
+//! Updates by query.
+
+use super::cascade::Event;
+use super::writer::{Keys, MAX_ROWS, Writer};
+use crate::Result;
+use crate::database::{Adapter, Statement};
+use crate::query::ast::{Expr, Select, Set, Source};
+use crate::schema::Value;
+use crate::schema::sql_type::Dialect;
+
+impl<DB: Adapter> Writer<'_, DB> {
+    pub(super) async fn update(&mut self, select: &Select, sets: &[Set]) -> Result<u64> {
+        let (table, own) = (self.table, self.notes.reach.of(&self.table.id));
+        let event = self.event_of(sets);
+        let kept = |name: &String| {
+            !event.changes(name) && table.columns.iter().any(|mapped| mapped.column.name == *name)
+        };
+        let keys_stay = self
+            .notes
+            .capture
+            .indexes
+            .iter()
+            .flat_map(|index| &index.columns)
+            .all(|column| kept(&column.name));
+        if self.is_direct(select, &event) && keys_stay && !own.has_triggers {
+            let mut statement = self.update_statement(sets, &select.filters);
+            if self.notes.capture.indexes.is_empty() && self.notes.stored.is_none() {
+                return Ok(self.connection.execute(statement).await?.rows);
+            }
+            if DB::DIALECT != Dialect::MySql {
+                self.output(statement.push(" RETURNING "));
+                return Ok(self
+                    .connection
+                    .fetch(statement, &mut |row| self.notes.arrived(row))
+                    .await?
+                    .rows);
+            }
+            // A filter on columns that keep their values finds the same rows afterwards.
+            let stays = |filter: &Expr| matches!(filter, Expr::Compare(field, ..) | Expr::In(field, _) if kept(&table.columns[*field].column.name));
+            if select.filters.iter().all(stays) {
+                let rows = self.connection.execute(statement).await?.rows;
+                match usize::try_from(rows) {
+                    Ok(0) => {}
+                    Ok(..=MAX_ROWS) => {
+                        drop(self.read_back(Expr::And(select.filters.to_vec())).await?)
+                    }
+                    _ => self.notes.unknown(&table.id),
+                }
+                return Ok(rows);
+            }
+        }
+        let blind = sets.iter().all(|set| matches!(set.to, Source::Arithmetic(..)));
+        let Some(keys) = self.lock(select, blind).await? else {
+            return Ok(self
+                .connection
+                .execute(self.update_statement(sets, &select.filters))
+                .await?
+                .rows);
+        };
+        let mut rows = 0;
+        for part in keys.parts(table) {
+            rows += self.update_locked(part, sets).await?;
+        }
+        Ok(rows)
+    }
+
+    fn event_of(&self, sets: &[Set]) -> Event {
+        let own = self.notes.reach.of(&self.table.id);
+        let fields: Vec<_> =
+            sets.iter().map(|set| set.field).chain(self.table.def.version()).collect();
+        Event::Update(
+            (!own.has_triggers)
+                .then(|| [self.table.column_names(&fields), own.self_updating.clone()].concat()),
+        )
+    }
+
+    fn update_statement(&self, sets: &[Set], filters: &[Expr]) -> Statement {
+        let version = self
+            .table
+            .def
+            .version()
+            .map(|field| Set { field, to: Source::Arithmetic("+", Value::Int(1)) });
+        let mut statement = Statement::new(DB::DIALECT, "UPDATE ");
+        statement
+            .table(&self.table.name)
+            .assignments(self.table, sets.iter().chain(&version))
+            .conditions(self.table, filters);
+        statement
+    }
+
+    pub(super) async fn update_locked(&mut self, mut keys: Keys, sets: &[Set]) -> Result<u64> {
+        let (table, event) = (self.table, self.event_of(sets));
+        self.follow(&keys, &event).await?;
+        let mut statement = self.update_statement(sets, &[keys.filter(table)]);
+        let rows = if DB::DIALECT == Dialect::MySql {
+            let rows = self.connection.execute(statement).await?.rows;
+            let mut findable = true;
+            for (position, field) in table.def.primary_key().iter().enumerate() {
+                match sets.iter().find(|set| set.field == *field).map(|set| &set.to) {
+                    Some(Source::Value(value)) => {
+                        keys.0.iter_mut().for_each(|key| key[position] = value.clone())
+                    }
+                    Some(_) => findable = false,
+                    None => {}
+                }
+            }
+            if !findable || self.read_back(keys.filter(table)).await?.0.len() != keys.0.len() {
+                self.notes.unknown_from(&table.id);
+            }
+            rows
+        } else {
+            self.output(statement.push(" RETURNING "));
+            keys = self.returned(statement).await?;
+            keys.0.len() as u64
+        };
+        self.follow(&keys, &event).await?;
+        Ok(rows)
+    }
+}
