@@ -1,0 +1,14 @@
+//! One suite for every database and every store. Tests that need a server are ignored unless
+//! `scripts/test` runs them.
+
+#[macro_use]
+mod support;
+
+mod cancellation;
+mod first_level;
+mod indexes;
+mod last_level;
+mod queries;
+mod races;
+mod transactions;
+mod warm_up;
