@@ -4,10 +4,14 @@
 #[macro_use]
 mod support;
 
+mod adoption;
 mod cancellation;
+mod commits;
+mod deploys;
 mod first_level;
 mod indexes;
 mod last_level;
+mod outages;
 mod queries;
 mod races;
 mod transactions;
