@@ -4,7 +4,7 @@ use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Expr, ExprLit, Ident, Lit, LitStr, Meta, Token};
+use syn::{Attribute, Ident, LitStr, Meta, Token};
 
 use crate::errors::{Errors, suggest};
 
@@ -69,10 +69,11 @@ impl Entries {
     /// An entry of the form `key = "text"`.
     pub(crate) fn text(&self, key: &str, errors: &mut Errors) -> Option<LitStr> {
         let entry = self.once(key, errors)?;
+        // Parsed again, since a literal that a macro passed in comes wrapped in a group.
         if let Meta::NameValue(pair) = entry
-            && let Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) = &pair.value
+            && let Ok(text) = syn::parse2(quote::ToTokens::to_token_stream(&pair.value))
         {
-            return Some(text.clone());
+            return Some(text);
         }
         errors.at(entry, format!("`{key}` takes a string; write `{key} = \"…\"`"));
         None

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::catalog::{CatalogColumn, CatalogTable, Supply};
+use super::catalog::{CatalogColumn, CatalogTable, Nature, Supply};
 use super::encoding::Shape;
 use super::key::IndexSpec;
 use super::sql_type::{Class, Dialect};
@@ -19,7 +19,7 @@ pub(crate) fn bind(
     let found: Vec<_> = def.fields.iter().map(|field| find(table, field.column, dialect)).collect();
     for (field, column) in def.fields.iter().zip(&found) {
         let faults = match column {
-            Some(column) => field_faults(field, column, dialect),
+            Some(column) => field_faults(field, column, dialect, table.nature),
             None => vec![missing_column(field, table)],
         };
         problems.extend(faults.iter().map(|fault| format!("{}.{}: {fault}", def.name, field.name)));
@@ -29,7 +29,7 @@ pub(crate) fn bind(
             index.fields.iter().map(|&field| found[field].map(|column| &column.name)).collect();
         let Some(names) = names else { continue };
         let enforced = |key: &Vec<String>| key.iter().all(|column| names.contains(&column));
-        if !table.unique_keys.iter().any(enforced) && table.nature != super::catalog::Nature::View {
+        if !table.unique_keys.iter().any(enforced) && table.nature != Nature::View {
             let names = names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
             let fix =
                 if position == 0 { "use the table's own key" } else { "declare it with `index`" };
@@ -94,14 +94,20 @@ fn missing_column(field: &FieldDef, table: &CatalogTable) -> String {
     format!("{} has no column {}; {fix}", table.name, field.column)
 }
 
-fn field_faults(field: &FieldDef, column: &CatalogColumn, dialect: Dialect) -> Vec<String> {
+fn field_faults(
+    field: &FieldDef,
+    column: &CatalogColumn,
+    dialect: Dialect,
+    nature: Nature,
+) -> Vec<String> {
     let mut faults = Vec::new();
     let (name, rust) = (&column.name, field.type_name);
     if !column.ty.maps_to(field.ty.kind, dialect) {
         let (declared, fix) = (&column.declared, column.ty.rust_type());
         faults.push(format!("column {name} is {declared}, which {rust} cannot hold; use {fix}"));
     }
-    if column.nullable && !field.ty.nullable {
+    // The catalog does not know which of a view's columns are never NULL.
+    if column.nullable && !field.ty.nullable && nature != Nature::View {
         faults.push(format!("column {name} can be NULL; use Option<{rust}>, or make it NOT NULL"));
     }
     if let (Kind::Enum(known), Class::Enum) = (field.ty.kind, column.ty.class) {
