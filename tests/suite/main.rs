@@ -6,13 +6,18 @@ mod support;
 
 mod adoption;
 mod cancellation;
+mod cascades;
 mod commits;
 mod deploys;
+mod differential;
 mod first_level;
 mod indexes;
 mod last_level;
+mod locks;
 mod outages;
 mod queries;
 mod races;
 mod transactions;
+mod types;
 mod warm_up;
+mod writes;

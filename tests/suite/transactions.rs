@@ -43,8 +43,7 @@ async fn own_writes_are_seen_and_never_filled<DB: TestDb>(world: World<DB>) {
 async fn writes_take_few_statements<DB: TestDb>(world: World<DB>) {
     let cache = world.users().await;
     // Oracle's MySQL has no RETURNING at all, and MariaDB none for UPDATE.
-    let oracle =
-        u64::from(DB::KIND == Kind::MySql && std::env::var_os("RAPIDASH_TEST_MYSQLD").is_some());
+    let oracle = u64::from(is_oracle::<DB>());
     let (row, used) = counting(&cache, cache.insert(new_user("b@x", 10))).await;
     assert_eq!((used.queries, used.cache_round_trips), (1 + oracle, 2));
     assert_eq!(used.transaction_statements, DB::pick(3, 3, 2));

@@ -63,6 +63,15 @@ macro_rules! test_db {
 
 test_db!(MySql Postgres Sqlite);
 
+pub(crate) fn through_pgbouncer<DB: TestDb>() -> bool {
+    DB::KIND == Kind::Postgres && std::env::var_os("RAPIDASH_TEST_PGBOUNCER").is_some()
+}
+
+/// Whether it is Oracle's MySQL rather than MariaDB.
+pub(crate) fn is_oracle<DB: TestDb>() -> bool {
+    DB::KIND == Kind::MySql && std::env::var_os("RAPIDASH_TEST_MYSQLD").is_some()
+}
+
 pub(crate) async fn connect<DB: TestDb>(url: &str, connections: u32) -> Pool<DB> {
     let options =
         PoolOptions::new().max_connections(connections).acquire_timeout(Duration::from_secs(20));

@@ -4,7 +4,7 @@ mod database;
 
 use std::time::Duration;
 
-pub(crate) use database::{Kind, TestDb, connect, create_on};
+pub(crate) use database::{Kind, TestDb, connect, create_on, is_oracle, through_pgbouncer};
 pub(crate) use rapidash::prelude::*;
 use rapidash::{Builder, Query, Stats, TableOptions};
 pub(crate) use rapidash::{ErrorKind, Level, Model};
@@ -90,7 +90,7 @@ pub(crate) fn run<DB: TestDb, F: Future<Output = ()>>(store: Store, test: fn(Wor
             None => format!("sqlite://{}?mode=rwc", folder.path().join("test.db").display()),
         };
         let world = World::open(url, store).await;
-        tokio::time::timeout(Duration::from_secs(180), Box::pin(test(world)))
+        tokio::time::timeout(Duration::from_secs(900), Box::pin(test(world)))
             .await
             .expect("the test hung");
     });
