@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -70,6 +70,11 @@ impl Proxy {
         url.replacen(&target, &format!("127.0.0.1:{}", self.port), 1)
     }
 
+    /// Relays a connection that was accepted elsewhere, as if it had come to this proxy's port.
+    pub fn adopt(&self, client: TcpStream) {
+        admit(client, self.target, &self.shared);
+    }
+
     /// Delays every reply, and so every round trip, by this much.
     pub fn set_delay(&self, delay: Duration) {
         *self.shared.delay.lock().unwrap() = delay;
@@ -124,9 +129,13 @@ impl Drop for Proxy {
 async fn accept(listener: TcpListener, target: u16, shared: Arc<Shared>) {
     loop {
         let (client, _) = listener.accept().await.expect("the proxy can accept");
-        let cut = shared.cut.lock().unwrap();
-        if *shared.mode.borrow() != Mode::Refuse {
-            tokio::spawn(relay::run(client, target, shared.clone(), cut.child_token()));
-        }
+        admit(client, target, &shared);
+    }
+}
+
+fn admit(client: TcpStream, target: u16, shared: &Arc<Shared>) {
+    let cut = shared.cut.lock().unwrap();
+    if *shared.mode.borrow() != Mode::Refuse {
+        tokio::spawn(relay::run(client, target, shared.clone(), cut.child_token()));
     }
 }
