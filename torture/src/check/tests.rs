@@ -1,0 +1,146 @@
+use super::*;
+
+const FIRST: Row = Row { id: 1, stamp: 0, handle: 10, team: 20, counter: 0 };
+const MOVED: Row = Row { stamp: 1, team: 21, ..FIRST };
+const RENAMED: Row = Row { stamp: 2, handle: 11, ..MOVED };
+
+/// The history of one row, which starts as `FIRST`.
+struct History {
+    commits: Commits,
+    ledger: Vec<(Row, bool)>,
+}
+
+impl History {
+    fn new() -> Self {
+        Self { commits: Commits::default(), ledger: vec![(FIRST, false)] }
+    }
+
+    /// `MOVED` is committed from time 100 to 200.
+    fn moved() -> Self {
+        Self::new().write(MOVED, 100, Some(200))
+    }
+
+    fn write(mut self, row: Row, at: Time, returned: Option<Time>) -> Self {
+        let (stamp, increments) = (row.stamp, (row.counter > 0).then_some(row.id));
+        self.commits.note(Event::Committing { stamp, at, increments });
+        if let Some(at) = returned {
+            self.commits.note(Event::Acknowledged { stamp, at });
+        }
+        self.ledger.push((row, false));
+        self
+    }
+
+    fn checker(self) -> Checker {
+        let &(last, deleted) = self.ledger.last().unwrap();
+        Checker::new(self.commits, &self.ledger, (!deleted).then_some(last).as_slice())
+    }
+
+    /// Stale, dirty and excused.
+    fn read(self, index: Index, keys: &[i64], began: Time, rows: &[Row]) -> [u64; 3] {
+        let mut checker = self.checker();
+        checker.read(&read(index, keys, began, rows));
+        let tally = checker.finish();
+        [tally.stale, tally.dirty, tally.excused]
+    }
+}
+
+fn read(index: Index, keys: &[i64], began: Time, rows: &[Row]) -> Read {
+    Read { index, keys: keys.to_vec(), began, ended: began + 10, rows: rows.to_vec() }
+}
+
+const FRESH: [u64; 3] = [0, 0, 0];
+const STALE: [u64; 3] = [1, 0, 0];
+const DIRTY: [u64; 3] = [0, 1, 0];
+const EXCUSED: [u64; 3] = [0, 0, 1];
+
+#[test]
+fn either_state_may_be_read_during_a_commit() {
+    for rows in [&[FIRST][..], &[MOVED], &[FIRST, MOVED], &[]] {
+        assert_eq!(History::moved().read(Index::Team, &[20, 21], 150, rows), FRESH);
+    }
+}
+
+#[test]
+fn an_old_row_is_stale_once_the_commit_has_returned() {
+    assert_eq!(History::moved().read(Index::Id, &[1], 201, &[MOVED]), FRESH);
+    assert_eq!(History::moved().read(Index::Id, &[1], 201, &[FIRST]), STALE);
+}
+
+#[test]
+fn lingering_and_missing_members_are_stale() {
+    assert_eq!(History::moved().read(Index::Team, &[20], 201, &[FIRST]), STALE);
+    assert_eq!(History::moved().read(Index::Team, &[20, 21], 201, &[]), STALE);
+}
+
+#[test]
+fn a_later_departure_does_not_explain_a_missing_member() {
+    assert_eq!(History::moved().read(Index::Team, &[20], 50, &[]), STALE);
+}
+
+#[test]
+fn a_deleted_row_is_stale() {
+    for (rows, verdict) in [(&[FIRST][..], STALE), (&[], FRESH)] {
+        let mut history = History::moved();
+        history.ledger[1].1 = true;
+        assert_eq!(history.read(Index::Handle, &[10], 201, rows), verdict);
+    }
+}
+
+#[test]
+fn rolled_back_early_altered_and_unasked_rows_are_dirty() {
+    assert_eq!(History::moved().read(Index::Id, &[1], 50, &[Row { stamp: -1, ..FIRST }]), DIRTY);
+    assert_eq!(History::moved().read(Index::Id, &[1], 50, &[MOVED]), DIRTY);
+    assert_eq!(History::moved().read(Index::Id, &[1], 50, &[Row { team: 5, ..FIRST }]), DIRTY);
+    assert_eq!(History::moved().read(Index::Id, &[2], 50, &[FIRST]), DIRTY);
+}
+
+#[test]
+fn a_killed_writer_excuses_only_entries_that_nobody_wrote_since() {
+    let history = || History::new().write(MOVED, 100, None).write(RENAMED, 300, Some(400));
+    assert_eq!(history().read(Index::Team, &[20], 401, &[FIRST]), EXCUSED);
+    assert_eq!(history().read(Index::Id, &[1], 401, &[FIRST]), STALE);
+}
+
+#[test]
+fn a_slow_writer_excuses_nothing() {
+    let history = History::new().write(MOVED, 100, Some(900)).write(RENAMED, 300, Some(400));
+    assert_eq!(history.read(Index::Team, &[20], 401, &[FIRST]), STALE);
+}
+
+#[test]
+fn the_sweep_counts_what_a_killed_writer_left_apart() {
+    for (returned, expected) in [(None, (0, 1)), (Some(200), (1, 0))] {
+        let mut checker = History::new().write(MOVED, 100, returned).checker();
+        checker.sweep(&read(Index::Id, &[1], 900, &[FIRST]));
+        let tally = checker.finish();
+        assert_eq!((tally.stale, tally.excused), expected);
+    }
+}
+
+#[test]
+fn an_overwritten_increment_is_lost() {
+    for (counter, lost) in [(2, 0), (1, 1)] {
+        let history = History::new().write(Row { stamp: 1, counter: 1, ..FIRST }, 100, None);
+        let history = history.write(Row { stamp: 2, counter, ..FIRST }, 300, Some(400));
+        assert_eq!(history.checker().finish().lost, lost);
+    }
+}
+
+#[test]
+fn an_acknowledged_write_that_never_landed_is_lost() {
+    let mut history = History::moved();
+    history.ledger.pop();
+    assert_eq!(history.checker().finish().lost, 1);
+}
+
+#[test]
+fn errors_and_idle_runs_fail() {
+    let passes = |mut history: History, events: &[Event]| {
+        events.iter().for_each(|event| history.commits.note(event.clone()));
+        history.checker().finish().failure().is_none()
+    };
+    assert!(passes(History::moved(), &[Event::Hits(1)]));
+    assert!(!passes(History::moved(), &[Event::Hits(1), Event::Error("refused".into())]));
+    assert!(!passes(History::moved(), &[]));
+    assert!(!passes(History::new(), &[Event::Hits(1)]));
+}

@@ -1,0 +1,77 @@
+//! One database with one kind of cache: run, sweep, check.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use rapidash::prelude::*;
+use tokio::time::{Instant, sleep};
+
+use crate::check::{Checker, Commits, Tally};
+use crate::history::{Event, Index, Read, replay};
+use crate::options::Options;
+use crate::rig::{Node, Rig, Store};
+use crate::tables::{Change, Database, GROUPS, Item, keys};
+use crate::worker::{Role, observe};
+use crate::{Result, faults};
+
+/// The default. A killed writer's fence or new epoch takes this long to be seen.
+const LEASE: Duration = Duration::from_secs(1);
+
+pub(crate) async fn run<DB: Database>(
+    url: &str,
+    store: Store,
+    seed: u64,
+    options: &Options,
+) -> Result<Tally> {
+    let mut roles = vec![Role::Writer, Role::Writer, Role::Writer, Role::Reader, Role::Reader];
+    roles.extend(options.rogue_writer.then_some(Role::Rogue));
+    let rig = Rig::<DB>::start(url, store, roles, seed).await?;
+    let faults = faults::inject(&rig, Rng::with_seed(seed), Instant::now() + options.share()).await;
+    let mut problems = rig.crew.dismiss().await?;
+    match faults {
+        Ok(faults) => {
+            let evictions: u64 = rig.nodes.iter().map(Node::evictions).sum();
+            println!("  faults: {faults:?}, and {evictions} evictions");
+        }
+        Err(error) => problems.push(error.to_string()),
+    }
+
+    sleep(LEASE).await;
+    let before = rig.cache.stats();
+    let swept = sweep(&rig.cache).await?;
+    println!("  sweep: {} entries were cached", (rig.cache.stats() - before).hits);
+    let ledger = Change::query().order_by(Change::POSITION.asc()).fetch_all(&rig.cache).await?;
+    let ledger: Vec<_> = ledger.iter().map(|change| (change.row(), change.deleted)).collect();
+    let table = Item::query().bypass_cache().fetch_all(&rig.cache).await?;
+    let table: Vec<_> = table.iter().map(Item::row).collect();
+    rig.cache.close().await;
+    rig.cache.pool().close().await;
+
+    let mut commits = Commits::default();
+    for history in &rig.crew.histories {
+        replay(history, |event| commits.note(event))?;
+    }
+    let mut checker = Checker::new(commits, &ledger, &table);
+    for history in &rig.crew.histories {
+        replay(history, |event| {
+            if let Event::Read(read) = event {
+                checker.read(&read);
+            }
+        })?;
+    }
+    swept.iter().for_each(|read| checker.sweep(read));
+    let mut tally = checker.finish();
+    problems.iter().for_each(|problem| tally.error(problem));
+    Ok(tally)
+}
+
+/// Reads every key. The hot groups come first, before the sweep's own fills can evict them.
+async fn sweep<DB: Database>(cache: &Cache<DB>) -> Result<Vec<Read>> {
+    let mut reads = Vec::new();
+    for group in 0..GROUPS {
+        for index in Index::ALL {
+            reads.push(observe(cache, index, keys(index, group).collect()).await?.0);
+        }
+    }
+    Ok(reads)
+}
