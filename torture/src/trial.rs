@@ -26,11 +26,15 @@ pub(crate) async fn run<DB: Database>(
     let mut roles = vec![Role::Writer, Role::Writer, Role::Writer, Role::Reader, Role::Reader];
     roles.extend(options.rogue_writer.then_some(Role::Rogue));
     let rig = Rig::<DB>::start(url, store, roles, seed).await?;
+    // Full servers evict from the first second on.
+    sweep(&rig.cache).await?;
+    rig.crew.start()?;
+    let filled = evictions(&rig.nodes);
     let faults = faults::inject(&rig, Rng::with_seed(seed), Instant::now() + options.share()).await;
     let mut problems = rig.crew.dismiss().await?;
     match faults {
         Ok(faults) => {
-            let evictions: u64 = rig.nodes.iter().map(Node::evictions).sum();
+            let evictions = evictions(&rig.nodes) - filled;
             println!("  faults: {faults:?}, and {evictions} evictions");
         }
         Err(error) => problems.push(error.to_string()),
@@ -63,6 +67,10 @@ pub(crate) async fn run<DB: Database>(
     let mut tally = checker.finish();
     problems.iter().for_each(|problem| tally.error(problem));
     Ok(tally)
+}
+
+fn evictions(nodes: &[Node]) -> u64 {
+    nodes.iter().map(Node::evictions).sum()
 }
 
 /// Reads every key. The hot groups come first, before the sweep's own fills can evict them.

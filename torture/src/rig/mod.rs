@@ -23,6 +23,7 @@ pub(crate) struct Rig<DB: Database> {
 }
 
 impl<DB: Database> Rig<DB> {
+    /// The crew has yet to start.
     pub(crate) async fn start(
         url: &str,
         store: Store,
@@ -35,7 +36,6 @@ impl<DB: Database> Rig<DB> {
         let nodes = Node::start_all(store, &crew.pids).await?;
         // The first is the spare.
         let cache = tables::cache(pool).servers(nodes[1..].iter().map(Node::url)).warm_up().await?;
-        crew.start()?;
         Ok(Self { crew, cache, nodes, store })
     }
 }

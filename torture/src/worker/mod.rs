@@ -18,14 +18,13 @@ use tokio::time::sleep;
 pub(crate) use read::observe;
 
 use crate::history::{Event, Stamp};
-use crate::tables::{self, Database, GROUPS};
+use crate::tables::{self, Database, GROUPS, HOT_GROUPS};
 
 /// The environment variable that makes the program a worker. It holds a [`Job`] as JSON.
 pub(crate) const JOB: &str = "RAPIDASH_TORTURE_JOB";
 
 /// How many calls a worker has under way at once.
 const TASKS: usize = 3;
-const HOT_GROUPS: i64 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Role {
@@ -94,6 +93,6 @@ impl<DB: Database> Worker<DB> {
     }
 
     fn pick_group(&self) -> i64 {
-        self.pick(0..if self.pick(0..10) < 6 { HOT_GROUPS } else { GROUPS })
+        self.pick(0..if self.pick(0..10) < 8 { HOT_GROUPS } else { GROUPS })
     }
 }

@@ -112,7 +112,7 @@ impl<DB: Database> Worker<DB> {
         let team = self.pick(keys(Index::Team, group));
         let change = match (kind, found.pop()) {
             (Kind::InsertOrDelete, None) => {
-                let new = NewItem { id, stamp, handle, team, counter: 0, padding: padding() };
+                let new = NewItem { id, stamp, handle, team, counter: 0, padding: padding(group) };
                 tx.insert(new).await?.change(false)
             }
             (Kind::InsertOrDelete, Some(item)) => {
