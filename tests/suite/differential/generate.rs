@@ -133,7 +133,9 @@ impl Generator {
             }
             10 => {
                 let seconds = self.pick(&[0, -1, 1_767_225_599, 253_370_764_800]);
-                let nanos = self.maybe(&[0, 500_000_000, 504_000_000, 995_000_000, 500_000_001]);
+                // Before 2000, sqlx rounds nanoseconds up for PostgreSQL, where we cut them off.
+                let finest = if seconds > 0 { 500_000_001 } else { 500_001_000 };
+                let nanos = self.maybe(&[0, 500_000_000, 504_000_000, 995_000_000, finest]);
                 Operand::At(
                     nanos
                         .map(|nanos| DateTime::from_timestamp(seconds, nanos).unwrap().naive_utc()),
