@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use super::dense::Dense;
 use super::rows::Grid;
 use crate::schema::collation::Collation;
 use crate::schema::compare::{as_integer, decimal_parts};
@@ -16,13 +17,17 @@ pub(super) struct Hashed {
     pub(super) ids: HashTable<u32>,
     /// Rows whose key holds a character that only the server can compare.
     pub(super) strays: Vec<u32>,
+    /// A shortcut for integer operands.
+    pub(super) dense: Option<Dense>,
     hasher: RandomState,
 }
 
 impl Hashed {
     pub(super) fn new(rows: &dyn Grid, count: u32, fields: &'static [usize]) -> Self {
         let ids = HashTable::with_capacity(count as usize);
-        let mut hashed = Self { fields, ids, strays: Vec::new(), hasher: RandomState::default() };
+        let dense = if let &[field] = fields { Dense::new(rows, count, field) } else { None };
+        let mut hashed =
+            Self { fields, ids, dense, strays: Vec::new(), hasher: RandomState::default() };
         let mut key = Vec::new();
         for id in 0..count {
             key.clear();
@@ -68,6 +73,13 @@ impl Hashed {
     /// The row with this key of stored values.
     #[inline]
     pub(super) fn find(&self, rows: &impl Grid, key: &[Value<'_>]) -> Option<u32> {
+        match (&self.dense, key) {
+            (Some(dense), [Value::Int(n)]) => dense.find(*n),
+            _ => self.find_hashed(rows, key),
+        }
+    }
+
+    fn find_hashed(&self, rows: &impl Grid, key: &[Value<'_>]) -> Option<u32> {
         let table = rows.table();
         let has_key = |&id: &u32| {
             let mut parts = self.fields.iter().zip(key);

@@ -1,5 +1,6 @@
 //! The first level: read-only tables, held whole in memory as immutable snapshots.
 
+mod dense;
 mod hashed;
 mod rows;
 mod search;

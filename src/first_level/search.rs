@@ -13,6 +13,9 @@ use crate::schema::{Table, Value};
 /// Past this many ranges, further `IN` lists are checked row by row.
 const MAX_RANGES: usize = 65_536;
 
+/// Checking this many rows costs no more than searching another tree.
+const FEW_ROWS: usize = 24;
+
 /// The filters that an index has already applied, by position.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Applied(u64);
@@ -77,6 +80,9 @@ pub(super) fn best_scan(
         };
         if best.as_ref().is_none_or(|(least, _)| cost < *least) {
             best = Some((cost, scan));
+            if fixed > 0 && cost <= FEW_ROWS {
+                break;
+            }
         }
     }
     best.map(|(_, scan)| scan)
@@ -92,7 +98,7 @@ fn narrow(rows: &dyn Grid, tree: &Tree, filters: &[Expr], scan: &mut Scan) -> us
         };
         let few = |found: &(_, &[Value<'_>], _)| found.1.len() * scan.ranges.len() <= MAX_RANGES;
         let Some((position, values, null)) = choices(filters, field).filter(few) else {
-            bound(field, filters, scan, seek);
+            bound(field, rows.table().columns[field].column.nullable, filters, scan, seek);
             break;
         };
         scan.applied.add(position);
@@ -114,6 +120,7 @@ fn narrow(rows: &dyn Grid, tree: &Tree, filters: &[Expr], scan: &mut Scan) -> us
 
 fn bound(
     field: usize,
+    nullable: bool,
     filters: &[Expr],
     scan: &mut Scan,
     seek: impl Fn(&Range<usize>, &Value<'_>, bool) -> usize,
@@ -129,7 +136,8 @@ fn bound(
             *range = match comparator {
                 Comparator::Gt | Comparator::Ge => at..range.end,
                 // NULL sorts first, but is below nothing.
-                _ => seek(&(range.start..at), &Value::Null, true)..at,
+                _ if nullable => seek(&(range.start..at), &Value::Null, true)..at,
+                _ => range.start..at,
             };
         }
     }

@@ -122,6 +122,18 @@ impl<T: Model> Snapshot<T> {
     /// The row with this primary key.
     #[inline]
     pub fn get(&self, key: impl IntoKey<T::Key>) -> Option<&T> {
+        let integer = |key: &[Value<'_>]| if let [Value::Int(n)] = key { Some(*n) } else { None };
+        if self.0.plain_key
+            && let Some(dense) = &self.0.primary.dense
+            && let Some(key) = key.with_values(integer)
+        {
+            return self.0.rows.structs.get(dense.find(key)? as usize);
+        }
+        self.get_hashed(key)
+    }
+
+    #[inline]
+    fn get_hashed(&self, key: impl IntoKey<T::Key>) -> Option<&T> {
         let Indexed { rows, primary, plain_key, .. } = &*self.0;
         let id = key.with_values(|key| {
             if !plain_key {
@@ -192,11 +204,13 @@ impl<T: Model> Snapshot<T> {
 
         let mut found = SmallVec::new();
         let keeps = |applied: Applied, id: u32| {
-            let mut rest =
-                filters.iter().enumerate().filter(|(position, _)| !applied.has(*position));
-            rest.try_fold(true, |keep, (_, filter)| {
-                Ok(keep && matches(filter, table, data.rows.row(id))?)
-            })
+            let rest = filters.iter().enumerate().filter(|(position, _)| !applied.has(*position));
+            for (_, filter) in rest {
+                if !matches(filter, table, data.rows.row(id))? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         };
         let index = if let Some((index, applied)) = data.by_unique_key(&filters, &mut found) {
             if !applied.covers(&filters) {

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::ast::{Expr, Select, Sort};
+use super::ast::{Comparator, Expr, Select, Sort};
 use super::prove::{Reason, SORTED_ABOVE};
+use crate::schema::collation::Collation;
 use crate::schema::{Mapped, Table, Value};
 
 /// A row's stored values, by field.
@@ -39,6 +40,12 @@ pub(crate) fn matches(filter: &Expr, table: &Table, row: impl Cells) -> Result<b
         && let Value::Int(value) = row.cell(*field)
     {
         return Ok(comparator.holds(value.cmp(operand)));
+    }
+    if let Expr::Compare(field, Comparator::Eq, Value::Text(operand)) = filter
+        && matches!(table.columns[*field].collation(), Collation::Binary)
+        && let Value::Text(value) = row.cell(*field)
+    {
+        return Ok(value == *operand);
     }
     Ok(truth(filter, table, row)? == Truth::True)
 }
