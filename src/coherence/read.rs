@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::Shared;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
 use super::entry::{Entry, Log};
@@ -126,9 +127,14 @@ impl Node {
         }
     }
 
-    fn locate(&self, view: &View, lookup: &Lookup<'_>, misses: &mut Misses) -> Vec<Wanted> {
+    fn locate(
+        &self,
+        view: &View,
+        lookup: &Lookup<'_>,
+        misses: &mut Misses,
+    ) -> SmallVec<[Wanted; 1]> {
         let index = view.index(lookup.index).filter(|_| view.is_valid(self.env.now()));
-        let mut wanted = Vec::with_capacity(lookup.keys.len());
+        let mut wanted = SmallVec::with_capacity(lookup.keys.len());
         for (position, key) in lookup.keys.iter().enumerate() {
             match index.and_then(|index| view.readable(index, key)) {
                 Some((server, stamp)) => {
@@ -144,12 +150,12 @@ impl Node {
         &self,
         view: &View,
         lookup: &Lookup<'_>,
-        wanted: Vec<Wanted>,
+        wanted: SmallVec<[Wanted; 1]>,
         answers: &mut [Answer],
         misses: &mut Misses,
     ) {
         let replies = {
-            let (servers, ops): (smallvec::SmallVec<[_; 1]>, smallvec::SmallVec<[_; 1]>) =
+            let (servers, ops): (SmallVec<[_; 1]>, SmallVec<[_; 1]>) =
                 wanted.iter().map(|wanted| (wanted.server, Op::Get { key: &wanted.key })).unzip();
             view.send(true, &servers, &ops).await
         };
@@ -209,7 +215,8 @@ impl Node {
             if wait > 0 {
                 tokio::time::sleep(Duration::from_millis(wait)).await;
             }
-            self.look(view, lookup, std::mem::take(&mut misses.busy), answers, &mut misses).await;
+            self.look(view, lookup, std::mem::take(&mut misses.busy).into(), answers, &mut misses)
+                .await;
         }
         let Misses { free, busy, joined, mut direct } = misses;
         direct.extend(

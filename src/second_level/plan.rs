@@ -1,8 +1,11 @@
 //! Finds the index entries that hold all of a query's rows.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use crate::database::MAX_BOUND;
@@ -15,10 +18,12 @@ use crate::schema::{Index, Table, Value};
 pub(crate) struct Entries {
     /// A position in [`Table::indexes`].
     pub(crate) index: usize,
-    pub(super) keys: Vec<String>,
+    pub(super) keys: SmallVec<[String; 1]>,
     /// Each key's stored values, one key after another.
-    values: Vec<Value<'static>>,
-    known: foldhash::HashSet<String>,
+    values: SmallVec<[Value<'static>; 1]>,
+    /// Positions in `keys`, by the keys' hashes.
+    known: HashTable<usize>,
+    hasher: RandomState,
 }
 
 impl Entries {
@@ -35,15 +40,23 @@ impl Entries {
             .zip(values)
             .map(|(&field, value)| table.columns[field].key_value(value));
         let key = index.spec.key(&folded.collect::<Option<SmallVec<[_; 2]>>>()?[..]);
-        // Most lookups have one key, and need no set.
-        if self.known.is_empty() {
-            self.known.extend(self.keys.first().cloned());
-        }
-        if self.keys.is_empty() || self.known.insert(key.clone()) {
+        if self.is_new(&key) {
             self.keys.push(key);
             self.values.extend(values.iter().map(|&value| value.clone().into_owned()));
         }
         Some(())
+    }
+
+    /// Notes a new key as the next one. Most lookups have a single key, so the first is not hashed.
+    fn is_new(&mut self, key: &str) -> bool {
+        let Self { keys, known, hasher, .. } = self;
+        let Some(first) = keys.first() else { return true };
+        let hash = hasher.hash_one(key);
+        let new = first != key && known.find(hash, |&at| keys[at] == key).is_none();
+        if new {
+            known.insert_unique(hash, keys.len(), |&at| hasher.hash_one(keys[at].as_str()));
+        }
+        new
     }
 
     fn values_of(&self, keys: Range<usize>) -> &[Value<'static>] {
@@ -57,8 +70,8 @@ impl Entries {
 
     pub(super) fn part(&self, keys: Range<usize>) -> Self {
         Self {
-            keys: self.keys[keys.clone()].to_vec(),
-            values: self.values_of(keys).to_vec(),
+            keys: self.keys[keys.clone()].into(),
+            values: self.values_of(keys).into(),
             ..Self::new(self.index)
         }
     }
@@ -94,6 +107,9 @@ impl<'a> Plan<'a> {
         }
 
         let mut entries = Entries::new(position);
+        entries.keys.reserve(key_count(&choices));
+        entries.values.reserve(key_count(&choices) * choices.len());
+        entries.known.reserve(key_count(&choices).saturating_sub(1), |_| 0);
         for mut combination in 0..key_count(&choices) {
             let mut values = SmallVec::<[_; 4]>::new();
             for (_, options, null) in &choices {

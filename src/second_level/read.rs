@@ -12,7 +12,7 @@ use crate::coherence::{Answer, Changes, Loaded, Lookup, Mode};
 use crate::database::{Adapter, Connection, Sink, Statement};
 use crate::engine::{Engine, Registered};
 use crate::query::ast::Select;
-use crate::query::evaluate::{arrange, matches};
+use crate::query::evaluate::{arrange, matches, page_end};
 use crate::schema::{Table, Value};
 
 /// Gives `sink` the query's rows and returns `true`, or gives it nothing if the database must answer.
@@ -81,7 +81,13 @@ fn deliver(
     let mut values = Vec::with_capacity(table.columns.len() * answers.len());
     opened.iter().try_for_each(|rows| rows.read_into(&mut values))?;
 
-    let mut rows = Vec::with_capacity(values.len() / table.columns.len());
+    let count = values.len() / table.columns.len();
+    let order = if count > 1 { select.total_order(table) } else { Vec::new() };
+    let whole = select.offset == 0 && count <= page_end(select);
+    if whole && order.is_empty() && plan.rest().next().is_none() {
+        return Some(values.chunks_exact(table.columns.len()).try_for_each(sink));
+    }
+    let mut rows = Vec::with_capacity(count);
     for row in values.chunks_exact(table.columns.len()) {
         if plan
             .rest()
@@ -90,7 +96,6 @@ fn deliver(
             rows.push(row);
         }
     }
-    let order = if rows.len() > 1 { select.total_order(table) } else { Vec::new() };
     arrange(&mut rows, |row| *row, &order, select, table).ok()?;
     Some(rows.into_iter().try_for_each(sink))
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use redis::{Cmd, Value, cmd};
+use redis::{Cmd, Value};
 
 use crate::store::link::unavailable;
 use crate::store::{Op, Reply, StoreError, Token};
@@ -34,9 +34,9 @@ pub(super) fn answer_unsent(op: &Op<'_>) -> Option<Reply> {
 }
 
 pub(super) fn encode(op: &Op<'_>) -> Cmd {
-    let plain = |name, key| {
-        let mut command = cmd(name);
-        command.arg(key);
+    let plain = |name: &str, key| {
+        let mut command = Cmd::with_capacity(2, op.size());
+        command.arg(name).arg(key);
         command
     };
     let script = |source, key, first: &[u8]| {
