@@ -9,10 +9,11 @@ use sqlx::{PgPool, Postgres};
 
 use crate::database::Database;
 use crate::measure::{Outcome, in_process, interleave};
-use crate::models::{Event, PastEvent};
+use crate::models::{Event, PastEvent, SparseEvent};
 use crate::report::Report;
 
-const CASES: &[&str] = &["first_pk", "first_in5", "first_range", "first_warm_up"];
+const CASES: &[&str] =
+    &["first_pk", "first_pk_sparse", "first_in5", "first_range", "first_warm_up"];
 
 const EVENTS: i64 = 4_000;
 const PAST_EVENTS: i64 = 1_000_000;
@@ -31,6 +32,7 @@ pub(crate) async fn run(report: &mut Report) {
     for &case in cases {
         let outcome = match case {
             "first_warm_up" => warm_up(&pool).await,
+            "first_pk_sparse" => sparse(&pool).await,
             _ => read(case, &pool).await,
         };
         report.add(case.to_owned(), outcome);
@@ -84,6 +86,20 @@ async fn read(case: &str, pool: &PgPool) -> Outcome {
         }
         _ => unreachable!("{case} is listed but not written"),
     }
+}
+
+/// Ids with wide gaps are hashed, while consecutive ones are found by position.
+async fn sparse(pool: &PgPool) -> Outcome {
+    let spread = "UPDATE sparse_events SET id = id * 1000003";
+    Postgres::script(pool, format!("{}; {spread}", seed("sparse_events", EVENTS))).await;
+    let cache = Cache::builder(pool.clone()).read_only::<SparseEvent>().warm_up().await.unwrap();
+    let events = cache.table::<SparseEvent>().await.unwrap();
+    cache.close().await;
+    let query = sqlx::query_as::<_, SparseEvent>("SELECT * FROM sparse_events");
+    let rows = query.fetch_all(pool).await.unwrap();
+    let ids = inputs(|| rows[fastrand::usize(..rows.len())].id);
+    let by_id: foldhash::HashMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
+    in_process(3.0, &ids, |id| events.get(id), |id| by_id.get(&id)).await
 }
 
 fn inputs<I>(draw: impl Fn() -> I) -> Vec<I> {

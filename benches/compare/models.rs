@@ -39,4 +39,5 @@ macro_rules! event {
 }
 
 event!(Event, "events");
+event!(SparseEvent, "sparse_events");
 event!(PastEvent, "past_events");
