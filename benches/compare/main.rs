@@ -9,6 +9,7 @@ mod first_level;
 mod hits;
 mod measure;
 mod models;
+mod outage;
 mod report;
 mod rig;
 mod trips;
@@ -64,6 +65,7 @@ async fn run(arguments: Arguments) -> Result<(), String> {
     first_level::run(&mut report).await;
     second_level::<MySql>(&mut report).await;
     second_level::<Postgres>(&mut report).await;
+    outage::run(&mut report).await;
     report.finish(arguments.json.as_deref())
 }
 
@@ -80,7 +82,7 @@ async fn second_level<DB: Database>(report: &mut Report) {
         }
         let server = server.get_or_insert_with(|| durable(DB::PRODUCT));
         let store = durable(store);
-        let rig = Rig::<DB>::start(server, &store, store_name).await;
+        let rig = Rig::<DB>::start(server, std::slice::from_ref(&store), store_name).await;
         for case in hits {
             report.add(name(case), hits::run(case, rig, &store).await);
         }

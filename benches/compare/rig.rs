@@ -17,7 +17,7 @@ pub(crate) struct Rig<DB: Database> {
 }
 
 impl<DB: Database> Rig<DB> {
-    pub(crate) async fn start(server: &Server, store: &Server, name: &str) -> &'static Self {
+    pub(crate) async fn start(server: &Server, stores: &[Server], name: &str) -> &'static Self {
         let admin = Pool::<DB>::connect(&server.url()).await.unwrap();
         DB::script(&admin, format!("CREATE DATABASE {name}")).await;
         admin.close().await;
@@ -29,7 +29,8 @@ impl<DB: Database> Rig<DB> {
         }
         let pool = Pool::<DB>::connect(&url).await.unwrap();
         rapidash::migrate(&pool).await.unwrap();
-        let cache = Cache::builder(pool).servers([store.url()]).read_write::<UserLogin>();
+        let cache =
+            Cache::builder(pool).servers(stores.iter().map(Server::url)).read_write::<UserLogin>();
         leak(Self { cache: cache.warm_up().await.unwrap(), plain })
     }
 
