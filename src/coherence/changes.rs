@@ -120,6 +120,11 @@ impl Changes {
         tables.map(|(table, _)| table.as_str())
     }
 
+    /// Whether `table` may have been written.
+    pub(crate) fn covers(&self, table: &str) -> bool {
+        self.tables.contains_key(table) || self.tables.contains_key(EVERY_TABLE)
+    }
+
     pub(crate) fn tables(&self) -> impl Iterator<Item = &str> {
         self.tables.keys().map(String::as_str)
     }

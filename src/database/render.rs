@@ -1,7 +1,7 @@
 //! Turns queries into SQL.
 
 use super::{MAX_BOUND, Statement};
-use crate::query::ast::{Comparator, Expr, Fragment, Lock, Select, Set, Source, Wait};
+use crate::query::ast::{Comparator, Expr, Fragment, Lock, Select, Set, Source, Strength, Wait};
 use crate::schema::sql_type::{Class, Dialect, SqlType};
 use crate::schema::{Mapped, Table, Value};
 use crate::{Error, ErrorKind};
@@ -59,14 +59,17 @@ impl Statement {
     }
 
     pub(crate) fn lock(&mut self, lock: Lock) -> &mut Self {
-        self.push(match (self.dialect, lock.shared) {
+        self.push(match (self.dialect, lock.strength) {
             // Its transactions take the write lock on the whole database.
             (Dialect::Sqlite, _) => return self,
-            (_, false) => " FOR UPDATE",
+            (Dialect::Postgres, Strength::Update) => " FOR NO KEY UPDATE",
+            (_, Strength::Update | Strength::Exclusive) => " FOR UPDATE",
             // MariaDB has only the old form, which takes no NOWAIT on MySQL. Each server skips the
             // other's comment: MariaDB ignores those for MySQL 5.7 and later.
-            (Dialect::MySql, true) => " /*M! LOCK IN SHARE MODE */ /*!80000 FOR SHARE */",
-            (Dialect::Postgres, true) => " FOR SHARE",
+            (Dialect::MySql, Strength::Shared) => {
+                " /*M! LOCK IN SHARE MODE */ /*!80000 FOR SHARE */"
+            }
+            (Dialect::Postgres, Strength::Shared) => " FOR SHARE",
         });
         self.push(match lock.wait {
             Wait::Block => "",

@@ -18,12 +18,16 @@ pub(crate) struct Declaration {
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Reach(BTreeMap<String, TableReach>);
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct TableReach {
     /// The foreign keys to it that act on their own table.
     pub(crate) cascades: Vec<ForeignKey>,
     /// Columns that an update of others can change.
     pub(crate) self_updating: Vec<String>,
+    /// Its own foreign keys that set columns to `NULL`.
+    pub(crate) nulling: Vec<ForeignKey>,
+    /// Whether a cascade can reach rows of it that this user cannot see or lock.
+    pub(crate) hidden: bool,
     pub(crate) has_triggers: bool,
     undeclared: Vec<Trigger>,
     /// What its triggers write, and all that follows from that.
@@ -35,6 +39,8 @@ pub(crate) struct TableReach {
 static NOTHING: TableReach = TableReach {
     cascades: Vec::new(),
     self_updating: Vec::new(),
+    nulling: Vec::new(),
+    hidden: false,
     has_triggers: false,
     undeclared: Vec::new(),
     triggered: BTreeSet::new(),
@@ -60,6 +66,12 @@ impl Reach {
             .filter(|k| (k.on_delete, k.on_update) != (Action::None, Action::None))
         {
             tables.entry(key.parent.to_string()).or_default().cascades.push(key.clone());
+            if [key.on_delete, key.on_update].contains(&Action::SetNull) {
+                tables.entry(key.child.to_string()).or_default().nulling.push(key.clone());
+            }
+        }
+        for table in &catalog.links.hidden {
+            tables.entry(table.to_string()).or_default().hidden = true;
         }
         for (table, column) in &catalog.links.self_updating {
             tables.entry(table.to_string()).or_default().self_updating.push(column.clone());
@@ -67,6 +79,8 @@ impl Reach {
         for trigger in &catalog.links.triggers {
             let table = tables.entry(trigger.table.to_string()).or_default();
             table.has_triggers = true;
+            // It can change its row at COMMIT, after the keys have been read.
+            table.triggered.extend(trigger.deferred.then(|| trigger.table.to_string()));
             let declared = declarations
                 .iter()
                 .find(|d| d.trigger == trigger.name && names(&d.table, &trigger.table));
@@ -92,12 +106,9 @@ impl Reach {
         let direct = Self(tables);
         let closed = direct.0.iter().map(|(name, table)| {
             let closed = TableReach {
-                cascades: table.cascades.clone(),
-                self_updating: table.self_updating.clone(),
-                undeclared: table.undeclared.clone(),
                 triggered: direct.closure(table.triggered.iter().cloned().collect()),
                 reachable: direct.closure(table.neighbours().collect()),
-                has_triggers: table.has_triggers,
+                ..table.clone()
             };
             (name.clone(), closed)
         });

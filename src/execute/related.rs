@@ -10,13 +10,14 @@ use crate::schema::key::IndexSpec;
 use crate::schema::{Field, Model, Value};
 
 const KEYS_PER_QUERY: usize = 10_000;
+const MAX_ROWS_TO_PAGE: u64 = 100_000;
 
 impl<T: Model> Query<T> {
     /// For each of `keys`, in their order, the query's rows whose `column` equals it: the children of
     /// a list of parents. The query's order, offset and limit apply to each group.
     ///
-    /// All keys go in one lookup, through the cache if `column` has an index. Only a key that the
-    /// server alone can compare takes a query of its own.
+    /// All keys go in one lookup, through the cache if `column` has an index. A key takes a query of its
+    /// own only if the server alone can compare it, or if the groups to page pass 100,000 rows.
     ///
     /// # Errors
     ///
@@ -93,10 +94,15 @@ async fn grouped<T: Model, DB: Backend>(
     }
     let mut sorted = true;
     for values in distinct.chunks(KEYS_PER_QUERY) {
-        // A limit past any result keeps the order that a page would have.
-        let all =
-            Select { limit: select.is_paged().then_some(u64::MAX), offset: 0, ..narrowed(values) };
-        for row in fetch::all::<T, DB>(on.reborrow(), all).await? {
+        // A few rows of each of some very large groups are better asked for one group at a time.
+        let most = select.is_paged().then_some(MAX_ROWS_TO_PAGE);
+        let rows = fetch::all::<T, DB>(
+            on.reborrow(),
+            Select { limit: most, offset: 0, ..narrowed(values) },
+        )
+        .await?;
+        sorted &= most != Some(rows.len() as u64);
+        for row in rows {
             match name_of(&row.value(field)).and_then(|name| groups.get_mut(&*name)) {
                 Some(group) => group.0.push(row),
                 None => sorted = false,

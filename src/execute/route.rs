@@ -71,7 +71,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
                     && registered.options.locking == Locking::Pessimistic
                     && registered.level != Level::First
                 {
-                    select.lock.get_or_insert(Lock::EXCLUSIVE);
+                    select.lock.get_or_insert(Lock::UPDATE);
                 }
             }
         }

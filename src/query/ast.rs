@@ -102,8 +102,16 @@ pub(crate) struct Sort {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Lock {
-    pub(crate) shared: bool,
+    pub(crate) strength: Strength,
     pub(crate) wait: Wait,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Strength {
+    Shared,
+    /// What an `UPDATE` takes. On PostgreSQL, others may still insert the row's children.
+    Update,
+    Exclusive,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -114,7 +122,8 @@ pub(crate) enum Wait {
 }
 
 impl Lock {
-    pub(crate) const EXCLUSIVE: Self = Self { shared: false, wait: Wait::Block };
+    pub(crate) const EXCLUSIVE: Self = Self { strength: Strength::Exclusive, wait: Wait::Block };
+    pub(crate) const UPDATE: Self = Self { strength: Strength::Update, wait: Wait::Block };
 }
 
 #[derive(Debug, Clone, Default)]
@@ -153,12 +162,10 @@ impl Select {
         }
         let mut order = self.order.clone();
         let key = table.def.primary_key();
-        if key.iter().all(|&field| table.columns[field].column.comparison.order.is_some()) {
-            // In the last column's direction, so that the database can still walk an index.
-            let descending = order.last().is_some_and(|sort| sort.descending);
-            let rest = key.iter().filter(|&&field| self.order.iter().all(|s| s.field != field));
-            order.extend(rest.map(|&field| Sort { field, descending }));
-        }
+        // In the last column's direction, so that the database can still walk an index.
+        let descending = order.last().is_some_and(|sort| sort.descending);
+        let rest = key.iter().filter(|&&field| self.order.iter().all(|s| s.field != field));
+        order.extend(rest.map(|&field| Sort { field, descending }));
         order
     }
 }

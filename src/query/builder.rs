@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::ast::{Comparator, Expr, Lock, Select, Wait};
+use super::ast::{Comparator, Expr, Lock, Select, Strength, Wait};
 use super::{Delete, Filter, IntoKey, Order, Update};
 use crate::schema::{Model, Value};
 
@@ -93,12 +93,12 @@ impl<T: Model> Query<T> {
     /// Reads from the database and locks the rows against other writers and lockers until the
     /// transaction ends. On SQLite, which has no row locks, it takes the database's write lock.
     pub fn for_update(self) -> Self {
-        self.with_lock(|lock| lock.shared = false)
+        self.with_lock(|lock| lock.strength = Strength::Exclusive)
     }
 
     /// Like [`for_update`](Self::for_update), but others may take the same shared lock.
     pub fn for_share(self) -> Self {
-        self.with_lock(|lock| lock.shared = true)
+        self.with_lock(|lock| lock.strength = Strength::Shared)
     }
 
     /// Fails with [`ErrorKind::Locked`](crate::ErrorKind::Locked) rather than wait for a row's lock.

@@ -108,6 +108,11 @@ pub(crate) fn arrange<R, C: Cells>(
 ) -> Result<(), Reason> {
     let end = page_end(select);
     if rows.len() > 1 && !order.is_empty() {
+        // The primary key that breaks ties may have an order that only the server knows.
+        let known = order
+            .iter()
+            .take_while(|sort| table.columns[sort.field].column.comparison.order.is_some());
+        let (order, unknown) = order.split_at(known.count());
         // Checked first, since a comparison that gave up half-way would not be a total order.
         for &Sort { field, .. } in order {
             if !rows.iter().all(|row| table.columns[field].can_order(&cells(row).cell(field))) {
@@ -124,9 +129,14 @@ pub(crate) fn arrange<R, C: Cells>(
         };
         if end < rows.len() {
             rows.select_nth_unstable_by(end, by_order);
-            rows.truncate(end);
+            rows.truncate(end + 1);
         }
         rows.sort_unstable_by(by_order);
+        if let Some(sort) = unknown.first().filter(|_| select.is_paged())
+            && rows.windows(2).any(|pair| by_order(&pair[0], &pair[1]).is_eq())
+        {
+            return Err(Reason::Order(sort.field));
+        }
     }
     rows.truncate(end);
     if select.offset > 0 {

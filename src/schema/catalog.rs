@@ -111,6 +111,8 @@ impl CatalogColumn {
 pub(crate) struct Links {
     pub(crate) foreign_keys: Vec<ForeignKey>,
     pub(crate) triggers: Vec<Trigger>,
+    /// Tables with foreign keys whose rows a policy or a missing privilege may keep from this user.
+    pub(crate) hidden: Vec<TableName>,
     /// Columns that an update of other columns can change.
     pub(crate) self_updating: Vec<(TableName, String)>,
 }
@@ -149,4 +151,5 @@ impl Action {
 pub(crate) struct Trigger {
     pub(crate) table: TableName,
     pub(crate) name: String,
+    pub(crate) deferred: bool,
 }

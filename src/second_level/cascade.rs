@@ -6,9 +6,10 @@ use super::capture::Capture;
 use super::writer::{Keys, MAX_ROWS, Writer};
 use crate::Result;
 use crate::database::{Adapter, Statement};
-use crate::query::ast::{Expr, Lock};
+use crate::query::ast::{Expr, Lock, Select};
 use crate::schema::Value;
 use crate::schema::catalog::{Action, ForeignKey};
+use crate::schema::key::IndexSpec;
 use crate::schema::sql_type::Dialect;
 
 /// Tables further down a chain than this are invalidated whole.
@@ -68,6 +69,16 @@ impl<DB: Adapter> Writer<'_, DB> {
         let is_cached = |table: &String| {
             !view.indexes_of(table).is_empty() || table == crate::coherence::EVERY_TABLE
         };
+        self.pin_reads_of(&reach.of(&self.table.id).reachable).await?;
+        if DB::DIALECT == Dialect::Postgres {
+            // In a statement of its own, so that the next one sees a child that this had to wait for.
+            let mut lock = Statement::new(DB::DIALECT, "SELECT ");
+            lock.output_one().rows_of(
+                self.table,
+                &Select { lock: Some(Lock::EXCLUSIVE), ..Select::matching(root.clone()) },
+            );
+            self.connection.execute(lock).await?;
+        }
         let mut pending = vec![(self.table.id.clone(), Vec::new(), event.clone())];
         while let Some((parent, path, event)) = pending.pop() {
             for key in
@@ -76,6 +87,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 let (child, action) = (key.child.to_string(), event.action(key));
                 let own = reach.of(&child);
                 if path.len() == MAX_DEPTH
+                    || own.hidden
                     || !is_cached(&child) && !own.reachable.iter().any(is_cached)
                 {
                     self.notes.unknown_from(&child);
@@ -97,9 +109,25 @@ impl<DB: Adapter> Writer<'_, DB> {
                 let indexed = |name: &String| {
                     view.indexes_of(&child).iter().flat_map(|i| &i.columns).any(|c| c.name == *name)
                 };
+                // Nor can the entry be told that they enter if two keys, or the write itself, change them.
+                let shares_index = |other: &ForeignKey| {
+                    let has = |index: &IndexSpec, key: &ForeignKey| {
+                        index.columns.iter().any(|c| {
+                            key.columns.iter().any(|(name, _)| name.eq_ignore_ascii_case(&c.name))
+                        })
+                    };
+                    other != key
+                        && view
+                            .indexes_of(&child)
+                            .iter()
+                            .any(|index| has(index, key) && has(index, other))
+                };
+                let rewritten = child == self.table.id && !matches!(event, Event::Delete);
                 let lost = action == Action::SetDefault
                     || action == Action::SetNull
-                        && (own.self_updating.iter().any(indexed)
+                        && (rewritten
+                            || own.nulling.iter().any(shares_index)
+                            || own.self_updating.iter().any(indexed)
                             || own.cascades.iter().any(|key| next.action(key) != Action::None));
                 match rows {
                     0 => {}
@@ -155,7 +183,6 @@ impl<DB: Adapter> Writer<'_, DB> {
         let mut note = |row: &[Value<'_>]| {
             if rows == 0 {
                 notes.changes.write(child, &capture.indexes);
-                notes.reads.forget(child);
             }
             rows += 1;
             for (_, key) in

@@ -6,7 +6,7 @@ use crate::query::ast::{Comparator, Expr, Fragment, Select, Set, Source};
 use crate::schema::catalog::Supply;
 use crate::schema::sql_type::Dialect;
 use crate::schema::{FieldType, NewRow, Role, Value};
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
 const ROWS_PER_STATEMENT: usize = 512;
 
@@ -53,16 +53,16 @@ impl<DB: Adapter> Writer<'_, DB> {
             if batch.first().is_some_and(|first| {
                 !joins(first) || batch.len() == most || bytes > BYTES_PER_STATEMENT
             }) {
-                inserted += self.insert_batch(&std::mem::take(&mut batch), "").await?;
+                inserted += self.insert_batch(&std::mem::take(&mut batch)).await?;
                 bytes = 0;
             }
             bytes += given.iter().flatten().map(size).sum::<usize>();
             batch.push(given);
         }
-        Ok(inserted + self.insert_batch(&batch, "").await?)
+        Ok(inserted + self.insert_batch(&batch).await?)
     }
 
-    async fn insert_batch(&mut self, rows: &[Given<'_>], on_conflict: &str) -> Result<u64> {
+    async fn insert_batch(&mut self, rows: &[Given<'_>]) -> Result<u64> {
         let (table, Some(first)) = (self.table, rows.first()) else { return Ok(0) };
         let columns = || {
             table
@@ -90,7 +90,6 @@ impl<DB: Adapter> Writer<'_, DB> {
                     .push(")");
             });
         }
-        statement.push(on_conflict);
 
         if self.notes.stored.is_none() && !self.notes.changes.takes_keys(&table.id) {
             return Ok(self.connection.execute(statement).await?.rows);
@@ -133,7 +132,7 @@ impl<DB: Adapter> Writer<'_, DB> {
         };
         // The database may have rounded or replaced a key that it was given.
         if self.read_back(filter).await?.0.len() != rows.len() {
-            self.notes.unknown(&table.id);
+            self.notes.changes.write_all(&table.id);
         }
         Ok(done.rows)
     }
@@ -165,11 +164,8 @@ impl<DB: Adapter> Writer<'_, DB> {
                     .filter_map(|field| Some(Set { field, to: Source::Value(owned(field)?) })),
             );
         }
-        // Otherwise two writers that both find no row would abort each other's transactions.
-        let on_conflict =
-            if DB::DIALECT == Dialect::Postgres { " ON CONFLICT DO NOTHING" } else { "" };
-        let mut duplicate = None;
-        for attempt in 0..3 {
+        let mut collided = false;
+        loop {
             let updated = match sets.is_empty() {
                 true => self.read_back(Expr::And(select.filters.to_vec())).await?.0.len() as u64,
                 false => self.update(&select, &sets).await?,
@@ -177,28 +173,27 @@ impl<DB: Adapter> Writer<'_, DB> {
             if updated > 0 {
                 return Ok(updated);
             }
-            // The last attempt lets the database name the other key that the row collides on.
-            match self
-                .insert_batch(
-                    std::slice::from_ref(&given),
-                    if attempt < 2 { on_conflict } else { "" },
-                )
-                .await
-            {
-                Ok(0) => {}
-                Err(error)
-                    if error.kind() == ErrorKind::UniqueViolation
-                        && DB::DIALECT == Dialect::MySql =>
-                {
-                    // MySQL undoes only the statement.
-                    self.connection.failure = None;
-                    duplicate = Some(error);
-                }
-                done => return done,
+            // Another writer may insert the row first. A second collision is on some other key.
+            // Only PostgreSQL needs a savepoint to go on after one.
+            let guarded = DB::DIALECT == Dialect::Postgres && !collided;
+            if guarded {
+                self.connection.command("SAVEPOINT rapidash_upsert").await?;
             }
+            let inserted = self.insert_batch(std::slice::from_ref(&given)).await;
+            if collided
+                || !inserted.as_ref().is_err_and(|error| error.kind() == ErrorKind::UniqueViolation)
+            {
+                if guarded && inserted.is_ok() {
+                    self.connection.command("RELEASE rapidash_upsert").await?;
+                }
+                return inserted;
+            }
+            if guarded {
+                self.connection
+                    .command("ROLLBACK TO rapidash_upsert; RELEASE rapidash_upsert")
+                    .await?;
+            }
+            (self.connection.failure, collided) = (None, true);
         }
-        Err(duplicate.unwrap_or_else(|| {
-            Error::new(ErrorKind::Database, "a trigger or rule discarded the row")
-        }))
     }
 }

@@ -1,5 +1,6 @@
 //! Lends a transaction's connection for raw SQL, on the borrower's word about what it will write.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::cascade::Event;
@@ -11,7 +12,8 @@ use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Registered, Registry, reach};
 use crate::query::ast::Select;
 use crate::query::{IntoKey, Query};
-use crate::schema::{Model, Value};
+use crate::schema::catalog::Nature;
+use crate::schema::{Model, Table, Value};
 use crate::{Error, ErrorKind, Result};
 
 /// What SQL that the library does not see writes. Cascades and declared triggers are followed from
@@ -72,10 +74,27 @@ impl Writes {
     }
 }
 
+/// A write through a view or to a partition lands in tables that it does not name.
+fn is_view(registry: &Registry, model: ModelId) -> bool {
+    registry.get(model).is_ok_and(|registered| registered.table.nature == Nature::View)
+}
+
 impl Target {
+    /// Its tables, and all that a write to them can change.
+    fn reach(&self, registry: &Registry) -> Result<BTreeSet<String>> {
+        let named = self.tables(registry)?;
+        let reached = named.iter().flat_map(|table| &registry.reach.of(table).reachable);
+        Ok(reached.chain(&named).cloned().collect())
+    }
+
     fn tables(&self, registry: &Registry) -> Result<Vec<String>> {
         Ok(match self {
             Self::Anything => vec![EVERY_TABLE.to_owned()],
+            Self::Table(model) | Self::Rows(model, _) | Self::Inserted(model, _)
+                if is_view(registry, *model) =>
+            {
+                vec![EVERY_TABLE.to_owned()]
+            }
             Self::Table(model) | Self::Rows(model, _) | Self::Inserted(model, _) => {
                 vec![registry.get(*model)?.table.id.clone()]
             }
@@ -109,14 +128,9 @@ impl<DB: Adapter> Session<DB> {
     /// Notes that any rows of the tables that `writes` names may have been written.
     pub(crate) fn assume(&mut self, engine: &Engine<DB>, writes: &Writes) -> Result<()> {
         let registry = engine.registry.load();
-        let reach = self.reach.get_or_insert_with(|| registry.reach.clone());
+        self.reach.get_or_insert_with(|| registry.reach.clone());
         for target in &writes.0 {
-            for table in target.tables(&registry)? {
-                for table in reach.of(&table).reachable.iter().chain([&table]) {
-                    self.changes.write_all(table);
-                    self.reads.forget(table);
-                }
-            }
+            target.reach(&registry)?.iter().for_each(|table| self.changes.write_all(table));
         }
         Ok(())
     }
@@ -128,19 +142,20 @@ impl<DB: Adapter> Session<DB> {
     ) -> Result<&mut DB::Connection> {
         let registry = engine.registry.load_full();
         writes.0.iter().try_for_each(|target| target.tables(&registry).map(drop))?;
-        self.begun(engine).await?;
+        self.begin_work(engine).await?;
         self.changes.distrust_rows();
-        self.failure = Some(interrupted());
         let mut lent = Lent::default();
         for target in writes.0 {
             match target {
-                Target::Rows(model, mut keys) if keys.len() <= MAX_ROWS => {
+                Target::Rows(model, mut keys)
+                    if keys.len() <= MAX_ROWS && !is_view(&registry, model) =>
+                {
                     let registered = registry.get(model)?;
                     let mut seen = std::collections::HashSet::new();
                     keys.retain(|key| {
                         seen.insert(crate::schema::encoding::fingerprint(key.iter()))
                     });
-                    let mut writer = self.writer(engine, registered, None)?;
+                    let mut writer = self.writer(engine, registered, None).await?;
                     for keys in Keys(keys).parts(&registered.table) {
                         let locked = writer
                             .lock(&Select::matching(keys.filter(&registered.table)), true)
@@ -154,12 +169,20 @@ impl<DB: Adapter> Session<DB> {
                         lent.updated.push((registered.clone(), keys));
                     }
                 }
-                Target::Inserted(model, select) => {
+                Target::Inserted(model, select) if !is_view(&registry, model) => {
                     let registered = registry.get(model)?;
-                    self.writer(engine, registered, None)?;
+                    self.writer(engine, registered, None).await?;
                     lent.inserted.push((registered.clone(), *select));
                 }
-                whole => self.assume(engine, &Writes(vec![whole]))?,
+                whole => {
+                    let tables = whole.reach(&registry)?;
+                    let wanted =
+                        |read: &Table| tables.contains(&read.id) || tables.contains(EVERY_TABLE);
+                    self.reads
+                        .pin(self.connection.as_mut().ok_or_else(interrupted)?, wanted)
+                        .await?;
+                    self.assume(engine, &Writes(vec![whole]))?;
+                }
             }
         }
         // It goes with the transaction, so it shows later whether this is still the same one.
@@ -183,12 +206,12 @@ impl<DB: Adapter> Session<DB> {
         }
         let lent = self.lent.take().unwrap_or_default();
         for (registered, keys) in lent.updated {
-            let mut writer = self.writer(engine, &registered, None)?;
+            let mut writer = self.writer(engine, &registered, None).await?;
             writer.read_back(keys.filter(&registered.table)).await?;
             writer.follow(&keys, &Event::Update(None)).await?;
         }
         for (registered, select) in lent.inserted {
-            self.writer(engine, &registered, None)?.lock(&select, true).await?;
+            self.writer(engine, &registered, None).await?.lock(&select, true).await?;
         }
         self.failure = None;
         Ok(())

@@ -28,16 +28,10 @@ pub(super) struct Notes<'a> {
 }
 
 impl Notes<'_> {
-    /// Any row of `table` may have changed.
-    pub(super) fn unknown(&mut self, table: &str) {
-        self.changes.write_all(table);
-        self.reads.forget(table);
-    }
-
-    /// The same, and so may all that can follow from that.
+    /// Any row of `table` may have changed, and so may all that can follow from that.
     pub(super) fn unknown_from(&mut self, table: &str) {
-        self.unknown(table);
-        self.reach.of(table).reachable.iter().for_each(|reached| self.unknown(reached));
+        self.changes.write_all(table);
+        self.reach.of(table).reachable.iter().for_each(|reached| self.changes.write_all(reached));
     }
 
     /// A row leaves the entries that held it.

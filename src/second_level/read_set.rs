@@ -1,111 +1,173 @@
 //! Digests of the rows that a transaction has read, to notice if one changes before it is written.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
+use super::writer::Keys;
+use crate::Result;
+use crate::database::{Adapter, Connection, Statement};
+use crate::query::ast::{Lock, Select};
 use crate::schema::encoding::fingerprint;
 use crate::schema::{Table, Value};
 
-/// A table and a primary key, hashed.
-type RowId = (u64, u128);
-
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 struct Seen {
-    /// For each struct that read the row, its shape and what it saw.
-    digests: SmallVec<[(u64, u128); 1]>,
-    /// The transaction has locked the row since, so a further read shows its final state.
-    locked: bool,
+    key: SmallVec<[Value<'static>; 1]>,
+    digest: u128,
+    /// It has changed since, and is now locked, so a further read shows it as it will stay.
+    changed: bool,
+    /// How many savepoints had been taken when it was read.
+    epoch: usize,
+}
+
+/// The rows that one struct has read, by the digests of their primary keys.
+#[derive(Debug)]
+struct Reads {
+    table: Arc<Table>,
+    rows: foldhash::HashMap<u128, Seen>,
+    /// While there is a savepoint: what was dropped from `rows`, and in which epoch.
+    dropped: Vec<(usize, u128, Seen)>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct ReadSet {
-    rows: foldhash::HashMap<RowId, Seen>,
-    tables: SmallVec<[u64; 4]>,
-    /// While there is a savepoint: what was known of each row before it was written.
-    undo: Option<Vec<(RowId, Option<Seen>)>>,
+    structs: SmallVec<[Reads; 1]>,
+    epoch: usize,
+    in_savepoint: bool,
 }
 
-fn table_id(table: &str) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(table.as_bytes())
+fn key_of<'a, 'v>(table: &Table, row: &'a [Value<'v>]) -> impl Iterator<Item = &'a Value<'v>> {
+    table.def.primary_key().iter().map(|&field| &row[field])
 }
 
-fn row_id(table: &Table, row: &[Value<'_>]) -> RowId {
-    (table_id(&table.id), fingerprint(table.def.primary_key().iter().map(|&field| &row[field])))
+fn digest(table: &Table, row: &[Value<'_>]) -> u128 {
+    fingerprint(row[..table.columns.len()].iter())
 }
 
-fn digest(table: &Table, row: &[Value<'_>]) -> (u64, u128) {
-    (table.shape.hash, fingerprint(row[..table.columns.len()].iter()))
+fn is_same_struct(a: &Table, b: &Table) -> bool {
+    a.shape.hash == b.shape.hash && a.id == b.id
 }
 
 impl ReadSet {
+    fn position(&self, table: &Table) -> Option<usize> {
+        self.structs.iter().position(|reads| is_same_struct(&reads.table, table))
+    }
+
     /// The first read counts, as the application may still write from it, unless a later one locks.
-    pub(crate) fn record(&mut self, table: &Table, row: &[Value<'_>], locking: bool) {
-        let id = row_id(table, row);
-        if !self.tables.contains(&id.0) {
-            self.tables.push(id.0);
+    pub(crate) fn record(&mut self, table: &Arc<Table>, row: &[Value<'_>], locking: bool) {
+        let position = self.position(table).unwrap_or_else(|| {
+            self.structs.push(Reads {
+                table: table.clone(),
+                rows: Default::default(),
+                dropped: Vec::new(),
+            });
+            self.structs.len() - 1
+        });
+        let id = fingerprint(key_of(table, row));
+        match self.structs[position].rows.get(&id) {
+            Some(seen) if !locking && !seen.changed => return,
+            Some(_) => self.drop_row(position, id),
+            None => {}
         }
-        let seen = self.rows.entry(id).or_default();
-        if locking || std::mem::take(&mut seen.locked) {
-            seen.digests.clear();
-        }
-        if seen.digests.iter().all(|(shape, _)| *shape != table.shape.hash) {
-            seen.digests.push(digest(table, row));
-        }
+        let key = key_of(table, row).cloned().map(Value::into_owned).collect();
+        self.structs[position].rows.insert(
+            id,
+            Seen { key, digest: digest(table, row), changed: false, epoch: self.epoch },
+        );
+    }
+
+    fn drop_row(&mut self, position: usize, id: u128) {
+        let reads = &mut self.structs[position];
+        let seen = reads.rows.remove(&id).filter(|_| self.in_savepoint);
+        reads.dropped.extend(seen.map(|seen| (self.epoch, id, seen)));
     }
 
     /// Whether a write to `table` has to go through [`lock`](Self::lock).
     pub(super) fn follows(&self, table: &Table) -> bool {
-        self.undo.is_some() || self.tables.contains(&table_id(&table.id))
+        self.structs.iter().any(|reads| reads.table.id == table.id && !reads.rows.is_empty())
     }
 
     /// Whether the row with this one's primary key was read.
     pub(super) fn has(&self, table: &Table, row: &[Value<'_>]) -> bool {
-        self.rows.contains_key(&row_id(table, row))
+        self.position(table)
+            .is_some_and(|at| self.structs[at].rows.contains_key(&fingerprint(key_of(table, row))))
     }
 
-    /// Takes a row that has been locked to be written, and tells whether it is as it was read.
+    /// Takes a row that has just been locked, and tells whether it is as it was read. Other structs'
+    /// reads of its table must have been [`pin`](Self::pin)ned.
     pub(super) fn lock(&mut self, table: &Table, row: &[Value<'_>]) -> bool {
         if !self.follows(table) {
             return true;
         }
-        let (id, now) = (row_id(table, row), digest(table, row));
-        let seen = self.rows.remove(&id);
-        let changed = seen
-            .as_ref()
-            .filter(|seen| seen.digests.iter().any(|then| then.0 == now.0 && then.1 != now.1));
-        // An unchanged row is forgotten, as nobody else can change it from here on.
-        self.rows.extend(changed.map(|seen| (id, Seen { locked: true, ..seen.clone() })));
-        let unchanged = changed.is_none();
-        if let Some(undo) = &mut self.undo {
-            undo.push((id, seen));
+        let id = fingerprint(key_of(table, row));
+        if let Some(position) = self.position(table)
+            && let Some(seen) = self.structs[position].rows.get_mut(&id)
+        {
+            seen.changed |= seen.digest != digest(table, row);
+            if !seen.changed {
+                // Nobody else can change it from here on.
+                self.drop_row(position, id);
+            }
         }
-        unchanged
+        let of_table = self.structs.iter().filter(|reads| reads.table.id == table.id);
+        !of_table.filter_map(|reads| reads.rows.get(&id)).any(|seen| seen.changed)
     }
 
-    /// Forgets a table that the transaction has changed in ways that were not followed row by row.
-    pub(super) fn forget(&mut self, table: &str) {
-        let table = (table != crate::coherence::EVERY_TABLE).then(|| table_id(table));
-        let forgotten = |id: u64| table.is_none_or(|table| id == table);
-        if self.tables.iter().any(|&id| forgotten(id)) {
-            self.tables.retain(|id| !forgotten(*id));
-            self.rows.retain(|id, _| !forgotten(id.0));
+    /// Locks and compares the rows that some structs have read, ahead of a write that will change
+    /// their tables unseen. Afterwards, our own changes could not be told from anyone else's.
+    pub(super) async fn pin<DB: Adapter>(
+        &mut self,
+        connection: &mut Connection<DB>,
+        wanted: impl Fn(&Table) -> bool,
+    ) -> Result<()> {
+        for position in 0..self.structs.len() {
+            let table = self.structs[position].table.clone();
+            if !wanted(&table) {
+                continue;
+            }
+            let open = self.structs[position].rows.values().filter(|seen| !seen.changed);
+            for keys in Keys(open.map(|seen| seen.key.to_vec()).collect()).parts(&table) {
+                let select =
+                    Select { lock: Some(Lock::UPDATE), ..Select::matching(keys.filter(&table)) };
+                let mut compare = |row: &[Value<'_>]| {
+                    self.lock(&table, row);
+                    Ok(())
+                };
+                connection.fetch(Statement::select(&table, &select), &mut compare).await?;
+            }
         }
+        Ok(())
+    }
+
+    pub(super) async fn pin_other_structs<DB: Adapter>(
+        &mut self,
+        connection: &mut Connection<DB>,
+        own: &Table,
+    ) -> Result<()> {
+        self.pin(connection, |table| table.id == own.id && !is_same_struct(table, own)).await
     }
 
     pub(super) fn savepoint(&mut self) -> usize {
-        self.undo.get_or_insert_default().len()
+        (self.epoch, self.in_savepoint) = (self.epoch + 1, true);
+        self.epoch
     }
 
-    /// Forgets what was read of the writes that are undone, and brings back what was read before.
-    pub(super) fn roll_back(&mut self, savepoint: usize) {
-        for (id, seen) in self.undo.iter_mut().flat_map(|undo| undo.drain(savepoint..).rev()) {
-            match seen {
-                Some(seen) => self.rows.insert(id, seen),
-                None => self.rows.remove(&id),
-            };
+    /// Brings back what was known at the savepoint. A row that was first read after it is forgotten
+    /// if its table was `written`, since it may show what has just been undone.
+    pub(super) fn roll_back(&mut self, savepoint: usize, written: impl Fn(&str) -> bool) {
+        for reads in &mut self.structs {
+            while let Some((_, id, seen)) = reads.dropped.pop_if(|dropped| dropped.0 >= savepoint) {
+                reads.rows.insert(id, seen);
+            }
+            if written(&reads.table.id) {
+                reads.rows.retain(|_, seen| seen.epoch < savepoint);
+            }
         }
     }
 
     pub(super) fn release_savepoints(&mut self) {
-        self.undo = None;
+        self.in_savepoint = false;
+        self.structs.iter_mut().for_each(|reads| reads.dropped.clear());
     }
 }

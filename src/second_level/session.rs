@@ -79,6 +79,18 @@ impl<DB: Adapter> Session<DB> {
     /// The connection, inside its transaction.
     pub(crate) async fn begun(&mut self, engine: &Engine<DB>) -> Result<&mut Connection<DB>> {
         self.ready(engine).await?;
+        self.connect(engine).await
+    }
+
+    /// The same for work that must not be left half done: the transaction fails unless that work
+    /// clears `failure` at its end.
+    pub(super) async fn begin_work(&mut self, engine: &Engine<DB>) -> Result<()> {
+        self.ready(engine).await?;
+        self.failure = Some(interrupted());
+        self.connect(engine).await.map(drop)
+    }
+
+    async fn connect(&mut self, engine: &Engine<DB>) -> Result<&mut Connection<DB>> {
         let connection = match self.connection.take() {
             Some(connection) => connection,
             None => {
@@ -122,7 +134,7 @@ impl<DB: Adapter> Session<DB> {
             return Err(self.failure().cloned().unwrap_or(error));
         }
         (connection.failure, self.failure, self.lent) = (None, None, None);
-        self.reads.roll_back(mark);
+        self.reads.roll_back(mark, |table| self.changes.covers(table));
         // The entries stay noted, since invalidating too many does no harm.
         self.changes.distrust_rows();
         Ok(())

@@ -44,7 +44,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                     Ok(..=MAX_ROWS) => {
                         drop(self.read_back(Expr::And(select.filters.to_vec())).await?)
                     }
-                    _ => self.notes.unknown(&table.id),
+                    _ => self.notes.changes.write_all(&table.id),
                 }
                 return Ok(rows);
             }

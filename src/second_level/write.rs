@@ -39,9 +39,8 @@ impl<DB: Adapter> Session<DB> {
         stored: Option<Sink<'_>>,
     ) -> Result<u64> {
         write.check(registered)?;
-        self.begun(engine).await?;
-        self.failure = Some(interrupted());
-        let mut writer = self.writer(engine, registered, stored)?;
+        self.begin_work(engine).await?;
+        let mut writer = self.writer(engine, registered, stored).await?;
         let mut written = match write {
             Write::Insert(rows) => writer.insert(rows).await,
             Write::Upsert { new, on, sets } => writer.upsert(new, on, sets).await,
@@ -60,7 +59,7 @@ impl<DB: Adapter> Session<DB> {
         written
     }
 
-    pub(super) fn writer<'a, 's: 'a>(
+    pub(super) async fn writer<'a, 's: 'a>(
         &'a mut self,
         engine: &'a Engine<DB>,
         registered: &'a Registered,
@@ -70,12 +69,11 @@ impl<DB: Adapter> Session<DB> {
         let (table, view) = (&*registered.table, engine.node.view());
         let capture = Capture::new(&table.columns, view.indexes_of(&table.id));
         let own = reach.of(&table.id);
-        // A deferred trigger can still change a row at COMMIT.
         let writes_through =
             registered.level == Level::Second && !registered.outdated && !own.has_triggers;
         let (changes, reads, node) = (&mut self.changes, &mut self.reads, &*engine.node);
         let stored = stored.map(|sink| sink as Sink<'a>);
-        let mut notes = Notes {
+        let notes = Notes {
             node,
             registered,
             reach,
@@ -88,12 +86,16 @@ impl<DB: Adapter> Session<DB> {
             any_arrived: false,
         };
         notes.changes.write(&table.id, &notes.capture.indexes);
-        own.triggered.iter().for_each(|triggered| notes.unknown(triggered));
-        if table.nature == Nature::Replacing {
-            notes.unknown_from(&table.id);
-        }
+        own.triggered.iter().for_each(|triggered| notes.changes.write_all(triggered));
         let connection = self.connection.as_mut().ok_or_else(interrupted)?;
-        Ok(Writer { connection, table, notes, mariadb: engine.mariadb })
+        notes.reads.pin_other_structs(connection, table).await?;
+        let mut writer = Writer { connection, table, notes, mariadb: engine.mariadb };
+        writer.pin_reads_of(&own.triggered).await?;
+        if table.nature == Nature::Replacing {
+            writer.pin_reads_of(&own.reachable).await?;
+            writer.notes.unknown_from(&table.id);
+        }
+        Ok(writer)
     }
 }
 

@@ -1,10 +1,13 @@
 //! Learns from the database which entries a write changes, by locking rows and reading them back.
 
+use std::collections::BTreeSet;
+
 use super::cascade::Event;
 use super::notes::Notes;
 use crate::Result;
+use crate::coherence::EVERY_TABLE;
 use crate::database::{Adapter, Connection, Statement};
-use crate::query::ast::{Expr, Lock, Select};
+use crate::query::ast::{Expr, Lock, Select, Strength};
 use crate::schema::{Table, Value};
 
 /// A statement that matches more rows than this invalidates its whole table instead.
@@ -50,10 +53,16 @@ impl<DB: Adapter> Writer<'_, DB> {
     }
 
     pub(super) fn locking_read(&self, select: &Select) -> Statement {
-        let lock = Some(Lock { shared: false, ..select.lock.unwrap_or(Lock::EXCLUSIVE) });
+        let lock = Some(Lock { strength: Strength::Update, ..select.lock.unwrap_or(Lock::UPDATE) });
         let mut statement = Statement::new(DB::DIALECT, "SELECT ");
         self.output(&mut statement).rows_of(self.table, &Select { lock, ..select.clone() });
         statement
+    }
+
+    /// For tables that this write is about to change unseen.
+    pub(super) async fn pin_reads_of(&mut self, tables: &BTreeSet<String>) -> Result<()> {
+        let wanted = |read: &Table| tables.contains(&read.id) || tables.contains(EVERY_TABLE);
+        self.notes.reads.pin(self.connection, wanted).await
     }
 
     /// Notes the rows that now match `filter` as arrived, and returns their keys.
@@ -89,6 +98,7 @@ impl<DB: Adapter> Writer<'_, DB> {
         };
         self.connection.fetch(statement, &mut note).await?;
         if keys.0.len() > MAX_ROWS {
+            self.pin_reads_of(&self.notes.reach.of(&table.id).reachable).await?;
             self.notes.unknown_from(&table.id);
         }
         Ok((keep_all || keys.0.len() <= MAX_ROWS).then_some(keys))

@@ -131,7 +131,12 @@ async fn cascades_pass_through_uncached_tables_and_trees<DB: TestDb>(world: Worl
 }
 
 /// Creates a trigger that runs `body` when a user is updated. `before` says whether it edits `NEW`.
-async fn create_trigger<DB: TestDb>(world: &World<DB>, name: &str, before: bool, body: &str) {
+pub(crate) async fn create_trigger<DB: TestDb>(
+    world: &World<DB>,
+    name: &str,
+    before: bool,
+    body: &str,
+) {
     let time = if before && DB::KIND != Kind::Sqlite { "BEFORE" } else { "AFTER" };
     let head = format!("CREATE TRIGGER {name} {time} UPDATE ON users FOR EACH ROW");
     let function = format!(

@@ -149,7 +149,7 @@ async fn explain_names_the_level_or_the_reason<DB: TestDb>(world: World<DB>) {
 
     let says = |query: Query<First>| query.explain(&cache).unwrap().to_string();
     assert_eq!(
-        says(First::query().filter(First::TEAM.eq(1)).filter(First::N.gt(2))),
+        says(First::query().filter(First::TEAM.is_in([0, 1])).filter(First::N.gt(2))),
         "first level, by index (team, n)"
     );
     assert_eq!(says(First::query().filter(First::M.eq(1))), "first level, by a scan of all rows");

@@ -60,7 +60,9 @@ pub(super) async fn read(
         let columns = about(connection, schema, COLUMNS, "tttttttttii").await?;
         let keys = about(connection, schema, UNIQUE_KEYS, "ttt").await?;
         read_links(connection, schema, &columns, &mut catalog.links).await?;
-        catalog.names.extend(tables.iter().map(|table| table.name(0)));
+        catalog.names.extend(
+            tables.iter().filter(|table| table.text(2) != "VIEW").map(|table| table.name(0)),
+        );
 
         for (wanted, found) in wanted.iter().zip(&mut catalog.tables) {
             let named = |name: &str| {
@@ -121,9 +123,11 @@ async fn read_links(
         }
     }
     let triggers = about(connection, schema, TRIGGERS, "ttt").await?;
-    links
-        .triggers
-        .extend(triggers.iter().map(|t| Trigger { table: t.name(0), name: t.text(2).into() }));
+    links.triggers.extend(triggers.iter().map(|t| Trigger {
+        table: t.name(0),
+        name: t.text(2).into(),
+        deferred: false,
+    }));
     let self_updating =
         columns.iter().filter(|c| is_computed(c) || c.text(6).to_lowercase().contains("on update"));
     links

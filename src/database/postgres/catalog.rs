@@ -62,9 +62,13 @@ const FOREIGN_KEYS: &str = "SELECT k.oid::int8, c.schema, c.name, p.schema, p.na
     JOIN pg_attribute pa ON (pa.attrelid, pa.attnum) = (confrelid, parent)
     WHERE contype = 'f' AND conparentid = 0 ORDER BY 1, 6";
 
-const TRIGGERS: &str = "SELECT schema, name, tgname::text FROM pg_trigger JOIN names ON names.oid = tgrelid
+const TRIGGERS: &str = "SELECT schema, name, tgname::text, tgdeferrable::int FROM pg_trigger JOIN names ON names.oid = tgrelid
         WHERE NOT tgisinternal
-    UNION SELECT schema, name, rulename::text FROM pg_rewrite JOIN names ON names.oid = ev_class ORDER BY 1, 2, 3";
+    UNION SELECT schema, name, rulename::text, 0 FROM pg_rewrite JOIN names ON names.oid = ev_class ORDER BY 1, 2, 3";
+
+const HIDDEN: &str = "SELECT DISTINCT schema, name FROM pg_constraint JOIN names ON names.oid = conrelid
+    WHERE contype = 'f' AND conparentid = 0 AND (row_security_active(conrelid)
+        OR NOT has_table_privilege(conrelid, 'SELECT') OR NOT has_any_column_privilege(conrelid, 'UPDATE')) ORDER BY 1, 2";
 
 const GENERATED: &str = "SELECT DISTINCT schema, name, attname::text FROM pg_attrdef JOIN names ON names.oid = adrelid
     JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE attgenerated <> '' ORDER BY 1, 2, 3";
@@ -143,7 +147,8 @@ fn about_all(query: &str, columns: &str) -> Statement {
 
 async fn read_links(connection: &mut Connection<Postgres>) -> Result<Links> {
     let references = connection.records(about_all(FOREIGN_KEYS, "itttttttt")).await?;
-    let triggers = connection.records(about_all(TRIGGERS, "ttt")).await?;
+    let triggers = connection.records(about_all(TRIGGERS, "ttti")).await?;
+    let hidden = connection.records(about_all(HIDDEN, "tt")).await?;
     let generated = connection.records(about_all(GENERATED, "ttt")).await?;
     let foreign_key = |parts: &[Record]| ForeignKey {
         child: parts[0].name(1),
@@ -156,8 +161,9 @@ async fn read_links(connection: &mut Connection<Postgres>) -> Result<Links> {
         foreign_keys: references.chunk_by(|a, b| a.int(0) == b.int(0)).map(foreign_key).collect(),
         triggers: triggers
             .iter()
-            .map(|t| Trigger { table: t.name(0), name: t.text(2).into() })
+            .map(|t| Trigger { table: t.name(0), name: t.text(2).into(), deferred: t.flag(3) })
             .collect(),
+        hidden: hidden.iter().map(|table| table.name(0)).collect(),
         self_updating: generated
             .iter()
             .map(|column| (column.name(0), column.text(2).into()))

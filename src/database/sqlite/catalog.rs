@@ -10,6 +10,7 @@ use crate::schema::catalog::{
 };
 use crate::schema::collation::Collation;
 use crate::schema::sql_type::{Affinity, Class, Dialect, SqlType};
+use crate::schema::{FieldDef, Kind, ModelDef};
 
 const OBJECTS: &str =
     "SELECT name, type, tbl_name, sql FROM sqlite_master WHERE type <> 'index' ORDER BY name";
@@ -54,8 +55,9 @@ pub(super) async fn read(
             .map(foreign_key)
             .collect(),
         triggers: triggers
-            .map(|t| Trigger { table: named(t.text(2)), name: t.text(0).into() })
+            .map(|t| Trigger { table: named(t.text(2)), name: t.text(0).into(), deferred: false })
             .collect(),
+        hidden: Vec::new(),
         self_updating: generated
             .iter()
             .map(|column| (named(column.text(0)), column.text(1).into()))
@@ -66,7 +68,7 @@ pub(super) async fn read(
     for Wanted { def, .. } in wanted {
         tables.push(
             match find(def.table).filter(|_| def.schema.is_none_or(|schema| schema == "main")) {
-                Some(object) => Some(table(connection, named(def.table), object, utf8).await?),
+                Some(object) => Some(table(connection, def, named(def.table), object, utf8).await?),
                 None => None,
             },
         );
@@ -78,6 +80,7 @@ pub(super) async fn read(
 
 async fn table(
     connection: &mut Connection<Sqlite>,
+    def: &ModelDef,
     name: TableName,
     object: &Record,
     utf8: bool,
@@ -100,7 +103,16 @@ async fn table(
         records.iter().filter(|r| r.flag(4)).map(|r| r.text(0).into()).collect();
     let mut columns = Vec::new();
     for record in &records {
-        let affinity = affinity(record.text(1));
+        let mut affinity = affinity(record.text(1));
+        let is_uuid = |field: &FieldDef| {
+            field.ty.kind == Kind::Uuid && field.column.eq_ignore_ascii_case(record.text(0))
+        };
+        if affinity == Affinity::Text
+            && def.fields.iter().any(is_uuid)
+            && holds_blobs(connection, &name, record.text(0)).await?
+        {
+            affinity = Affinity::Blob;
+        }
         let collation = match words.contains(&"COLLATE") {
             true => probe_collation(connection, &name, record.text(0)).await?,
             false => Collation::Binary,
@@ -157,6 +169,23 @@ async fn table(
         () => Nature::Plain,
     };
     Ok(CatalogTable { name, columns, unique_keys, nature })
+}
+
+/// sqlx writes a `Uuid` as a blob even into a text column, where other programs write text.
+async fn holds_blobs(
+    connection: &mut Connection<Sqlite>,
+    table: &TableName,
+    column: &str,
+) -> Result<bool> {
+    let mut probe = sql("SELECT typeof(").returning("t");
+    probe
+        .name(column)
+        .push(") FROM ")
+        .table(table)
+        .push(" WHERE ")
+        .name(column)
+        .push(" IS NOT NULL LIMIT 1");
+    Ok(connection.records(probe).await?.iter().any(|first| first.text(0) == "blob"))
 }
 
 /// No pragma gives a column's collation, but `UNION` removes duplicates by its first arm's.
