@@ -2,6 +2,7 @@
 //! highest for it. A lookup costs the same for any number of servers.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -9,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::env::{Env, combine};
 
 const SLOTS: u64 = 8192;
+const PAGE: usize = 64;
 const MAX_DEPARTED: usize = 16;
 
 /// Servers by name, each with a number drawn when it joined or left.
@@ -48,29 +50,46 @@ pub(super) struct Slot {
     pub(super) salt: u64,
 }
 
+/// Each slot is ranked when it is first used, so that a new ring does not hold up a poll.
 #[derive(Debug)]
-pub(super) struct Slots(Vec<Slot>);
+pub(super) struct Slots {
+    /// The hash of each server's name, and its number.
+    members: Vec<(u64, u64)>,
+    departed: Vec<(u64, u64)>,
+    epoch: u64,
+    ranked: Box<[OnceLock<Page>]>,
+}
+
+type Page = Box<[OnceLock<Option<Slot>>; PAGE]>;
 
 impl Slots {
     pub(super) fn new(ring: &Ring) -> Self {
         let seeded = |servers: &BTreeMap<String, u64>| -> Vec<_> {
             servers.iter().map(|(name, &number)| (xxh3_64(name.as_bytes()), number)).collect()
         };
-        let (members, departed) = (seeded(&ring.members), seeded(&ring.departed));
-        let slot = |slot| {
-            let ranks = members.iter().map(|&(seed, number)| (combine(seed, slot), number));
-            let (member, (rank, number)) = ranks.enumerate().max_by_key(|&(_, ranked)| ranked)?;
-            let above = departed.iter().filter(|&&(seed, _)| combine(seed, slot) > rank);
-            let salt = above.fold(combine(ring.epoch, number), |salt, gone| combine(salt, gone.1));
-            Some(Slot { member, salt })
-        };
-        Self((0..SLOTS).filter_map(slot).collect())
+        Self {
+            members: seeded(&ring.members),
+            departed: seeded(&ring.departed),
+            epoch: ring.epoch,
+            ranked: (0..SLOTS as usize / PAGE).map(|_| OnceLock::new()).collect(),
+        }
     }
 
     /// `None` for an empty ring.
     #[inline]
     pub(super) fn of(&self, key: &str) -> Option<Slot> {
-        self.0.get((xxh3_64(key.as_bytes()) % SLOTS) as usize).copied()
+        let slot = xxh3_64(key.as_bytes()) % SLOTS;
+        let page = self.ranked[slot as usize / PAGE]
+            .get_or_init(|| Box::new([const { OnceLock::new() }; PAGE]));
+        *page[slot as usize % PAGE].get_or_init(|| self.rank(slot))
+    }
+
+    fn rank(&self, slot: u64) -> Option<Slot> {
+        let ranks = self.members.iter().map(|&(seed, number)| (combine(seed, slot), number));
+        let (member, (rank, number)) = ranks.enumerate().max_by_key(|&(_, ranked)| ranked)?;
+        let above = self.departed.iter().filter(|&&(seed, _)| combine(seed, slot) > rank);
+        let salt = above.fold(combine(self.epoch, number), |salt, gone| combine(salt, gone.1));
+        Some(Slot { member, salt })
     }
 }
 
@@ -82,9 +101,14 @@ mod tests {
         (0..count).map(|n| format!("memcached://127.0.0.1:{}", 11211 + n)).collect()
     }
 
+    fn all(ring: &Ring) -> Vec<Slot> {
+        let slots = Slots::new(ring);
+        (0..SLOTS).filter_map(|slot| slots.rank(slot)).collect()
+    }
+
     fn kept(a: &Ring, b: &Ring) -> f64 {
-        let (a, b) = (Slots::new(a), Slots::new(b));
-        a.0.iter().zip(&b.0).filter(|(a, b)| a.salt == b.salt).count() as f64 / SLOTS as f64
+        let (a, b) = (all(a), all(b));
+        a.iter().zip(&b).filter(|(a, b)| a.salt == b.salt).count() as f64 / SLOTS as f64
     }
 
     #[test]
@@ -104,9 +128,9 @@ mod tests {
 
     #[test]
     fn sixteen_servers_share_evenly() {
-        let slots = Slots::new(&Ring::default().changed_to(&names(16), &Env::system()));
+        let slots = all(&Ring::default().changed_to(&names(16), &Env::system()));
         for member in 0..16 {
-            let share = slots.0.iter().filter(|slot| slot.member == member).count();
+            let share = slots.iter().filter(|slot| slot.member == member).count();
             assert!((435..590).contains(&share), "{share}");
         }
     }
@@ -117,6 +141,6 @@ mod tests {
         let slots = Slots::new(&Ring::default().changed_to(&names(3), &Env::system()));
         let members: String =
             (0..24).map(|n| slots.of(&format!("key{n}")).unwrap().member.to_string()).collect();
-        assert_eq!(members, "");
+        assert_eq!(members, "211022120210020121212111");
     }
 }
