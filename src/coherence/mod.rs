@@ -15,6 +15,8 @@ mod node;
 mod queue;
 mod read;
 mod ring;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod upkeep;
 mod view;

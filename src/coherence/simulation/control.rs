@@ -1,0 +1,124 @@
+//! The control table, as one process reaches it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::database::{Server, broken};
+use super::process::Host;
+use super::world::World;
+use crate::Result;
+use crate::coherence::state::{Health, Phase, State};
+use crate::coherence::{Control, Epoch, Reading};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct ControlTable(pub(super) Arc<Host>);
+
+impl ControlTable {
+    /// The last leg of a call, or its first.
+    async fn travel(&self) -> Result<()> {
+        let (host, world) = (&self.0, &self.0.world);
+        if world.chance(world.plan.slow_control) {
+            tokio::time::sleep(world.long_time().min(TIMEOUT)).await;
+        }
+        host.awake().await;
+        if host.is_cut(None) || world.chance(world.plan.control_loss) {
+            return Err(broken());
+        }
+        Ok(())
+    }
+
+    async fn query<T>(&self, query: impl FnOnce(&Server) -> T) -> Result<T> {
+        self.travel().await?;
+        let answer = query(&self.0.world.database.server.lock());
+        self.travel().await.map(|()| answer)
+    }
+
+    /// It runs to its end even if the caller has given up.
+    async fn execute<T: Send + 'static>(
+        &self,
+        statement: impl FnOnce(&World, &mut Server) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.travel().await?;
+        let world = self.0.world.clone();
+        let running = tokio::spawn(async move {
+            world.delay(world.plan.slow_control).await;
+            let _writing = world.database.write_lock.lock().await;
+            statement(&world, &mut world.database.server.lock())
+        });
+        let answer = tokio::time::timeout(TIMEOUT, running).await.map_err(|_| broken())?;
+        self.travel().await.map(|()| answer.unwrap())
+    }
+}
+
+impl Control for ControlTable {
+    fn read(&self, known: Option<i64>) -> BoxFuture<'_, Result<Reading>> {
+        Box::pin(self.query(move |server| Reading {
+            revision: server.revision,
+            state: if server.revision == known { String::new() } else { server.json.clone() },
+            epochs: server.epochs.clone(),
+            now_ms: self.0.world.now().as_millis() as u64 + server.clock_ahead_ms,
+            place: 1,
+            incarnation: server.incarnation,
+        }))
+    }
+
+    fn swap(&self, from: Option<i64>, to: i64, json: String) -> BoxFuture<'_, Result<bool>> {
+        let process = self.0.id;
+        Box::pin(self.execute(move |world, server| {
+            if server.revision != from {
+                return false;
+            }
+            let state: State = serde_json::from_str(&json).unwrap();
+            trace!(world, "p{process} stores {}", describe(&state));
+            if starts_reading(&server.state, &state) {
+                world.history.lock().lose_mark(world.now(), None);
+                world.stirred.notify_waiters();
+            }
+            (server.revision, server.json, server.state) = (Some(to), json, state);
+            true
+        }))
+    }
+
+    fn renew<'a>(&'a self, epochs: &'a [Epoch]) -> BoxFuture<'a, Result<()>> {
+        let (process, epochs) = (self.0.id, epochs.to_vec());
+        Box::pin(self.execute(move |world, server| {
+            trace!(world, "p{process} renews {epochs:?}");
+            server.epochs.extend(epochs);
+        }))
+    }
+
+    fn is_open(&self, ticket: i64) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(self.query(move |server| server.open.contains(&(ticket as u16))))
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
+/// Whether entries are about to be read that an earlier writer had no reason to mark.
+fn starts_reading(old: &State, new: &State) -> bool {
+    let read = |state: &State| -> Vec<u64> {
+        let servers = state.servers.values().filter(|server| server.health == Health::Up);
+        let indexes = state.tables.values().flat_map(|table| &table.indexes);
+        let indexes = indexes.filter(|index| index.phase == Phase::Active);
+        servers.map(|server| server.epoch).chain(indexes.map(|index| index.epoch)).collect()
+    };
+    let before = read(old);
+    old.ring != new.ring || read(new).iter().any(|epoch| !before.contains(epoch))
+}
+
+fn describe(state: &State) -> String {
+    let servers: Vec<_> = state.servers.iter().map(|(name, s)| (name, s.health)).collect();
+    let other = state.change.as_ref().map(|change| change.other.members.keys());
+    let tables = state.tables.values().map(|table| {
+        let indexes = table.indexes.iter();
+        let indexes = indexes.map(|index| (index.columns.first().map(|c| &c.name), index.phase));
+        format!("{:?} {:?}", table.mode, indexes.collect::<Vec<_>>())
+    });
+    let (ring, tables) = (state.ring.members.keys(), tables.collect::<String>());
+    format!("{servers:?}, reading {ring:?}, also marking {other:?}, {tables}")
+}

@@ -1,0 +1,105 @@
+//! A process: a real node, on a host that can be paused, cut off and killed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::control::ControlTable;
+use super::machine::Machine;
+use super::network::Wire;
+use super::plan::LEASE;
+use super::table::{ID, NAME, Row, TEAM, WHOLE};
+use super::world::{STORES, World};
+use crate::coherence::{Declared, Env, Mode, Node, Settings};
+use crate::store::{Server, ServerOptions};
+
+pub(super) struct Host {
+    pub(super) id: u16,
+    pub(super) world: Arc<World>,
+    pub(super) dead: CancellationToken,
+    pub(super) paused_until: Mutex<Duration>,
+    /// Until when each store, or for `None` the control table, cannot be reached.
+    pub(super) cuts: Mutex<BTreeMap<Option<usize>, Duration>>,
+}
+
+impl Host {
+    pub(super) fn new(world: &Arc<World>) -> Arc<Self> {
+        let (dead, paused_until, cuts) = Default::default();
+        let id = world.database.server.lock().next_id();
+        Arc::new(Self { id, world: world.clone(), dead, paused_until, cuts })
+    }
+
+    /// Every message passes here, so a paused or dead process neither sends nor hears any.
+    pub(super) async fn awake(&self) {
+        let until = *self.paused_until.lock();
+        if !until.is_zero() && until > self.world.now() {
+            tokio::time::sleep(until - self.world.now()).await;
+        }
+        if self.dead.is_cancelled() {
+            std::future::pending().await
+        }
+    }
+
+    pub(super) fn is_cut(&self, from: Option<usize>) -> bool {
+        self.cuts.lock().get(&from).is_some_and(|&until| self.world.now() < until)
+    }
+
+    pub(super) fn kill(&self) {
+        trace!(self.world, "p{} dies", self.id);
+        self.dead.cancel();
+    }
+
+    /// Runs `work` for as long as the process lives.
+    pub(super) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.dead.clone().run_until_cancelled_owned(work));
+    }
+}
+
+pub(super) struct Process {
+    pub(super) host: Arc<Host>,
+    pub(super) node: Arc<Node>,
+    /// The indexes that its build declares.
+    pub(super) indexes: Vec<usize>,
+    /// The first level's copy of the table, with its stamp.
+    pub(super) snapshot: Mutex<Option<(u64, Vec<Row>)>>,
+}
+
+impl Process {
+    pub(super) async fn boot(world: &Arc<World>) -> Option<Arc<Self>> {
+        let (host, plan) = (Host::new(world), &world.plan);
+        let mut indexes = vec![ID, NAME, TEAM];
+        indexes.extend(plan.first_level.then_some(WHOLE));
+        if plan.deploys {
+            // The first builds are the oldest, so that later ones bring new indexes.
+            indexes.retain(|&index| index == ID || world.chance(0.7));
+        }
+        trace!(world, "p{} boots with indexes {indexes:?}", host.id);
+        let declare = |&index: &usize| Declared {
+            index: world.schema.indexes[index].clone(),
+            mode: Mode::On,
+        };
+        let servers = if plan.private { &["memory://"] } else { &STORES[..plan.stores] };
+        let (own, opener) = (Machine::new(world.random(), true), host.clone());
+        let open = move |name: &str| {
+            let store = STORES.iter().position(|store| *store == name);
+            let machine = store.map_or(&own, |store| &opener.world.machines[store]).clone();
+            let wire = Wire { host: opener.clone(), machine, store };
+            let options = ServerOptions { timeout: LEASE / 4, ..ServerOptions::default() };
+            Ok(Server::new(name, Arc::new(wire), &options))
+        };
+        let started = Node::start(Settings {
+            env: Env::simulated(world.random()),
+            control: Box::new(ControlTable(host.clone())),
+            open: Box::new(open),
+            servers: servers.iter().map(|&name| name.to_owned()).collect(),
+            lease: Some(LEASE),
+            max_bypass_reads: 2,
+            declared: indexes.iter().map(declare).collect(),
+        });
+        let node = started.await.ok()?;
+        Some(Arc::new(Self { host, node, indexes, snapshot: Mutex::default() }))
+    }
+}
