@@ -1,6 +1,7 @@
 //! Committing: mark, commit, release, and wait out any process that could not be told.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join;
 
@@ -11,6 +12,10 @@ use super::marks::{MARK_TTL, Sole};
 use super::node::Node;
 use super::view::View;
 use crate::{Error, ErrorKind, Result};
+
+/// How long a ticket is believed across a database restart, after which it may name another
+/// transaction or none.
+const TICKET_TRUST: Duration = Duration::from_secs(60);
 
 /// An open transaction. Dropping it rolls back.
 pub(crate) trait Committer: Send {
@@ -164,10 +169,13 @@ impl Node {
         self.spawn(async move {
             let retries = async {
                 let mut marked = node.env.now();
+                let doubted = marked + TICKET_TRUST;
                 loop {
                     let view = node.view();
+                    // The view of the commit may have been from before the restart, so a new
+                    // incarnation does not prove that the transaction has ended.
                     if let Some((ticket, incarnation)) = open
-                        && (view.state.incarnation != incarnation
+                        && (view.state.incarnation != incarnation && node.env.now() > doubted
                             || matches!(node.control.is_open(ticket).await, Ok(false)))
                     {
                         open = None;
