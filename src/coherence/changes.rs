@@ -51,7 +51,12 @@ impl Changes {
     pub(crate) fn write(&mut self, table: &str, indexes: &[Arc<IndexSpec>]) {
         let ids = || indexes.iter().map(|index| index.id);
         match self.tables.get_mut(table) {
-            Some(changes) => changes.captured.retain(|id| ids().any(|other| other == *id)),
+            Some(changes) => {
+                let before = changes.captured.len();
+                changes.captured.retain(|id| ids().any(|other| other == *id));
+                // A row noted for an index that is left out now may be overwritten unseen.
+                self.stale |= changes.captured.len() < before;
+            }
             None => drop(self.tables.insert(
                 table.to_owned(),
                 TableChanges { captured: ids().collect(), entries: BTreeMap::new() },
@@ -126,5 +131,21 @@ impl Changes {
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         self.tables.values().flat_map(|changes| changes.entries.keys()).map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_are_distrusted_once_a_write_leaves_out_an_index() {
+        let (indexes, mut changes) =
+            ([Arc::new(IndexSpec::new("db.t", vec![]))], Changes::default());
+        changes.write("db.t", &indexes);
+        changes.write("db.t", &indexes);
+        assert!(changes.trusts_rows());
+        changes.write("db.t", &[]);
+        assert!(!changes.trusts_rows());
     }
 }
