@@ -32,6 +32,9 @@ impl ControlTable {
 
     async fn query<T>(&self, query: impl FnOnce(&Server) -> T) -> Result<T> {
         self.travel().await?;
+        if !self.0.id.is_multiple_of(2) && self.0.world.chance(self.0.world.plan.missed_polls) {
+            return Err(broken());
+        }
         let answer = query(&self.0.world.database.server.lock());
         self.travel().await.map(|()| answer)
     }
@@ -73,8 +76,11 @@ impl Control for ControlTable {
             }
             let state: State = serde_json::from_str(&json).unwrap();
             trace!(world, "p{process} stores {}", describe(&state));
-            if starts_reading(&server.state, &state) {
+            let unmarked = starts_reading(&server.state, &state);
+            if unmarked {
                 world.history.lock().lose_mark(world.now(), None);
+            }
+            if unmarked || indexes(&state) > indexes(&server.state) {
                 world.stirred.notify_waiters();
             }
             (server.revision, server.json, server.state) = (Some(to), json, state);
@@ -97,6 +103,10 @@ impl Control for ControlTable {
     fn close(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})
     }
+}
+
+fn indexes(state: &State) -> usize {
+    state.tables.values().map(|table| table.indexes.len()).sum()
 }
 
 /// Whether entries are about to be read that an earlier writer had no reason to mark.

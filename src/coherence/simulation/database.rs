@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use super::history::Write;
+use super::plan::LEASE;
 use super::process::Host;
 use super::table::{MAX_ROWS, Row};
 use crate::coherence::state::State;
@@ -122,6 +123,11 @@ impl<const BLOCKS: bool> Committer for Committing<BLOCKS> {
         let Self(transaction, write) = self;
         let host = transaction.host.clone();
         let (world, plan) = (&host.world, &host.world.plan);
+        if world.chance(plan.stalled_commit) {
+            let stall = world.up_to(LEASE * 4);
+            host.cuts.lock().insert(None, world.now() + stall);
+            tokio::time::sleep(stall).await;
+        }
         host.awake().await;
         if world.chance(plan.failed_commit) {
             return Outcome::RolledBack(broken());
@@ -130,9 +136,13 @@ impl<const BLOCKS: bool> Committer for Committing<BLOCKS> {
             (world.chance(plan.unknown_commit), world.chance(plan.death_in_commit));
         let (slow, lost) =
             if unknown || dies { (0.7, world.chance(0.25)) } else { (plan.slow_write, false) };
+        let late = (unknown && world.chance(plan.late_commit)).then(|| world.up_to(LEASE * 12));
         let server = world.clone();
         let landing = world.commits.spawn(async move {
-            server.delay(slow).await;
+            match late {
+                Some(late) => tokio::time::sleep(late).await,
+                None => server.delay(slow).await,
+            }
             !lost && transaction.land(write)
         });
         if dies {

@@ -43,7 +43,7 @@ impl Cluster {
             }),
             Fault::ChangeRing if world.plan.private => {}
             Fault::ChangeRing => {
-                let name = world.pick(&STORES[..=world.plan.stores]);
+                let name = STORES[if world.chance(0.3) { store } else { world.plan.stores }];
                 let toggle = move |names: &mut Vec<String>| {
                     if names.len() > 1 && names.iter().any(|other| other == name) {
                         names.retain(|other| other != name);
@@ -61,10 +61,17 @@ impl Cluster {
                 host.spawn(async move { drop(node.set_mode(TABLE, mode).await) });
             }
             Fault::RestartDatabase => world.database.server.lock().restart(),
-            Fault::AdvanceClock => {
-                world.database.server.lock().clock_ahead_ms += LEASE.as_millis() as u64 * 70;
-                world.history.lock().lose_clock(world.now());
+            Fault::Redeploy => {
+                living.iter().for_each(|process| process.host.kill());
+                self.advance_clock();
             }
+            Fault::AdvanceClock => self.advance_clock(),
         }
+    }
+
+    fn advance_clock(&self) {
+        let world = &self.world;
+        world.database.server.lock().clock_ahead_ms += LEASE.as_millis() as u64 * 70;
+        world.history.lock().lose_clock(world.now());
     }
 }

@@ -22,6 +22,8 @@ pub(super) enum Fault {
     RestartDatabase,
     /// Also retires the indexes that nobody declares, and frees `memory://`.
     AdvanceClock,
+    /// Kills every process, and advances the clock before the next builds boot.
+    Redeploy,
 }
 
 /// Chances are from 0 to 1.
@@ -41,6 +43,8 @@ pub(super) struct Plan {
     pub(super) deploys: bool,
     pub(super) ttl: Duration,
     pub(super) faults: Vec<Fault>,
+    /// For every other process, whose views are then as old as they may be.
+    pub(super) missed_polls: f64,
     pub(super) slow_store: f64,
     pub(super) slow_control: f64,
     pub(super) slow_load: f64,
@@ -49,8 +53,14 @@ pub(super) struct Plan {
     pub(super) control_loss: f64,
     pub(super) eviction: f64,
     pub(super) cancellation: f64,
+    /// The process loses the database for a while just before `COMMIT`, so its view lapses.
+    pub(super) stalled_commit: f64,
     pub(super) failed_commit: f64,
     pub(super) unknown_commit: f64,
+    /// Of a commit whose outcome is unknown: that it takes many leases to land.
+    pub(super) late_commit: f64,
+    /// The database restarts just before a transaction, whose view is then from before that.
+    pub(super) restart_before_write: f64,
     pub(super) death_in_commit: f64,
     pub(super) table_wide: f64,
 }
@@ -65,16 +75,9 @@ impl Plan {
             faults.extend([Close, ChangeRing, ChangeMode, RestartDatabase, AdvanceClock]);
         }
         faults.retain(|_| rng.u8(..5) == 0);
-        // Some runs repeat one change, as a key or an index must leave before it can come back.
-        if long && rng.u8(..3) == 0 {
-            faults.extend(
-                [rng.choice([ChangeRing, ChangeRing, ChangeMode, AdvanceClock]); 4]
-                    .iter()
-                    .flatten(),
-            );
-        }
         let mut sometimes = |rate| if rng.u8(..4) == 0 { rate } else { 0.0 };
-        Self {
+        let mut plan = Self {
+            missed_polls: sometimes(0.6),
             slow_store: sometimes(0.01),
             slow_control: sometimes(0.08),
             slow_load: sometimes(0.15),
@@ -83,8 +86,11 @@ impl Plan {
             control_loss: sometimes(0.1),
             eviction: sometimes(0.15),
             cancellation: sometimes(0.2),
+            stalled_commit: sometimes(0.03),
             failed_commit: sometimes(0.2),
             unknown_commit: sometimes(0.2),
+            late_commit: sometimes(0.1),
+            restart_before_write: 0.0,
             death_in_commit: sometimes(0.15),
             table_wide: sometimes(0.1),
             faults,
@@ -99,6 +105,50 @@ impl Plan {
             first_level: rng.u8(..12) == 0,
             deploys: long && rng.bool(),
             ttl: if rng.u8(..8) == 0 { LEASE } else { LEASE * 500 },
+        };
+        if long && rng.u8(..5) > 0 {
+            plan.focus(rng);
+        } else if !long && rng.u8(..6) == 0 {
+            // Marks that vanish, and releases that do not arrive.
+            (plan.eviction, plan.store_loss, plan.slow_write) = (0.2, 0.04, 0.4);
+            (plan.rows, plan.length) = (1, LEASE / 4);
+        }
+        plan
+    }
+
+    /// Turns up faults that do harm only together, and seldom meet by chance.
+    fn focus(&mut self, rng: &mut Rng) {
+        use Fault::*;
+        (self.private, self.eviction, self.ttl) = (false, 0.0, LEASE * 500);
+        self.faults.clear();
+        match rng.u8(..7) {
+            // Loads that outlast an epoch.
+            0 => {
+                (self.slow_load, self.table_wide) = (0.8, 0.7);
+                (self.length, self.rest, self.rows) = (LEASE * 4, LEASE / 3, 1);
+            }
+            // Keys that move away and come back.
+            1 => {
+                (self.faults, self.stores, self.rows) = (vec![ChangeRing], 1, 3);
+                (self.length, self.table_wide, self.first_level) = (LEASE * 14, 0.0, false);
+            }
+            // Indexes that retire and return.
+            2 => {
+                (self.faults, self.deploys, self.processes) = (vec![Redeploy], true, 1);
+                (self.length, self.table_wide, self.first_level) = (LEASE * 14, 0.0, false);
+            }
+            // Commits that outlast the database's recovery.
+            3 => {
+                (self.restart_before_write, self.unknown_commit, self.late_commit) =
+                    (0.3, 0.7, 1.0);
+                (self.length, self.rest) = (LEASE / 4, LEASE / 4);
+            }
+            // Writers that are late for a change of phase.
+            _ => {
+                let change = [ChangeRing, ChangeMode, CutStore, RestartStore][rng.usize(..4)];
+                (self.faults, self.missed_polls, self.slow_write) = (vec![change], 0.6, 0.2);
+                self.stalled_commit = 0.25;
+            }
         }
     }
 }

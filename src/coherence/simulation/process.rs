@@ -74,7 +74,7 @@ impl Process {
         indexes.extend(plan.first_level.then_some(WHOLE));
         if plan.deploys {
             // The first builds are the oldest, so that later ones bring new indexes.
-            indexes.retain(|&index| index == ID || world.chance(0.7));
+            indexes.retain(|&index| index == ID || world.chance(0.6));
         }
         trace!(world, "p{} boots with indexes {indexes:?}", host.id);
         let declare = |&index: &usize| Declared {

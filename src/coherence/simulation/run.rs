@@ -111,7 +111,7 @@ impl Cluster {
         while world.is_faulty() {
             let rest = world.up_to(if hurry > 0 { world.plan.step * 3 } else { world.plan.rest });
             let stirred = timeout(rest, world.stirred.notified()).await.is_ok();
-            hurry = if stirred { 2 } else { 0.max(hurry - 1) };
+            hurry = if stirred && world.chance(0.7) { 2 } else { 0.max(hurry - 1) };
             if !world.is_faulty() {
                 return;
             }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::database::{Committing, Transaction};
 use super::history::Write;
-use super::plan::Fault;
 use super::process::Process;
 use super::table::{ID, Key, NAME, Row, TABLE, TEAM, keys_of, select};
 use crate::coherence::{Changes, Fresh};
@@ -14,8 +13,7 @@ impl Process {
     pub(super) async fn write(&self) -> Option<Vec<Key>> {
         let (world, node) = (&self.host.world, &self.node);
         self.host.awake().await;
-        // Just now, so that the writer's view is from before the restart.
-        if world.plan.faults.contains(&Fault::RestartDatabase) && world.chance(0.1) {
+        if world.chance(world.plan.restart_before_write) {
             trace!(world, "the database restarts");
             world.database.server.lock().restart();
         }
