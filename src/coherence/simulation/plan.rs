@@ -59,7 +59,7 @@ pub(super) struct Plan {
     pub(super) unknown_commit: f64,
     /// Of a commit whose outcome is unknown: that it takes many leases to land.
     pub(super) late_commit: f64,
-    /// The database restarts just before a transaction, whose view is then from before that.
+    /// The database restarts once, just before a transaction, whose view is then from before that.
     pub(super) restart_before_write: f64,
     pub(super) death_in_commit: f64,
     pub(super) table_wide: f64,
@@ -112,6 +112,9 @@ impl Plan {
             // Marks that vanish, and releases that do not arrive.
             (plan.eviction, plan.store_loss, plan.slow_write) = (0.2, 0.04, 0.4);
             (plan.rows, plan.length) = (1, LEASE / 4);
+        } else if !long && rng.u8(..8) == 0 {
+            // Marks that do not arrive, from writers that will not release.
+            (plan.store_loss, plan.death_in_commit, plan.rows) = (0.15, 0.7, 3);
         }
         plan
     }
@@ -140,7 +143,7 @@ impl Plan {
             // Commits that outlast the database's recovery.
             3 => {
                 (self.restart_before_write, self.unknown_commit, self.late_commit) =
-                    (0.3, 0.7, 1.0);
+                    (1.0, 0.9, 1.0);
                 (self.length, self.rest) = (LEASE / 4, LEASE / 4);
             }
             // Writers that are late for a change of phase.

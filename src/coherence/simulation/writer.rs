@@ -13,7 +13,8 @@ impl Process {
     pub(super) async fn write(&self) -> Option<Vec<Key>> {
         let (world, node) = (&self.host.world, &self.node);
         self.host.awake().await;
-        if world.chance(world.plan.restart_before_write) {
+        let (faulty, incarnation) = (world.is_faulty(), world.database.server.lock().incarnation);
+        if incarnation == 0 && world.chance(world.plan.restart_before_write) {
             trace!(world, "the database restarts");
             world.database.server.lock().restart();
         }
@@ -32,6 +33,10 @@ impl Process {
             self.note(&mut changes, old, new);
             keys.extend(old.into_iter().chain(new).flat_map(keys_of));
             world.delay(world.plan.slow_write / 2.0).await;
+        }
+        // It may have waited for a late commit's locks, and would cover up what that left stale.
+        if faulty && !world.is_faulty() {
+            return None;
         }
         keys.sort_unstable();
         keys.dedup();
