@@ -1,7 +1,5 @@
 //! A seeded database with a cache on it, all with default settings.
 
-use std::time::Duration;
-
 use rapidash::prelude::*;
 use rapidash_testkit::Server;
 use sqlx::Pool;
@@ -34,18 +32,8 @@ impl<DB: Database> Rig<DB> {
         leak(Self { cache: cache.warm_up().await.unwrap(), plain })
     }
 
-    /// Fills every entry. Fills run in the background, so it asks until none is left to make.
     pub(crate) async fn fill(&self) {
-        for _ in 0..50 {
-            let before = self.cache.stats();
-            self.cache.preload(UserLogin::query()).await.unwrap();
-            let stats = self.cache.stats() - before;
-            if stats.misses + stats.bypasses == 0 {
-                return;
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        panic!("the cache does not fill: {:?}", self.cache.status());
+        self.cache.preload(UserLogin::query()).await.unwrap();
     }
 
     /// Panics unless every row, by id and by user, is what plain SQL says.

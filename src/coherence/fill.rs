@@ -17,6 +17,14 @@ use crate::store::{Op, Reply, Token};
 const LEASE_TTL: Duration = Duration::from_secs(5);
 
 impl Node {
+    /// Waits for the fills that are under way.
+    pub(crate) async fn await_fills(&self) {
+        let loads: Vec<_> = self.flights.lock().keys().copied().collect();
+        while loads.iter().any(|load| self.flights.lock().contains_key(load)) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+
     pub(super) async fn lease_and_load(
         self: &Arc<Self>,
         view: &Arc<View>,
@@ -120,10 +128,10 @@ impl Drop for Fill {
             );
             let (servers, ops): (Vec<_>, Vec<_>) = fills.unzip();
             let replies = view.send(true, &servers, &ops).await;
-            node.flights.lock().remove(&id);
             node.counters
                 .fills
                 .add(replies.iter().filter(|reply| matches!(reply, Ok(Reply::Stored(_)))).count());
+            node.flights.lock().remove(&id);
         });
     }
 }

@@ -105,6 +105,11 @@ impl Node {
             );
             return Err(Error::new(ErrorKind::Config, message));
         }
+        if node.would_take_a_live_ring_private() {
+            let message = "other processes share cache servers for this database, and memory:// would take those \
+                           from them; give the same servers or none, or wait a minute after the last has stopped";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
         node.update(|state| {
             if !node.configured.is_empty() && state.configured != node.configured {
                 (state.configured, state.wanted) =

@@ -104,6 +104,18 @@ impl Node {
         state
     }
 
+    /// Guards against a program with default settings that is pointed at a database in service.
+    pub(super) fn would_take_a_live_ring_private(&self) -> bool {
+        let view = self.view();
+        let unused_since =
+            view.shared_ms(self.env.now()).saturating_sub(INDEX_UNUSED * view.state.lease_ms);
+        let mut indexes = view.state.tables.values().flat_map(|table| &table.indexes);
+        self.configured.iter().any(|server| is_private(server))
+            && !view.state.wanted.is_empty()
+            && !view.state.wanted.iter().any(|server| is_private(server))
+            && indexes.any(|index| index.seen_ms > unused_since)
+    }
+
     async fn identify(&self, names: impl Iterator<Item = &String>) -> BTreeMap<String, Identity> {
         let names: BTreeSet<_> = names.cloned().collect();
         let checks = names.into_iter().map(|name| async move {

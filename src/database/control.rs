@@ -40,7 +40,7 @@ pub(crate) fn table_name(schema: &str) -> TableName {
     TableName { schema: schema.to_owned(), name: "rapidash_control".to_owned() }
 }
 
-/// Sets the epochs, in the order given, so that concurrent writers cannot deadlock on them.
+/// Renews the epochs, in the order given, so that concurrent writers cannot deadlock on them.
 pub(crate) fn renewal(dialect: Dialect, control: &TableName, epochs: &[Epoch]) -> Statement {
     let mut statement = Statement::new(dialect, "INSERT INTO ");
     statement.table(control).push(" (name, epoch) VALUES ").list(
@@ -55,9 +55,11 @@ pub(crate) fn renewal(dialect: Dialect, control: &TableName, epochs: &[Epoch]) -
         },
     );
     statement.push(match dialect {
-        Dialect::MySql => " ON DUPLICATE KEY UPDATE epoch = VALUES(epoch)",
-        _ => " ON CONFLICT (name) DO UPDATE SET epoch = excluded.epoch",
+        Dialect::MySql => " ON DUPLICATE KEY UPDATE epoch = (VALUES(epoch)",
+        _ => " ON CONFLICT (name) DO UPDATE SET epoch = (excluded.epoch",
     });
+    // Added rather than set, so that a statement which is sent twice cannot bring an epoch back.
+    statement.push(&format!(" + rapidash_control.epoch % {0}) % {0}", 1i64 << 62));
     statement
 }
 

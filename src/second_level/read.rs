@@ -140,5 +140,6 @@ pub(crate) async fn preload<DB: Adapter>(
                 .await?;
         }
     }
+    engine.node.await_fills().await;
     Ok(count)
 }

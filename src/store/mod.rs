@@ -51,7 +51,7 @@ pub(crate) enum Op<'a> {
     DeleteIf { key: &'a str, token: &'a Token },
     /// Appends to the item, creating it if absent, and resets its TTL. It never loses to other
     /// clients' commands. Answers `Found` with the item at or after the append, or `Missing` if
-    /// the item was appended to and has already gone.
+    /// the item was appended to and has already gone, or no token for it can be trusted.
     Append { key: &'a str, record: &'a [u8], ttl: Duration },
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::breaker::Circuit;
-use super::{Breaker, BreakerState, Identity, Op, Reply, Store, StoreError};
+use super::{Breaker, BreakerState, Identity, Op, Reply, Store, StoreError, Token};
 
 /// A chunk is small enough to finish well within the timeout, and not to hold up other callers.
 const CHUNK_OPS: usize = 1024;
@@ -112,9 +112,26 @@ impl Server {
         let permit = self.circuit.admit().ok_or_else(breaker_is_open)?;
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let repeatable = ops.iter().all(Op::is_repeatable);
-        let result = match self.call(repeatable, || self.store.run(expect, ops)).await {
+        let attempts = AtomicU64::new(0);
+        let attempt = || {
+            attempts.fetch_add(1, Ordering::Relaxed);
+            self.store.run(expect, ops)
+        };
+        let result = match self.call(repeatable, attempt).await {
             Ok(replies) if replies.len() != ops.len() => {
                 Err(StoreError::Unavailable("it did not answer each command once".into()))
+            }
+            // The first copy of an append may still land, and bring back the bytes that a token names.
+            Ok(mut replies) if attempts.into_inner() > 1 => {
+                for (op, reply) in ops.iter().zip(&mut replies) {
+                    if matches!(
+                        (op, &reply),
+                        (Op::Append { .. }, Reply::Found(_, Token::Content(_)))
+                    ) {
+                        *reply = Reply::Missing;
+                    }
+                }
+                Ok(replies)
             }
             result => result,
         };

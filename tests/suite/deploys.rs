@@ -164,6 +164,8 @@ async fn a_changed_server_list_changes_the_ring<DB: TestDb>(world: World<DB>) {
     };
     let a = world.users().await;
     assert_fails(a.remove_server(&world.servers[0]).await, ErrorKind::Usage, "last server");
+    let private = world.builder_on(world.pool.clone()).servers(["memory://"]).warm_up().await;
+    assert_fails(private, ErrorKind::Config, "memory:// would take");
     let added = Server::start(world.store.product().unwrap());
     a.add_server(&added.url()).await.unwrap();
     assert_eq!(

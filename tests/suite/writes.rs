@@ -267,7 +267,7 @@ async fn chosen_rows_are_warmed_at_boot<DB: TestDb>(world: World<DB>) {
         .warm_up()
         .await
         .unwrap();
-    eventually("the fills", async || cache.stats().fills == 3).await;
+    assert_eq!(cache.stats().fills, 3);
     for (query, rows, hits) in
         [(User::find(1), 1, 1), (by_email("a@x"), 1, 1), (in_team(10), 2, 1), (User::find(3), 1, 0)]
     {
