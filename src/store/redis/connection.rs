@@ -6,6 +6,7 @@ use tokio::task::JoinHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::command;
+use super::gather::Gather;
 use crate::store::address::Endpoint;
 use crate::store::link::{Connection, dial, unavailable};
 use crate::store::{Identity, Op, Reply, StoreError};
@@ -15,6 +16,7 @@ pub(super) struct RedisConnection {
     /// Ends when the server closes the connection, so the next call need not fail to find out.
     driver: JoinHandle<()>,
     database: u32,
+    gets: Gather,
 }
 
 impl RedisConnection {
@@ -84,7 +86,12 @@ impl Connection for RedisConnection {
             ErrorKind::AuthenticationFailed => unavailable("it refused the user or password"),
             _ => unavailable(error),
         })?;
-        Ok(Self { socket, driver: tokio::spawn(driver), database: endpoint.database })
+        Ok(Self {
+            socket,
+            driver: tokio::spawn(driver),
+            database: endpoint.database,
+            gets: Gather::default(),
+        })
     }
 
     fn is_closed(&self) -> bool {
@@ -112,6 +119,9 @@ impl Connection for RedisConnection {
     async fn run(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
         let is_get = |op: &Op<'_>| matches!(op, Op::Get { .. }) && op.rejection().is_none();
         match ops {
+            [op] if is_get(op) => {
+                Ok(vec![command::answer(op, self.gets.get(&self.socket, op.key()).await?)?])
+            }
             [op] if command::answer_unsent(op).is_none() => {
                 Ok(vec![command::answer(op, self.send(&command::encode(op)).await?)?])
             }

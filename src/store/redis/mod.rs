@@ -2,6 +2,7 @@
 
 mod command;
 mod connection;
+mod gather;
 
 use std::time::Duration;
 

@@ -1,0 +1,94 @@
+//! Sends the `GET`s of concurrent callers as one `MGET`, which costs client and server far less
+//! than the same commands in a pipeline.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use redis::aio::MultiplexedConnection;
+use redis::{Cmd, Value};
+use tokio::sync::oneshot;
+
+use super::command;
+use crate::store::StoreError;
+use crate::store::link::unavailable;
+
+type Answer = Result<Value, StoreError>;
+
+/// Below this many callers, a batch would save less than its task costs.
+const CROWD: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Gather {
+    callers: AtomicUsize,
+    /// The batch that has not been sent yet.
+    open: Arc<Mutex<Option<Batch>>>,
+}
+
+struct Batch {
+    mget: Cmd,
+    waiters: Vec<oneshot::Sender<Answer>>,
+}
+
+struct Caller<'a>(&'a AtomicUsize);
+
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Gather {
+    pub(super) async fn get(&self, socket: &MultiplexedConnection, key: &str) -> Answer {
+        let others = self.callers.fetch_add(1, Relaxed);
+        let _caller = Caller(&self.callers);
+        if others < CROWD {
+            let mut get = Cmd::with_capacity(2, 3 + key.len());
+            return socket
+                .clone()
+                .send_packed_command(get.arg("GET").arg(key))
+                .await
+                .map_err(unavailable);
+        }
+        self.join(socket, key, others).await.unwrap_or_else(|_| Err(command::mismatch()))
+    }
+
+    fn join(
+        &self,
+        socket: &MultiplexedConnection,
+        key: &str,
+        expected: usize,
+    ) -> oneshot::Receiver<Answer> {
+        let (waiter, answer) = oneshot::channel();
+        let mut open = self.open.lock();
+        let first = open.is_none();
+        let batch = open.get_or_insert_with(|| {
+            let mut mget = Cmd::with_capacity(expected, expected * key.len());
+            mget.arg("MGET");
+            Batch { mget, waiters: Vec::with_capacity(expected) }
+        });
+        batch.mget.arg(key);
+        batch.waiters.push(waiter);
+        drop(open);
+        if first {
+            // A task, so that the batch goes out even if its first caller is cancelled.
+            tokio::spawn(send(self.open.clone(), socket.clone()));
+        }
+        answer
+    }
+}
+
+async fn send(open: Arc<Mutex<Option<Batch>>>, mut socket: MultiplexedConnection) {
+    // Lets the callers that are ready to run join first.
+    tokio::task::yield_now().await;
+    let Some(Batch { mget, waiters }) = open.lock().take() else { return };
+    match socket.send_packed_command(&mget).await.map_err(unavailable) {
+        Ok(Value::Array(values)) if values.len() == waiters.len() => {
+            waiters
+                .into_iter()
+                .zip(values)
+                .for_each(|(waiter, value)| drop(waiter.send(Ok(value))));
+        }
+        failure => waiters.into_iter().for_each(|waiter| drop(waiter.send(failure.clone()))),
+    }
+}
