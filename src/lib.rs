@@ -23,7 +23,7 @@ pub use engine::{Effects, Level, Locking, Mismatch, TableOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use execute::{Executor, Explanation};
 pub use first_level::Snapshot;
-pub use last_level::Put;
+pub use last_level::{Clock, Put};
 pub use observe::Stats;
 pub use query::{
     Assignment, Column, Columns, Delete, Filter, IntoKey, Operand, Order, Query, Queryable, Sql,

@@ -1,5 +1,6 @@
 //! The last level: any serde value, by key.
 
+mod clock;
 mod put;
 mod remote;
 mod stash;
@@ -10,6 +11,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use clock::Clock;
 pub use put::Put;
 pub(crate) use remote::apply;
 pub(crate) use stash::Stash;
