@@ -13,7 +13,7 @@ pub enum ErrorKind {
     /// Another transaction got there first: a row changed since it was read, a deadlock or a
     /// serialization failure. Nothing was committed, and running the transaction again is safe.
     Conflict,
-    /// A row lock was not available in time, or at once under `nowait`.
+    /// A lock was not available in time, or at once under `nowait`.
     Locked,
     /// A write would have duplicated a primary or unique key.
     UniqueViolation,
@@ -36,6 +36,8 @@ pub enum ErrorKind {
     Conversion,
     /// A cache server did not carry out a last-level write. Rows never fail this way.
     Unavailable,
+    /// A keyspace's loader failed, panicked or timed out.
+    Load,
     /// Any other error from the database; see [`Error::as_sqlx`].
     Database,
 }

@@ -23,7 +23,7 @@ pub use engine::{Effects, Level, Locking, Mismatch, TableOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use execute::{Executor, Explanation};
 pub use first_level::Snapshot;
-pub use last_level::{Clock, Put};
+pub use last_level::{Cached, Clock, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Lock, Put, Remote, RemoteBuilder, Set, Staging, Version};
 pub use observe::Stats;
 pub use query::{
     Assignment, Column, Columns, Delete, Filter, IntoKey, Operand, Order, Query, Queryable, Sql,
@@ -38,7 +38,7 @@ pub use transaction::{Committed, Deferred, Hooks, Retry, Savepoint, Touched, Tra
 
 /// What most programs need: `use rapidash::prelude::*`.
 pub mod prelude {
-    pub use crate::{Cache, Field, Queryable, Rapidash, Transaction, Writes};
+    pub use crate::{Cache, Field, Keyspace, Queryable, Rapidash, Transaction, Writes};
 }
 
 /// For the derives' output only.

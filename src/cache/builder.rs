@@ -15,6 +15,7 @@ use crate::engine::reach::Declaration;
 use crate::engine::registry::{ModelId, Registration};
 use crate::engine::{Effects, Engine, Level, Mismatch, MismatchHook, TableOptions, Watch};
 use crate::first_level::Shelf;
+use crate::last_level::Remote;
 use crate::query::Query;
 use crate::schema::Model;
 use crate::store::{Address, Breaker, Server, ServerOptions, StoreError};
@@ -254,6 +255,7 @@ impl<DB: Backend> Builder<DB> {
             suspects: Mutex::default(),
         });
         let cache = Cache(Arc::new(Shared {
+            remote: Remote::shared(engine.node.clone()),
             engine,
             hooks: self.hooks,
             retry: self.retry,

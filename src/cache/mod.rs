@@ -16,7 +16,7 @@ use crate::database::Backend;
 use crate::engine::Engine;
 use crate::engine::registry::ModelId;
 use crate::first_level::{Shelf, Snapshot};
-use crate::last_level::Values;
+use crate::last_level::{Key, Keyspace, KeyspaceBuilder, Remote, Values};
 use crate::schema::Model;
 use crate::store::{Address, ServerOptions};
 use crate::transaction::{Hooks, Retry};
@@ -26,6 +26,7 @@ pub struct Cache<DB: Backend>(pub(crate) Arc<Shared<DB>>);
 
 pub(crate) struct Shared<DB: Backend> {
     pub(crate) engine: Arc<Engine<DB>>,
+    remote: Remote,
     pub(crate) hooks: Hooks,
     pub(crate) retry: Retry,
     pub(crate) value_ttl: Duration,
@@ -65,6 +66,19 @@ impl<DB: Backend> Cache<DB> {
             Some(snapshot) => Ok(snapshot),
             None => Shelf::reload(engine).await,
         }
+    }
+
+    /// Starts setting up a keyspace on this cache's servers.
+    pub fn keyspace<K: Key + ?Sized, V>(&self, name: &str) -> KeyspaceBuilder<K, V>
+    where
+        V: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static,
+    {
+        Keyspace::builder(name).remote(self.remote())
+    }
+
+    /// This cache's servers, for locks and keyspaces.
+    pub fn remote(&self) -> &Remote {
+        &self.0.remote
     }
 
     fn values(&self) -> Values<'_> {

@@ -8,7 +8,7 @@ use super::entry::{self, Log};
 use super::node::Node;
 use super::state::Health;
 use super::view::View;
-use crate::store::{Op, Reply, StoreError, Token};
+use crate::store::{Op, Reply, Token};
 
 /// How long a writer that died keeps an entry from being filled.
 pub(super) const MARK_TTL: Duration = Duration::from_secs(10);
@@ -71,11 +71,6 @@ fn targets<'a>(view: &View, changes: &'a Changes, unreached: &mut Unreached) -> 
     targets
 }
 
-async fn send(view: &View, ops: Vec<(usize, Op<'_>)>) -> Vec<Result<Reply, StoreError>> {
-    let (servers, ops): (Vec<_>, Vec<_>) = ops.into_iter().unzip();
-    view.send(true, &servers, &ops).await
-}
-
 impl Node {
     pub(super) async fn mark(
         &self,
@@ -91,7 +86,7 @@ impl Node {
             .iter()
             .map(|t| (t.server, Op::Append { key: &t.key, record, ttl: MARK_TTL }))
             .collect();
-        let replies = send(view, marks).await;
+        let replies = view.send_each(true, marks).await;
         for (target, reply) in targets.into_iter().zip(replies) {
             match reply {
                 Ok(Reply::Found(bytes, token)) => {
@@ -145,7 +140,7 @@ impl Node {
                 Some(Held { token, value: None }) => (*server, Op::DeleteIf { key, token }),
                 None => (*server, Op::Append { key, record, ttl: MARK_TTL }),
             });
-            let replies = send(view, ops.collect()).await;
+            let replies = view.send_each(true, ops.collect()).await;
             for ((server, key, held), reply) in
                 std::mem::take(&mut pending).into_iter().zip(replies)
             {
@@ -167,7 +162,7 @@ impl Node {
         let compactions = overgrown.iter().map(|(server, key, token, value)| {
             (*server, Op::Swap { key, token, value, ttl: Some(MARK_TTL) })
         });
-        send(view, compactions.collect()).await;
+        view.send_each(true, compactions.collect()).await;
         unreached
     }
 }

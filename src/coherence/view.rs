@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use smallvec::SmallVec;
 
 use super::EVERY_TABLE;
 use super::env::{Instant, combine};
 use super::ring::{Ring, Slots};
-use super::state::{FORMAT, Health, Mode, Phase, State};
+use super::state::{FORMAT, Health, Mode, Phase, ServerState, State};
 use crate::schema::key::IndexSpec;
 use crate::store::{Identity, Op, Reply, Server, StoreError};
 
@@ -25,6 +26,19 @@ pub(crate) struct View {
 }
 
 impl View {
+    /// A ring of these servers that no database knows of. It serves only last-level values.
+    pub(crate) fn fixed(servers: BTreeMap<String, Arc<Server>>, prefix: &str) -> Self {
+        let mut state = State::default();
+        for name in servers.keys() {
+            state.ring.members.insert(name.clone(), 0);
+            let server = ServerState { identity: None, health: Health::Up, epoch: 0, outage: 0, step: 0, seen_ms: 0 };
+            state.servers.insert(name.clone(), server);
+        }
+        let open = |name: &str| servers.get(name).cloned().ok_or(StoreError::WrongServer);
+        let layout = Layout::new(None, state, BTreeMap::new(), &Layout::default(), Instant::ZERO, open);
+        Self { layout: Arc::new(Layout { prefix: format!("rd{FORMAT}:{prefix}:"), ..layout }), ..Self::default() }
+    }
+
     #[inline]
     pub(crate) fn is_valid(&self, now: Instant) -> bool {
         now < self.expires
@@ -199,6 +213,17 @@ impl Layout {
 
     pub(super) fn entry_key(&self, key: &str) -> String {
         [&self.prefix, "r:", key].concat()
+    }
+
+    /// Runs one last-level op.
+    pub(crate) async fn send_one(&self, server: usize, op: Op<'_>) -> Result<Reply, StoreError> {
+        self.servers[server].run(false, &[op]).await?.pop().ok_or(StoreError::Timeout)
+    }
+
+    /// [`send`](Self::send) for pairs of a server and an op.
+    pub(crate) async fn send_each(&self, strict: bool, ops: Vec<(usize, Op<'_>)>) -> Vec<Result<Reply, StoreError>> {
+        let (servers, ops): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) = ops.into_iter().unzip();
+        self.send(strict, &servers, &ops).await
     }
 
     /// Runs each op on its server, all servers at once. Rows are `strict`: they go only to the

@@ -1,6 +1,10 @@
 //! The last level: any serde value, by key.
 
 mod clock;
+mod keyspace;
+mod lock;
+mod notices;
+mod plain;
 mod put;
 mod remote;
 mod stash;
@@ -12,9 +16,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use clock::Clock;
+pub use keyspace::{Cached, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Set, Staging, Version};
+pub use lock::Lock;
 pub use put::Put;
-pub(crate) use remote::apply;
-pub(crate) use stash::Stash;
+pub use remote::{Remote, RemoteBuilder};
+pub(crate) use stash::{Stash, StashMark};
 
 use crate::coherence::Node;
 use crate::store::MAX_VALUE;
@@ -70,12 +76,12 @@ fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<Option<V>> {
 impl Values<'_> {
     async fn get_raw(&self, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
         let Some(stash) = self.stash.as_deref().filter(|stash| !stash.is_empty()) else {
-            return remote::get(self.node, keys).await;
+            return plain::get(self.node, keys).await;
         };
         let unwritten: Vec<_> =
-            keys.iter().copied().filter(|key| stash.get(key).is_none()).collect();
-        let mut found = remote::get(self.node, &unwritten).await?.into_iter();
-        let value = |key: &&str| match stash.get(key) {
+            keys.iter().copied().filter(|key| stash.plain.get(key).is_none()).collect();
+        let mut found = plain::get(self.node, &unwritten).await?.into_iter();
+        let value = |key: &&str| match stash.plain.get(key) {
             Some(Change::Set(bytes, _) | Change::Add(bytes, _)) => Some(bytes.clone()),
             Some(Change::Delete) => None,
             None => found.next().flatten(),
@@ -97,9 +103,9 @@ impl Values<'_> {
     /// Tells for each change whether it took effect, or in a transaction is expected to.
     pub(crate) async fn write(self, changes: Vec<(String, Change)>) -> Result<Vec<bool>> {
         if self.stash.is_none() {
-            return apply(self.node, &changes).await;
+            return plain::apply(self.node, &changes).await;
         }
-        remote::require_servers(&self.node.view())?;
+        plain::require_servers(&self.node.view())?;
         let adds = changes.iter().filter(|(_, change)| matches!(change, Change::Add(..)));
         let mut taken =
             self.get_raw(&adds.map(|(key, _)| key.as_str()).collect::<Vec<_>>()).await?.into_iter();

@@ -1,83 +1,182 @@
-//! Last-level values on the cache servers.
+//! The cache servers that last-level values live on.
 
-use bytes::Bytes;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::Change;
+use super::notices::Notices;
 use crate::coherence::{Node, Place, View};
 use crate::schema::key::{push_escaped, shortened};
-use crate::store::{Op, Reply, StoreError};
+use crate::store::{Address, Breaker, Reply, Server, ServerOptions, StoreError};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) fn require_servers(view: &View) -> Result<()> {
-    view.place("").map(drop).ok_or_else(no_servers)
+/// Cache servers for [`Keyspace`](crate::Keyspace)s and [locks](Self::lock). It needs no database,
+/// and is cheap to clone. [`Cache::remote`](crate::Cache::remote) gives a cache's own.
+#[derive(Clone)]
+pub struct Remote(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    ring: Ring,
+    pub(super) notices: Notices,
 }
 
-fn no_servers() -> Error {
-    Error::new(
-        ErrorKind::Usage,
-        "the last level needs a cache server; add .servers([\"memory://\"]) or others to the builder",
-    )
+enum Ring {
+    /// The one that a database's processes share.
+    Shared(Arc<Node>),
+    Fixed(Arc<View>),
 }
 
-fn name_of(key: &str) -> String {
-    let mut name = String::with_capacity(key.len());
+/// Settings for a [`Remote`].
+#[must_use]
+pub struct RemoteBuilder {
+    urls: Vec<String>,
+    prefix: String,
+    options: ServerOptions,
+}
+
+impl Remote {
+    /// Starts setting up these servers, named as for [`Builder::servers`](crate::Builder::servers).
+    /// Every process must give the same list.
+    pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> RemoteBuilder {
+        let urls = urls.into_iter().map(Into::into).collect();
+        RemoteBuilder { urls, prefix: String::new(), options: ServerOptions::default() }
+    }
+
+    pub(crate) fn shared(node: Arc<Node>) -> Self {
+        Self(Arc::new(Inner { ring: Ring::Shared(node), notices: Notices::default() }))
+    }
+
+    fn fixed(addresses: &[Address], prefix: &str, options: &ServerOptions) -> Self {
+        let open = |address: &Address| Server::new(address.name(), address.open(options.timeout), options);
+        let servers = addresses.iter().map(|address| (address.name().to_owned(), Arc::new(open(address))));
+        let view = View::fixed(servers.collect(), prefix);
+        Self(Arc::new(Inner { ring: Ring::Fixed(view.into()), notices: Notices::default() }))
+    }
+
+    /// Stands in where a keyspace has no servers.
+    pub(super) fn in_process() -> Self {
+        let memory: Vec<_> = Address::parse("memory://").into_iter().collect();
+        Self::fixed(&memory, "", &ServerOptions::default())
+    }
+
+    pub(super) fn view(&self) -> Arc<View> {
+        self.0.view()
+    }
+
+    /// Batches of commands sent to the servers so far.
+    pub fn round_trips(&self) -> u64 {
+        self.view().servers.iter().flat_map(|entry| &entry.server).map(|server| server.round_trips()).sum()
+    }
+}
+
+impl Inner {
+    pub(super) fn view(&self) -> Arc<View> {
+        match &self.ring {
+            Ring::Shared(node) => node.view(),
+            Ring::Fixed(view) => view.clone(),
+        }
+    }
+}
+
+impl RemoteBuilder {
+    /// Keeps these keys apart from other applications' on the same servers. At most 16 letters,
+    /// digits, `-`, `_` and `.`.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// How long a server may take to answer. The default is 250 ms.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.options.timeout = timeout;
+        self
+    }
+
+    /// The settings of each server's circuit breaker.
+    pub fn breaker(mut self, breaker: Breaker) -> Self {
+        self.options.breaker = breaker;
+        self
+    }
+
+    /// Checks the settings. Connections are made when they are first needed.
+    ///
+    /// # Errors
+    ///
+    /// [`Config`](ErrorKind::Config) for a bad URL, prefix or timeout, or for no servers.
+    pub fn build(self) -> Result<Remote> {
+        let addresses = self.urls.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
+        let plain = self.prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        let fault = if addresses.is_empty() {
+            "there are no servers; give at least one, such as memory://"
+        } else if !plain || self.prefix.len() > 16 {
+            "the prefix must be at most 16 letters, digits, '-', '_' and '.'"
+        } else if !(Duration::from_millis(1)..=Duration::from_secs(60)).contains(&self.options.timeout) {
+            "timeout must be from 1 ms to a minute"
+        } else {
+            return Ok(Remote::fixed(&addresses, &self.prefix, &self.options));
+        };
+        Err(Error::new(ErrorKind::Config, fault))
+    }
+}
+
+/// A key on one server.
+#[derive(Debug, Clone)]
+pub(super) struct Spot {
+    pub(super) server: usize,
+    pub(super) key: String,
+}
+
+/// A user's key, in characters that every store takes. `scope` is a keyspace's name and a colon.
+pub(super) fn name_of(scope: &str, key: &str) -> String {
+    let mut name = String::with_capacity(scope.len() + key.len());
+    name.push_str(scope);
     push_escaped(&mut name, key.as_bytes());
     shortened(name)
 }
 
-/// The salt keeps a key that leaves a server and comes back from finding its old value there.
-fn located(view: &View, name: &str, place: Place) -> (usize, String) {
-    (place.server, format!("{}v:{:016x}:{name}", view.prefix, place.salt))
-}
-
-pub(super) async fn get(node: &Node, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
-    let view = node.view();
-    let locate = |key: &&str| {
-        let name = name_of(key);
-        Some(located(&view, &name, view.place(&name)?))
-    };
-    let (servers, keys): (Vec<_>, Vec<_>) =
-        keys.iter().map(locate).collect::<Option<_>>().ok_or_else(no_servers)?;
-    let ops: Vec<_> = keys.iter().map(|key| Op::Get { key }).collect();
-    let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
-    let values: Vec<_> = view.send(false, &servers, &ops).await.into_iter().map(found).collect();
-    let hits = values.iter().flatten().count();
-    node.counters.value_hits.add(hits);
-    node.counters.value_misses.add(values.len() - hits);
-    Ok(values)
-}
-
-/// Tells for each change whether it took effect, which only an `add` may not.
-pub(crate) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<Vec<bool>> {
-    let view = node.view();
-    let (mut writes, mut elsewhere) = (Vec::new(), Vec::new());
-    for (key, change) in changes {
-        let name = name_of(key);
-        writes.push((located(&view, &name, view.place(&name).ok_or_else(no_servers)?), change));
-        // While the ring changes, some processes read the key in its other place.
-        elsewhere.extend(
-            view.other_place(&name).map(|place| (located(&view, &name, place), &Change::Delete)),
-        );
+impl Spot {
+    /// Where the item of this kind and name is read.
+    pub(super) fn of(view: &View, kind: char, name: &str) -> Result<Self> {
+        view.place(name).map(|place| Self::at(view, kind, name, place)).ok_or_else(|| {
+            let message = "the last level needs a cache server; add .servers([\"memory://\"]) or others to the builder";
+            Error::new(ErrorKind::Usage, message)
+        })
     }
-    let ops = writes.iter().chain(&elsewhere).map(|((server, key), change)| match change {
-        Change::Set(value, ttl) => (*server, Op::Set { key, value, ttl: Some(*ttl) }),
-        Change::Add(value, ttl) => (*server, Op::Add { key, value, ttl: Some(*ttl) }),
-        Change::Delete => (*server, Op::Delete { key }),
-    });
-    let (servers, ops): (Vec<_>, Vec<_>) = ops.unzip();
-    let replies =
-        view.send(false, &servers, &ops).await.into_iter().zip(&servers).take(changes.len());
-    let outcome = |(reply, &server): (Result<Reply, StoreError>, &usize)| {
-        let error = match reply {
-            Ok(Reply::Failed(why)) => StoreError::Unavailable(why),
-            Ok(reply) => return Ok(reply != Reply::Refused),
-            Err(error) => error,
-        };
-        Err(Error::caused(
-            ErrorKind::Unavailable,
-            format!("writing to {}", view.servers[server].name),
-            error,
-        ))
+
+    /// While the ring changes, some processes read it here instead.
+    pub(super) fn other(view: &View, kind: char, name: &str) -> Option<Self> {
+        view.other_place(name).map(|place| Self::at(view, kind, name, place))
+    }
+
+    /// The salt keeps a key that leaves a server and comes back from finding its old value there.
+    fn at(view: &View, kind: char, name: &str, place: Place) -> Self {
+        let mut key = String::with_capacity(view.prefix.len() + 19 + name.len());
+        key.push_str(&view.prefix);
+        key.extend([kind, ':']);
+        key.extend((0..16).rev().map(|digit| char::from(b"0123456789abcdef"[(place.salt >> (4 * digit)) as usize & 15])));
+        key.push(':');
+        key.push_str(name);
+        Self { server: place.server, key }
+    }
+}
+
+/// Turns a write that a server did not carry out into an error.
+pub(super) fn confirmed(view: &View, server: usize, reply: Result<Reply, StoreError>) -> Result<Reply> {
+    let error = match reply {
+        Ok(Reply::Failed(why)) => StoreError::Unavailable(why),
+        Ok(reply) => return Ok(reply),
+        Err(error) => error,
     };
-    replies.map(outcome).collect()
+    Err(Error::caused(ErrorKind::Unavailable, format!("writing to {}", view.servers[server].name), error))
+}
+
+impl std::fmt::Debug for Remote {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.view().servers.iter().map(|server| &server.name)).finish()
+    }
+}
+
+impl std::fmt::Debug for RemoteBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // URLs may hold passwords.
+        f.debug_struct("RemoteBuilder").field("prefix", &self.prefix).finish_non_exhaustive()
+    }
 }

@@ -1,60 +1,131 @@
 //! A transaction's last-level writes, until it commits.
 
-use super::Change;
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
 
-#[derive(Debug, Default)]
-pub(crate) struct Stash {
-    /// Every write in order, so that a savepoint can cut the list.
-    log: Vec<(String, Change)>,
-    /// Each key's last write in `log`.
+use futures_util::future::{BoxFuture, join, join_all};
+
+use super::lock::Lock;
+use super::{Change, plain};
+use crate::Result;
+use crate::coherence::Node;
+
+/// Writes in order, so that a savepoint can cut the list.
+pub(super) struct Log<T> {
+    writes: Vec<(String, T)>,
+    /// Each key's last write.
     latest: foldhash::HashMap<String, usize>,
 }
 
+impl<T> Default for Log<T> {
+    fn default() -> Self {
+        Self { writes: Vec::new(), latest: HashMap::default() }
+    }
+}
+
+impl<T> Log<T> {
+    pub(super) fn get(&self, key: &str) -> Option<&T> {
+        self.latest.get(key).map(|&position| &self.writes[position].1)
+    }
+
+    pub(super) fn push(&mut self, key: String, write: T) {
+        self.latest.insert(key.clone(), self.writes.len());
+        self.writes.push((key, write));
+    }
+
+    fn truncate(&mut self, len: usize) {
+        if len < self.writes.len() {
+            self.writes.truncate(len);
+            self.latest = self.writes.iter().enumerate().map(|(position, (key, _))| (key.clone(), position)).collect();
+        }
+    }
+
+    /// The last write to each key, by key.
+    fn outcome(&self) -> Vec<&(String, T)> {
+        let mut writes: Vec<_> = self.latest.values().map(|&position| &self.writes[position]).collect();
+        writes.sort_by_key(|(key, _)| key);
+        writes
+    }
+}
+
+/// A write to a keyspace. `read` is the version that the transaction saw, if that is to be checked.
+pub(super) trait Staged: Any + Send + Sync {
+    /// Locks the key and fails with a conflict if it has changed, before the database commits.
+    fn check(&self, read: u64) -> BoxFuture<'_, Result<Option<Lock>>>;
+
+    /// Unless the commit is `certain`, the key is deleted. Tells whether the write took effect.
+    fn apply(&self, read: Option<u64>, certain: bool) -> BoxFuture<'_, Result<bool>>;
+}
+
+#[derive(Default)]
+pub(crate) struct Stash {
+    pub(super) plain: Log<Change>,
+    /// These three go by a keyspace's name, a colon and the key.
+    pub(super) staged: Log<Arc<dyn Staged>>,
+    pub(super) versions: foldhash::HashMap<String, u64>,
+    pub(super) locks: foldhash::HashMap<String, Lock>,
+}
+
+/// How far a stash had come.
+pub(crate) type StashMark = (usize, usize);
+
 impl Stash {
+    /// Whether it has nothing to write or release.
     pub(crate) fn is_empty(&self) -> bool {
-        self.log.is_empty()
+        self.mark() == (0, 0) && self.locks.is_empty()
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.log.len()
+    pub(crate) fn mark(&self) -> StashMark {
+        (self.plain.writes.len(), self.staged.writes.len())
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&Change> {
-        self.latest.get(key).map(|&position| &self.log[position].1)
+    pub(crate) fn truncate(&mut self, (plain, staged): StashMark) {
+        self.plain.truncate(plain);
+        self.staged.truncate(staged);
     }
 
     /// `false` for an `add` of a key that the transaction has given a value.
     pub(super) fn push(&mut self, key: String, change: Change) -> bool {
-        let change = match (change, self.get(&key)) {
+        let change = match (change, self.plain.get(&key)) {
             // The server still has the value that this transaction deleted.
             (Change::Add(bytes, ttl), Some(Change::Delete)) => Change::Set(bytes, ttl),
             (Change::Add(..), Some(_)) => return false,
             (change, _) => change,
         };
-        self.latest.insert(key.clone(), self.log.len());
-        self.log.push((key, change));
+        self.plain.push(key, change);
         true
     }
 
-    pub(crate) fn truncate(&mut self, len: usize) {
-        if len < self.log.len() {
-            self.log.truncate(len);
-            self.latest = self
-                .log
-                .iter()
-                .enumerate()
-                .map(|(position, (key, _))| (key.clone(), position))
-                .collect();
-        }
+    pub(crate) fn keys(&self) -> Vec<String> {
+        let plain = self.plain.outcome().into_iter().map(|(key, _)| key);
+        plain.chain(self.staged.outcome().into_iter().map(|(key, _)| key)).cloned().collect()
     }
 
-    /// The last write to each key.
-    pub(crate) fn into_changes(self) -> Vec<(String, Change)> {
-        let last = self
-            .log
-            .into_iter()
-            .enumerate()
-            .filter(|(position, (key, _))| self.latest[key] == *position);
-        last.map(|(_, change)| change).collect()
+    /// Takes its locks in the keys' order, so that two transactions cannot wait for each other.
+    pub(crate) async fn check(&mut self) -> Result<()> {
+        for (key, staged) in self.staged.outcome() {
+            if let Some(&read) = self.versions.get(key) {
+                self.locks.extend(staged.check(read).await?.map(|lock| (key.clone(), lock)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells whether every write took effect. Unless the commit is `certain`, either the old values
+    /// or the new ones are wrong, so the keys are deleted.
+    pub(crate) async fn apply(&self, node: &Node, certain: bool) -> Result<bool> {
+        let change = |(key, change): &(String, Change)| (key.clone(), if certain { change.clone() } else { Change::Delete });
+        let plain: Vec<_> = self.plain.outcome().into_iter().map(change).collect();
+        let mut staged = Vec::new();
+        for (key, write) in self.staged.outcome() {
+            staged.push(write.apply(self.versions.get(key).copied(), certain));
+        }
+        let (plain, staged) = join(plain::apply(node, &plain), join_all(staged)).await;
+        Ok(!plain?.contains(&false) & !staged.into_iter().collect::<Result<Vec<_>>>()?.contains(&false))
+    }
+
+    pub(crate) async fn unlock(self) {
+        join_all(self.locks.into_values().map(Lock::release).collect::<Vec<_>>()).await;
     }
 }

@@ -1,82 +1,43 @@
 //! Counts of what a cache has done.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-#[derive(Debug, Default)]
-pub(crate) struct Counter(AtomicU64);
-
-impl Counter {
-    #[inline]
-    pub(crate) fn add(&self, n: usize) {
-        if n > 0 {
-            self.0.fetch_add(n as u64, Relaxed);
-        }
-    }
-}
-
-macro_rules! counters {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        #[derive(Debug, Default)]
-        pub(crate) struct Counters {
-            $(pub(crate) $name: Counter,)*
-        }
-
-        /// What one [`Cache`](crate::Cache) has done since warm-up. Subtract two for the time between.
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-        #[non_exhaustive]
-        pub struct Stats {
-            $($(#[$doc])* pub $name: u64,)*
-        }
-
-        impl Counters {
-            pub(crate) fn snapshot(&self) -> Stats {
-                Stats { $($name: self.$name.0.load(Relaxed),)* }
-            }
-        }
-
-        impl std::ops::Sub for Stats {
-            type Output = Self;
-
-            fn sub(self, earlier: Self) -> Self {
-                Self { $($name: self.$name.saturating_sub(earlier.$name),)* }
-            }
-        }
-    };
-}
+use super::counters;
 
 counters! {
-    /// Second-level entries that a cache server answered.
-    hits,
-    /// Second-level entries that were loaded to fill the cache, or shared with such a load.
-    misses,
-    /// Second-level entries and whole queries that the database answered without a fill.
-    bypasses,
-    /// Entries stored after a miss.
-    fills,
-    /// Entries invalidated or written through by commits.
-    invalidations,
-    /// Times that a whole table was invalidated.
-    table_invalidations,
-    /// Times that a first-level table was loaded, warm-up included.
-    table_loads,
-    /// Writes refused because their row had changed since it was read.
-    conflicts,
-    /// Times that this process fenced a cache server.
-    fences,
-    /// Hits that were compared with the database.
-    verified,
-    /// Entries that the verifier found to differ from the database, confirmed, and repaired.
-    mismatches,
-    /// Last-level keys that were found.
-    value_hits,
-    /// Last-level keys that were not.
-    value_misses,
-    /// Statements that read or wrote rows for the application.
-    queries,
-    /// Statements that controlled transactions, such as `BEGIN` and `COMMIT`.
-    transaction_statements,
-    /// Batches of commands sent to cache servers, each one round trip. Health checks are left out.
-    cache_round_trips,
+    /// What one [`Cache`](crate::Cache) has done since warm-up. Subtract two for the time between.
+    Stats {
+        /// Second-level entries that a cache server answered.
+        hits,
+        /// Second-level entries that were loaded to fill the cache, or shared with such a load.
+        misses,
+        /// Second-level entries and whole queries that the database answered without a fill.
+        bypasses,
+        /// Entries stored after a miss.
+        fills,
+        /// Entries invalidated or written through by commits.
+        invalidations,
+        /// Times that a whole table was invalidated.
+        table_invalidations,
+        /// Times that a first-level table was loaded, warm-up included.
+        table_loads,
+        /// Writes refused because their row had changed since it was read.
+        conflicts,
+        /// Times that this process fenced a cache server.
+        fences,
+        /// Hits that were compared with the database.
+        verified,
+        /// Entries that the verifier found to differ from the database, confirmed, and repaired.
+        mismatches,
+        /// Last-level keys that were found.
+        value_hits,
+        /// Last-level keys that were not.
+        value_misses,
+        /// Statements that read or wrote rows for the application.
+        queries,
+        /// Statements that controlled transactions, such as `BEGIN` and `COMMIT`.
+        transaction_statements,
+        /// Batches of commands sent to cache servers, each one round trip. Health checks are left out.
+        cache_round_trips,
+    }
 }
 
 impl Stats {

@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use super::{Hooks, Touched, Transaction};
 use crate::database::Backend;
 use crate::engine::Engine;
-use crate::last_level::{self, Change};
+use crate::last_level::Stash;
 use crate::second_level::Session;
 use crate::{Error, ErrorKind, Result};
 
@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Committed {
-    /// `false` if a last-level write did not reach its server, or an `add` found its key taken.
+    /// `false` if a last-level write did not reach its server, or lost to another writer.
     pub values_applied: bool,
 }
 
@@ -81,7 +81,7 @@ impl<DB: Backend> Transaction<DB> {
             self.shared.hooks.clone()
         };
         hooks.extend(std::mem::take(&mut self.hooks));
-        let values = std::mem::take(&mut self.stash).into_changes();
+        let values = std::mem::take(&mut self.stash);
         // The task keeps the cache alive, and with it the polls that its waits rely on.
         let (session, shared) = (self.take_session(), self.shared.clone());
         let finish = async move { finish(&shared.engine, session, values, hooks, committed).await };
@@ -92,7 +92,7 @@ impl<DB: Backend> Transaction<DB> {
 async fn finish<DB: Backend>(
     engine: &Engine<DB>,
     mut session: Session<DB>,
-    mut values: Vec<(String, Change)>,
+    mut values: Stash,
     hooks: Hooks,
     committed: Option<oneshot::Sender<()>>,
 ) -> Result<Committed> {
@@ -102,11 +102,14 @@ async fn finish<DB: Backend>(
     if !hooks.is_empty() {
         touched.tables = session.changes.tables().map(str::to_owned).collect();
         touched.entries = session.changes.keys().map(str::to_owned).collect();
-        touched.values = values.iter().map(|(key, _)| key.clone()).collect();
+        touched.values = values.keys();
     }
     let touched = Arc::new(touched);
     if ready.is_ok() {
         ready = hooks.run_before(&touched).await;
+    }
+    if ready.is_ok() {
+        ready = values.check().await;
     }
     let outcome = match ready {
         Ok(()) => session.commit(engine).await,
@@ -116,20 +119,17 @@ async fn finish<DB: Backend>(
         }
     };
 
-    match outcome.as_ref().map_err(Error::kind) {
-        Ok(&visible) => {
-            committed.map(|caller| caller.send(()));
-            // First, or a value that is deleted now could be computed again from the old rows.
-            engine.node.env.sleep_until(visible).await;
-        }
-        Err(ErrorKind::CommittedUnconfirmed) => {}
-        // Either the old values or the new ones are wrong.
-        Err(ErrorKind::OutcomeUnknown) => {
-            values.iter_mut().for_each(|(_, change)| *change = Change::Delete)
-        }
-        Err(_) => values.clear(),
+    if let Ok(visible) = outcome {
+        committed.map(|caller| caller.send(()));
+        // First, or a value that is deleted now could be computed again from the old rows.
+        engine.node.env.sleep_until(visible).await;
     }
-    let applied = last_level::apply(&engine.node, &values).await;
+    let applied = match outcome.as_ref().map_err(Error::kind) {
+        Ok(_) | Err(ErrorKind::CommittedUnconfirmed) => values.apply(&engine.node, true).await,
+        Err(ErrorKind::OutcomeUnknown) => values.apply(&engine.node, false).await,
+        Err(_) => Ok(false),
+    };
+    values.unlock().await;
     if let Some(error) = outcome.as_ref().err().or(applied.as_ref().err()) {
         hooks.run_failure(&touched, error).await;
     }
@@ -138,5 +138,5 @@ async fn finish<DB: Backend>(
         tracing::warn!(%error, "a committed transaction's last-level writes were not applied");
     }
     hooks.run_after(&touched).await;
-    Ok(Committed { values_applied: applied.is_ok_and(|applied| !applied.contains(&false)) })
+    Ok(Committed { values_applied: applied.is_ok_and(|applied| applied) })
 }

@@ -13,7 +13,7 @@ pub use retry::Retry;
 
 use crate::cache::{Cache, Shared};
 use crate::database::{Backend, Connection, Isolation};
-use crate::last_level::{Stash, Values};
+use crate::last_level::{Key, Keyspace, Staging, Stash, StashMark, Values};
 use crate::second_level::{Session, Writes};
 use crate::{Error, ErrorKind, Result};
 
@@ -37,7 +37,7 @@ pub struct Transaction<DB: Backend> {
 pub struct Savepoint {
     number: u64,
     reads: usize,
-    values: usize,
+    values: StashMark,
 }
 
 impl<DB: Backend> Cache<DB> {
@@ -103,6 +103,11 @@ impl<DB: Backend> Transaction<DB> {
         self.session.lend(&self.shared.engine, writes).await
     }
 
+    /// The keyspace as this transaction sees it.
+    pub fn keyspace<'a, K: Key + ?Sized, V>(&'a mut self, keyspace: &'a Keyspace<K, V>) -> Staging<'a, K, V> {
+        Staging { keyspace, stash: &mut self.stash }
+    }
+
     /// Adds hooks for this transaction alone. They run after the cache's.
     pub fn add_hooks(&mut self, hooks: Hooks) {
         self.hooks.extend(hooks);
@@ -118,7 +123,7 @@ impl<DB: Backend> Transaction<DB> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let number = NEXT.fetch_add(1, Relaxed);
         let reads = self.session.savepoint(&self.shared.engine, number).await?;
-        let savepoint = Savepoint { number, reads, values: self.stash.len() };
+        let savepoint = Savepoint { number, reads, values: self.stash.mark() };
         self.savepoints.push(savepoint);
         Ok(savepoint)
     }

@@ -13,6 +13,7 @@ mod deploys;
 mod differential;
 mod first_level;
 mod indexes;
+mod keyspaces;
 mod last_level;
 mod locks;
 mod outages;

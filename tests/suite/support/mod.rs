@@ -65,6 +65,11 @@ macro_rules! matrix {
             matrix!(@servers $test: sqlite_memcached Sqlite Memcached, sqlite_redis Sqlite Redis);
         }
     )*};
+    (store_servers: $($test:ident),* $(,)?) => {$(
+        mod $test {
+            matrix!(@servers $test: sqlite_memcached Sqlite Memcached, sqlite_redis Sqlite Redis);
+        }
+    )*};
     (@local $test:ident) => {
         #[test]
         fn sqlite_memory() {

@@ -1,0 +1,127 @@
+//! Conditional writes, counters and locks on a keyspace's keys.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::record::Record;
+use super::{Key, Keyspace, needs_servers};
+use crate::last_level::lock::{Backoff, Lock};
+use crate::last_level::remote::{Spot, confirmed, name_of};
+use crate::store::{Op, Reply};
+use crate::{Error, ErrorKind, Result};
+
+/// A counter is stored as this plus its value, since Memcached's own cannot go below zero.
+const COUNTER_ZERO: u64 = 1 << 62;
+const MAX_STEP: u64 = 1 << 60;
+
+/// Names one write of a key, or its absence, for [`Keyspace::compare_and_swap`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Version(pub(super) u64);
+
+/// What [`Keyspace::get_or_lock`] found.
+#[derive(Debug)]
+pub enum Found<V> {
+    /// The key's value.
+    Value(Arc<V>),
+    /// There is none, and this caller is to make it: set the key, then release the lock.
+    Locked(Lock),
+}
+
+pub(super) fn version_of<V>(record: Option<&Record<V>>) -> u64 {
+    record.map_or(0, |record| record.version)
+}
+
+/// The writes here fail with [`Unavailable`](ErrorKind::Unavailable) if the key's server does not answer.
+impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
+    /// The key's fresh value and its version, from the server rather than a local copy.
+    ///
+    /// # Errors
+    ///
+    /// As for [`get`](Self::get).
+    pub async fn get_versioned(&self, key: &K) -> Result<(Option<Arc<V>>, Version)> {
+        let record = self.fresh(self.tiers.look(&[&key.text()], true).await?.pop().flatten(), self.tiers.now());
+        let version = Version(version_of(record.as_ref()));
+        Ok((record.and_then(|record| record.value), version))
+    }
+
+    /// Stores the value if the key still has this version, and tells whether it did.
+    ///
+    /// # Errors
+    ///
+    /// If the value cannot be stored.
+    pub async fn compare_and_swap(&self, key: &K, version: Version, value: V) -> Result<bool> {
+        let record = self.tiers.record(Some(value.into()), None, self.tags_of(key));
+        self.tiers.modify(&key.text(), |current| (version_of(current) == version.0).then(|| record.clone())).await
+    }
+
+    /// Stores the value unless the key has a fresh one, and tells whether it did.
+    ///
+    /// # Errors
+    ///
+    /// As for [`compare_and_swap`](Self::compare_and_swap).
+    pub async fn add(&self, key: &K, value: V) -> Result<bool> {
+        self.compare_and_swap(key, Version(0), value).await
+    }
+
+    /// Keeps the key's value fresh for `ttl` from now. `false` if it has none.
+    ///
+    /// # Errors
+    ///
+    /// As for [`compare_and_swap`](Self::compare_and_swap).
+    pub async fn touch(&self, key: &K, ttl: Duration) -> Result<bool> {
+        let renewed = |old: &Record<V>| Record { version: old.version, ..self.tiers.record(old.value.clone(), Some(ttl), old.tags.clone()) };
+        self.tiers.modify(&key.text(), |current| current.map(renewed)).await
+    }
+
+    /// Adds to the key's counter in one atomic step, and returns its new value. A counter is apart
+    /// from the key's value. It starts at 0, and ends one TTL after it was first used.
+    ///
+    /// # Errors
+    ///
+    /// [`Usage`](ErrorKind::Usage) if the keyspace has no servers, or `by` is beyond ±2^60.
+    pub async fn increment(&self, key: &K, by: i64) -> Result<i64> {
+        let far = self.tiers.far.as_ref().ok_or_else(|| needs_servers("counters"))?;
+        if by.unsigned_abs() > MAX_STEP {
+            return Err(Error::new(ErrorKind::Usage, "a counter moves by at most 2^60 at a time"));
+        }
+        let view = far.remote.view();
+        let Spot { server, key } = &Spot::of(&view, 'c', &name_of(&far.scope, &key.text()))?;
+        let increment = Op::Increment { key, by, initial: COUNTER_ZERO, ttl: self.tiers.settings.ttl };
+        let digits = match confirmed(&view, *server, view.send_one(*server, increment).await)? {
+            Reply::Found(digits, _) => str::from_utf8(&digits).ok().and_then(|digits| digits.trim().parse::<u64>().ok()),
+            _ => None,
+        };
+        let count = digits.and_then(|stored| stored.checked_signed_diff(COUNTER_ZERO)).filter(|count| count.unsigned_abs() < COUNTER_ZERO);
+        count.ok_or_else(|| Error::conversion("the counter has left its range of ±2^62"))
+    }
+
+    /// Takes the key's lock; see [`Remote::lock`](crate::Remote::lock). It keeps out other lockers
+    /// and transactions, but not plain writes.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Locked`](ErrorKind::Locked), if another owner still has it after `wait`.
+    pub async fn lock(&self, key: &K, ttl: Duration, wait: Duration) -> Result<Lock> {
+        self.tiers.locks().lock_named(name_of(&self.tiers.near.scope, &key.text()), ttl, wait).await
+    }
+
+    /// The key's value, or else its lock. While another caller has the lock, it waits for either.
+    ///
+    /// # Errors
+    ///
+    /// As for [`lock`](Self::lock).
+    pub async fn get_or_lock(&self, key: &K, ttl: Duration, wait: Duration) -> Result<Found<V>> {
+        let mut backoff = Backoff::new(wait);
+        loop {
+            if let Some(value) = self.get(key).await? {
+                return Ok(Found::Value(value));
+            }
+            match self.lock(key, ttl, Duration::ZERO).await {
+                // Its last owner may have set the key since we looked.
+                Ok(lock) => return Ok(self.get(key).await?.map_or(Found::Locked(lock), Found::Value)),
+                Err(error) if error.kind() == ErrorKind::Locked && backoff.pause().await => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

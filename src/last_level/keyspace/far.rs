@@ -1,0 +1,241 @@
+//! A keyspace's remote tier.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::record::{Codec, Header, Record, until};
+use super::tokens::{self, Generations, generation_spot};
+use crate::coherence::View;
+use crate::last_level::notices::{Notice, Subject, channel};
+use crate::last_level::remote::{Remote, Spot, confirmed, name_of};
+use crate::store::{Op, Reply, StoreError, Token};
+use crate::{Error, ErrorKind, Result};
+
+const ENTRY: char = 'k';
+const TAG: char = 't';
+
+pub(super) struct Far<V> {
+    pub(super) remote: Remote,
+    /// The keyspace's name as keys hold it.
+    pub(super) scope: String,
+    /// Tells this instance's notices from others'.
+    pub(super) sender: u64,
+    pub(super) codec: Codec<V>,
+    pub(super) compress_above: usize,
+    pub(super) generations: Generations,
+}
+
+/// A key as a server had it, and all that is needed to replace just that.
+pub(super) struct Slot {
+    view: Arc<View>,
+    spot: Spot,
+    terms: u64,
+    token: Option<Token>,
+    /// Unless it was written under other terms.
+    item: Option<(Header, Bytes)>,
+}
+
+pub(super) struct Seen<V> {
+    /// It may have expired.
+    pub(super) record: Option<Record<V>>,
+    /// `None` if its server did not answer.
+    pub(super) slot: Option<Slot>,
+}
+
+impl Slot {
+    pub(super) fn is_leased(&self, now: u64) -> bool {
+        self.item.as_ref().is_some_and(|(header, _)| now < header.lease.1)
+    }
+
+    /// What it holds, under this lease or none. `None` if that is nothing.
+    pub(super) fn with_lease(&self, lease: (u64, u64)) -> Option<Item> {
+        let (header, body) = self.item.clone().unwrap_or_default();
+        let header = Header { terms: self.terms, lease, ..header };
+        let expires = header.expires.max(lease.1);
+        Some(Item { bytes: header.item(&body).ok().filter(|_| header.version != 0 || lease.0 != 0)?, expires })
+    }
+}
+
+pub(super) struct Item {
+    bytes: Vec<u8>,
+    expires: u64,
+}
+
+pub(super) fn unreachable() -> Error {
+    Error::new(ErrorKind::Unavailable, "the key's cache server did not answer")
+}
+
+fn ttl(item: &Item, now: u64) -> Option<Duration> {
+    Some(until(now, item.expires).max(Duration::from_millis(1)))
+}
+
+impl<V> Far<V> {
+    fn spots<'a>(&self, view: &View, kind: char, keys: impl Iterator<Item = &'a str>) -> Result<Vec<Spot>> {
+        keys.map(|key| Spot::of(view, kind, &name_of(&self.scope, key))).collect()
+    }
+
+    pub(super) async fn read(&self, keys: &[&str]) -> Result<Vec<Seen<V>>> {
+        let view = self.remote.view();
+        let spots = self.spots(&view, ENTRY, keys.iter().copied())?;
+        let generations = self.generations.of(&view, &self.scope, &spots).await;
+        let asked = spots.iter().filter(|spot| generations[spot.server].is_some());
+        let gets = asked.map(|Spot { server, key }| (*server, Op::Get { key })).collect();
+        let mut replies = view.send_each(false, gets).await.into_iter();
+
+        let mut seen = Vec::with_capacity(keys.len());
+        for spot in spots {
+            let slot = generations[spot.server].and_then(|generation| {
+                let terms = generation ^ self.codec.type_id;
+                let (item, token) = match replies.next()?.ok()? {
+                    Reply::Found(item, token) => (Header::parse(&item).filter(|item| item.0.terms == terms), Some(token)),
+                    Reply::Missing => (None, None),
+                    _ => return None,
+                };
+                Some(Slot { view: view.clone(), spot, terms, token, item })
+            });
+            let item = slot.as_ref().and_then(|slot| slot.item.as_ref()).filter(|item| item.0.version != 0);
+            seen.push(Seen { record: item.and_then(|(header, body)| self.codec.record(header, body)), slot });
+        }
+        if seen.iter().any(|seen| seen.record.as_ref().is_some_and(|record| !record.tags.is_empty())) {
+            Box::pin(self.check_tags(&view, &mut seen)).await?;
+        }
+        Ok(seen)
+    }
+
+    async fn check_tags(&self, view: &View, seen: &mut [Seen<V>]) -> Result<()> {
+        let tags_of = |seen: &Seen<V>| seen.slot.iter().flat_map(|slot| &slot.item).flat_map(|item| item.0.tags.clone()).collect::<Vec<_>>();
+        let tags: Vec<_> = seen.iter().flat_map(tags_of).map(|(tag, _)| tag).collect();
+        let current = self.tag_tokens(view, tags, None).await?;
+        for seen in seen {
+            if tags_of(seen).iter().any(|(tag, token)| current.get(tag) != Some(token)) {
+                seen.record = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// The tags' tokens, less those that are absent or unreachable. See [`tokens::fetch`] for `needed`.
+    pub(super) async fn tag_tokens(&self, view: &View, mut tags: Vec<String>, needed: Option<(u64, u64)>) -> Result<Tokens> {
+        tags.sort();
+        tags.dedup();
+        let spots = self.spots(view, TAG, tags.iter().map(String::as_str))?;
+        let found = tokens::fetch(view, &spots, needed).await;
+        Ok(tags.into_iter().zip(found).filter_map(|(tag, token)| Some((tag, token?))).collect())
+    }
+
+    fn item(&self, terms: u64, record: &Record<V>, tokens: &Tokens) -> Result<Item> {
+        let (body, compressed) = self.codec.body(record.value.as_deref(), self.compress_above)?;
+        let tags = record.tags.iter().map(|tag| Some((tag.clone(), *tokens.get(tag)?))).collect::<Option<_>>().ok_or_else(unreachable)?;
+        let Record { version, fresh_until, expires, .. } = *record;
+        let header = Header { terms, lease: (0, 0), version, fresh_until, expires, tags, compressed };
+        Ok(Item { bytes: header.item(&body)?, expires })
+    }
+
+    pub(super) fn item_for(&self, slot: &Slot, record: &Record<V>, tokens: &Tokens) -> Result<Item> {
+        self.item(slot.terms, record, tokens)
+    }
+
+    fn notice(&self, subject: Subject<'_>) -> Vec<u8> {
+        Notice { sender: self.sender, keyspace: &self.scope, subject }.to_bytes()
+    }
+
+    /// Sets or deletes keys whatever they hold, which also ends any lease on them.
+    pub(super) async fn write(&self, writes: &[(&str, Option<&Record<V>>)], now: u64) -> Result<()> {
+        let view = self.remote.view();
+        let spots = self.spots(&view, ENTRY, writes.iter().map(|write| write.0))?;
+        let records = || writes.iter().filter_map(|write| write.1);
+        let last = records().map(|record| record.expires).max();
+        let tokens = self.tag_tokens(&view, records().flat_map(|record| record.tags.clone()).collect(), last.map(|last| (now, last))).await?;
+        let generations = self.generations.of(&view, &self.scope, if last.is_some() { &spots } else { &[] }).await;
+
+        let (mut items, mut unreached) = (Vec::new(), false);
+        for ((key, record), spot) in writes.iter().zip(spots) {
+            let terms = generations[spot.server].map(|generation| generation ^ self.codec.type_id);
+            let item = match record.map(|record| self.item(terms.ok_or_else(unreachable)?, record, &tokens)).transpose() {
+                // The other servers' keys are still written, and this one's old value goes if it can.
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    unreached = true;
+                    None
+                }
+                item => item?,
+            };
+            items.push((spot, item, self.notice(Subject::Key(key)), Spot::other(&view, ENTRY, &name_of(&self.scope, key))));
+        }
+        let (channel, mut ops) = (&channel(&view), Vec::new());
+        for (Spot { server, key }, item, message, other) in &items {
+            let write = item.as_ref().map_or(Op::Delete { key }, |item| Op::Set { key, value: &item.bytes, ttl: ttl(item, now) });
+            ops.extend([(*server, write), (*server, Op::Publish { channel, message })]);
+            ops.extend(other.iter().map(|Spot { server, key }| (*server, Op::Delete { key })));
+        }
+        confirm_all(&view, ops).await?;
+        if unreached { Err(unreachable()) } else { Ok(()) }
+    }
+
+    /// Tells other processes to drop their copies, through any one server that answers.
+    pub(super) async fn announce(&self, subject: Subject<'_>) -> Result<()> {
+        let view = self.remote.view();
+        let (channel, message) = (&channel(&view), &self.notice(subject));
+        let mut outcome = Ok(());
+        for server in 0..view.servers.len() {
+            outcome = confirm_all(&view, vec![(server, Op::Publish { channel, message })]).await;
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    pub(super) async fn drop_tag(&self, tag: &str) -> Result<()> {
+        let (view, name) = (self.remote.view(), name_of(&self.scope, tag));
+        let spots: Vec<_> = [Some(Spot::of(&view, TAG, &name)?), Spot::other(&view, TAG, &name)].into_iter().flatten().collect();
+        delete_all(&view, &spots).await
+    }
+
+    /// Other processes go on trusting the old generations for up to a lease.
+    pub(super) async fn drop_generations(&self) -> Result<()> {
+        let view = self.remote.view();
+        delete_all(&view, &(0..view.servers.len()).map(|server| generation_spot(&view, server, &self.scope)).collect::<Vec<_>>()).await
+    }
+}
+
+pub(super) type Tokens = foldhash::HashMap<String, u64>;
+
+async fn delete_all(view: &View, spots: &[Spot]) -> Result<()> {
+    confirm_all(view, spots.iter().map(|Spot { server, key }| (*server, Op::Delete { key })).collect()).await
+}
+
+async fn confirm_all(view: &View, ops: Vec<(usize, Op<'_>)>) -> Result<()> {
+    let servers: Vec<_> = ops.iter().map(|op| op.0).collect();
+    let replies = view.send_each(false, ops).await;
+    servers.into_iter().zip(replies).try_for_each(|(server, reply)| confirmed(view, server, reply).map(drop))
+}
+
+/// Replaces each slot's item, or deletes it, unless another writer has been there since it was read.
+/// The slots must come from one read. Tells for each whether it did; a slot can then be swapped again.
+pub(super) async fn swap(swaps: Vec<(&mut Slot, Option<Item>)>, now: u64) -> Vec<Result<bool, StoreError>> {
+    let Some(view) = swaps.first().map(|(slot, _)| slot.view.clone()) else { return Vec::new() };
+    let mut ops = Vec::new();
+    for (Slot { spot: Spot { server, key }, token, .. }, item) in &swaps {
+        ops.push((*server, match (token, item) {
+            (Some(token), Some(item)) => Op::Swap { key, token, value: &item.bytes, ttl: ttl(item, now) },
+            (None, Some(item)) => Op::Add { key, value: &item.bytes, ttl: ttl(item, now) },
+            (Some(token), None) => Op::DeleteIf { key, token },
+            (None, None) => Op::Get { key },
+        }));
+    }
+    let replies = view.send_each(false, ops).await;
+    let mut outcomes = Vec::new();
+    for ((slot, _), reply) in swaps.into_iter().zip(replies) {
+        outcomes.push(match reply {
+            Ok(Reply::Stored(token)) => {
+                slot.token = Some(token);
+                Ok(true)
+            }
+            Ok(Reply::Failed(why)) => Err(StoreError::Unavailable(why)),
+            other => other.map(|reply| matches!(reply, Reply::Deleted | Reply::Missing)),
+        });
+    }
+    outcomes
+}

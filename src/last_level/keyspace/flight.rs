@@ -1,0 +1,232 @@
+//! Loading keys: once in a process, by leading or following, and once among processes, by lease.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+
+use super::Cached;
+use super::far::{self, Seen, Slot, Tokens};
+use super::near::{Answer, Lead};
+use super::record::{Record, after};
+use super::tiers::Tiers;
+use crate::last_level::lock::Backoff;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Loads the keys at these positions, and gives a value or none for each.
+pub(super) trait Source<V>: Send {
+    fn load(&mut self, positions: Vec<usize>) -> impl Future<Output = Result<Vec<Option<V>>, BoxError>> + Send;
+}
+
+impl<V, F, L> Source<V> for L
+where
+    L: FnMut(Vec<usize>) -> F + Send,
+    F: Future<Output = Result<Vec<Option<V>>, BoxError>> + Send,
+{
+    fn load(&mut self, positions: Vec<usize>) -> impl Future<Output = Result<Vec<Option<V>>, BoxError>> + Send {
+        self(positions)
+    }
+}
+
+pub(super) struct Wanted<V> {
+    pub(super) key: String,
+    pub(super) tags: Vec<String>,
+    /// What the cache still has for it.
+    pub(super) old: Option<Record<V>>,
+}
+
+struct Claim<'a, V: Send + Sync + 'static> {
+    position: usize,
+    lead: Lead<'a, V>,
+    lease: Lease,
+}
+
+/// A lease on a server, if it could be reached. Dropping it lets the next loader in at once.
+struct Lease(Option<Slot>, u64);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let (Some(mut slot), Ok(runtime), now) = (self.0.take(), tokio::runtime::Handle::try_current(), self.1) {
+            let before = slot.with_lease((0, 0));
+            runtime.spawn(async move { far::swap(vec![(&mut slot, before)], now).await });
+        }
+    }
+}
+
+impl<V: Send + Sync + 'static> Tiers<V> {
+    /// Answers each key. Unless it is `patient`, a caller with an old value takes that rather than
+    /// wait for another's load.
+    pub(super) async fn load(&self, wanted: &[Wanted<V>], patient: bool, mut source: impl Source<V>) -> Result<Vec<Answer<V>>> {
+        let mut answers: Vec<_> = wanted.iter().map(|_| None).collect();
+        while answers.iter().any(Option::is_none) {
+            let (mut leads, mut follows) = (Vec::new(), Vec::new());
+            for (position, wanted) in wanted.iter().enumerate().filter(|(position, _)| answers[*position].is_none()) {
+                match self.near.lead_or_follow(&wanted.key) {
+                    Ok(lead) => leads.push((position, lead)),
+                    Err(flight) => follows.push((position, flight)),
+                }
+            }
+            // Our own loads come first, so that two batches never wait for each other.
+            let (mut backoff, mut overdue) = (Backoff::new(self.settings.load_timeout), false);
+            while !leads.is_empty() {
+                let claims = self.claim(wanted, &mut leads, &mut answers, patient, overdue).await?;
+                if !claims.is_empty() {
+                    self.load_claimed(wanted, claims, &mut answers, &mut source).await?;
+                }
+                overdue = !leads.is_empty() && !backoff.pause().await;
+            }
+            for (position, flight) in follows {
+                answers[position] = match &wanted[position].old {
+                    Some(old) if !patient => Some(Ok(self.answer(old, self.now()))),
+                    _ => flight.await.ok(),
+                };
+            }
+        }
+        Ok(answers.into_iter().flatten().collect())
+    }
+
+    /// Answers the keys that have become fresh, and leases those that it can. The rest stay in `leads`.
+    async fn claim<'a>(
+        &self,
+        wanted: &[Wanted<V>],
+        leads: &mut Vec<(usize, Lead<'a, V>)>,
+        answers: &mut [Option<Answer<V>>],
+        patient: bool,
+        overdue: bool,
+    ) -> Result<Vec<Claim<'a, V>>> {
+        let keys: Vec<_> = leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
+        let seen = match &self.far {
+            Some(far) => far.read(&keys).await?,
+            None => keys.iter().map(|_| Seen { record: None, slot: None }).collect(),
+        };
+        let (now, mut claims, mut free) = (self.now(), Vec::new(), Vec::new());
+        for ((position, lead), Seen { record, slot }) in std::mem::take(leads).into_iter().zip(seen) {
+            // Another load may have ended between our miss and our lead.
+            let local = || self.near.get(&wanted[position].key).map(Arc::unwrap_or_clone);
+            let record = if slot.is_some() { record.filter(|record| now < record.expires) } else { local() };
+            let busy = !overdue && slot.as_ref().is_some_and(|slot| slot.is_leased(now));
+            match (record, slot) {
+                (Some(record), slot) if self.is_settled(&record, now) || busy && !patient => {
+                    let answer = answers[position].insert(Ok(self.answer(&record, now)));
+                    lead.finish(slot.and(Some(record)), answer, now);
+                }
+                (_, Some(_)) if busy => leads.push((position, lead)),
+                (_, Some(slot)) => free.push((position, lead, slot)),
+                (_, None) => claims.push(Claim { position, lead, lease: Lease(None, now) }),
+            }
+        }
+
+        let deadline = after(now, self.settings.load_timeout);
+        let mut leases = Vec::new();
+        for (_, lead, slot) in &mut free {
+            let item = slot.with_lease((lead.id, deadline));
+            leases.push((slot, item));
+        }
+        let outcomes = far::swap(leases, now).await;
+        for ((position, lead, slot), outcome) in free.into_iter().zip(outcomes) {
+            match outcome {
+                Ok(false) if !overdue => leads.push((position, lead)),
+                won => claims.push(Claim { position, lead, lease: Lease(Some(slot).filter(|_| won == Ok(true)), now) }),
+            }
+        }
+        Ok(claims)
+    }
+
+    async fn load_claimed(
+        &self,
+        wanted: &[Wanted<V>],
+        claims: Vec<Claim<'_, V>>,
+        answers: &mut [Option<Answer<V>>],
+        source: &mut impl Source<V>,
+    ) -> Result<()> {
+        let positions: Vec<_> = claims.iter().map(|claim| claim.position).collect();
+        // Read first, so that a tag which is invalidated during the load voids its result.
+        let tokens = match &self.far {
+            Some(far) => {
+                let (tags, now) = (positions.iter().flat_map(|&at| wanted[at].tags.clone()).collect(), self.now());
+                far.tag_tokens(&far.remote.view(), tags, Some((now, after(now, self.settings.longest_life())))).await?
+            }
+            None => Tokens::default(),
+        };
+        self.counters.loads.add(1);
+        let load = AssertUnwindSafe(async { source.load(positions).await }).catch_unwind();
+        let error = match tokio::time::timeout(self.settings.load_timeout, load).await {
+            Ok(Ok(Ok(values))) => return self.store(wanted, claims, values, &tokens, answers).await,
+            Ok(Ok(Err(cause))) => Error::boxed(ErrorKind::Load, "the loader failed", cause),
+            Ok(Err(_)) => Error::new(ErrorKind::Load, "the loader panicked"),
+            Err(_) => Error::new(ErrorKind::Load, "the loader did not finish in time; raise load_timeout if it needs longer"),
+        };
+        self.counters.load_failures.add(1);
+        self.fall_back(wanted, claims, &error, answers).await
+    }
+
+    async fn store(
+        &self,
+        wanted: &[Wanted<V>],
+        mut claims: Vec<Claim<'_, V>>,
+        values: Vec<Option<V>>,
+        tokens: &Tokens,
+        answers: &mut [Option<Answer<V>>],
+    ) -> Result<()> {
+        let record = |(claim, value): (&Claim<'_, V>, Option<V>)| self.record(value.map(Arc::new), None, wanted[claim.position].tags.clone());
+        let records: Vec<_> = claims.iter().zip(values).map(record).collect();
+        let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
+        // Before the entries: a delete then either finds these, or makes the swap below fail.
+        let _ = self.write_spares(&keys.iter().copied().zip(records.iter().map(Some)).collect::<Vec<_>>()).await;
+
+        let (now, kept) = (self.now(), |record: &Record<V>| record.value.is_some() || self.settings.missing_ttl.is_some());
+        let shared = |record: &Record<V>| kept(record) && (record.value.is_some() || self.near.missing.is_none());
+        let mut swaps = Vec::new();
+        for (claim, record) in claims.iter_mut().zip(&records) {
+            if let (Some(slot), Some(far)) = (&mut claim.lease.0, &self.far) {
+                // A value that cannot be stored is still an answer.
+                let item = far.item_for(slot, record, tokens).inspect_err(|error| tracing::warn!(%error, "a loaded value is not cached"));
+                swaps.push((slot, item.ok().filter(|_| shared(record))));
+            }
+        }
+        let (mut outcomes, mut beaten) = (far::swap(swaps, now).await.into_iter(), Vec::new());
+        for ((Claim { position, lead, mut lease }, record), key) in claims.into_iter().zip(records).zip(keys) {
+            let answer = answers[position].insert(Ok(record.value.clone().map(|value| Cached { value, stale: false })));
+            if lease.0.take().and_then(|_| outcomes.next()) == Some(Ok(false)) || !lead.is_current() {
+                // Followers may have asked after the write that beat this load, so they start over.
+                beaten.push((key, None));
+            } else if kept(&record) {
+                lead.finish(Some(record), answer, now);
+            } else {
+                lead.finish(None, answer, now);
+                if self.far.is_none() && wanted[position].old.is_some() {
+                    self.near.write(key, now, |near| near.get(key).filter(|left| !self.is_settled(left, now)).map(|_| None));
+                }
+            }
+        }
+        let _ = self.write_spares(&beaten).await;
+        Ok(())
+    }
+
+    /// Answers with the old value or the failover copy, or else with the error.
+    async fn fall_back(&self, wanted: &[Wanted<V>], claims: Vec<Claim<'_, V>>, error: &Error, answers: &mut [Option<Answer<V>>]) -> Result<()> {
+        let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
+        let mut spares = match &self.spare {
+            Some((spare, _)) => spare.read(&keys).await?,
+            None => Vec::new(),
+        }
+        .into_iter();
+        let now = self.now();
+        for Claim { position, lead, mut lease } in claims {
+            let (Wanted { key, old, .. }, spare) = (&wanted[position], spares.next().and_then(|seen| seen.record));
+            let dropped = self.settings.drop_on_error && old.is_some();
+            let old = old.as_ref().filter(|_| !dropped && lead.is_current()).and_then(|old| self.answer(old, now));
+            let spare = || spare.filter(|copy| now < copy.expires)?.value.map(|value| Cached { value, stale: true });
+            let answer = old.or_else(|| spare().inspect(|_| self.counters.stale.add(1)));
+            if let Some(mut slot) = lease.0.take_if(|_| dropped) {
+                far::swap(vec![(&mut slot, None)], now).await;
+            }
+            let current = lead.is_current();
+            lead.finish(None, answers[position].insert(answer.map(Some).ok_or_else(|| error.clone())), now);
+            self.near.write(key, now, |_| (dropped && current).then_some(None));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! A keyspace's entry, and its form on a server.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::store::MAX_VALUE;
+use crate::{Error, ErrorKind, Result};
+
+const FORMAT: u8 = 1;
+
+/// The most that a value may take before compression.
+const MAX_PLAIN: usize = 16 << 20;
+
+/// Times are in milliseconds since 1970.
+#[derive(Debug)]
+pub(super) struct Record<V> {
+    /// `None` if the loader found nothing.
+    pub(super) value: Option<Arc<V>>,
+    /// Drawn at each write, and never 0.
+    pub(super) version: u64,
+    pub(super) fresh_until: u64,
+    /// Until then it may be served stale.
+    pub(super) expires: u64,
+    pub(super) tags: Vec<String>,
+}
+
+impl<V> Clone for Record<V> {
+    fn clone(&self) -> Self {
+        Self { value: self.value.clone(), tags: self.tags.clone(), ..*self }
+    }
+}
+
+pub(super) fn after(now: u64, duration: Duration) -> u64 {
+    now.saturating_add(duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX))
+}
+
+pub(super) fn until(now: u64, time: u64) -> Duration {
+    Duration::from_millis(time.saturating_sub(now))
+}
+
+/// An item is the format's number, this as a MessagePack array, and then the value.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Header {
+    /// The keyspace's generation on this server, and the name of the value's type, hashed together.
+    pub(super) terms: u64,
+    /// A loader's id, and until when others should leave the key to it.
+    pub(super) lease: (u64, u64),
+    /// 0 for a lease with no record beneath it.
+    pub(super) version: u64,
+    pub(super) fresh_until: u64,
+    pub(super) expires: u64,
+    /// Each tag with the token that it had.
+    pub(super) tags: Vec<(String, u64)>,
+    pub(super) compressed: bool,
+}
+
+impl Header {
+    pub(super) fn parse(item: &Bytes) -> Option<(Self, Bytes)> {
+        let mut rest = item.strip_prefix(&[FORMAT])?;
+        Some((rmp_serde::from_read(&mut rest).ok()?, item.slice_ref(rest)))
+    }
+
+    pub(super) fn item(&self, body: &[u8]) -> Result<Vec<u8>> {
+        let mut item = vec![FORMAT];
+        rmp_serde::encode::write(&mut item, self).map_err(unserializable)?;
+        item.extend_from_slice(body);
+        // Room is left for a lease.
+        let limit = MAX_VALUE - if self.lease.0 == 0 { 16 } else { 0 };
+        if item.len() > limit { Err(too_large(item.len(), limit)) } else { Ok(item) }
+    }
+}
+
+fn unserializable(error: rmp_serde::encode::Error) -> Error {
+    Error::caused(ErrorKind::Conversion, "the value cannot be serialized", error)
+}
+
+fn too_large(size: usize, limit: usize) -> Error {
+    Error::new(ErrorKind::Usage, format!("the value takes {size} bytes, and the limit is {limit}; split it over several keys"))
+}
+
+/// Serde for `V`, behind pointers, so that only keyspaces with servers need it.
+pub(super) struct Codec<V> {
+    encode: fn(&V) -> Result<Vec<u8>, rmp_serde::encode::Error>,
+    decode: fn(&[u8]) -> Option<V>,
+    /// The same for types of the same name, wherever they are defined.
+    pub(super) type_id: u64,
+}
+
+impl<V> Clone for Codec<V> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
+impl<V> Codec<V> {
+    pub(super) fn new() -> Self
+    where
+        V: Serialize + DeserializeOwned,
+    {
+        let pieces = std::any::type_name::<V>().split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
+        let name: String = pieces.filter(|piece| !piece.ends_with(':')).collect();
+        Self {
+            encode: |value| rmp_serde::to_vec_named(value),
+            decode: |bytes| rmp_serde::from_slice(bytes).ok(),
+            type_id: xxhash_rust::xxh3::xxh3_64(name.as_bytes()),
+        }
+    }
+
+    /// The body of an item, which is empty for a missing key, and whether it is compressed.
+    pub(super) fn body(&self, value: Option<&V>, compress_above: usize) -> Result<(Vec<u8>, bool)> {
+        let plain = value.map(self.encode).transpose().map_err(unserializable)?.unwrap_or_default();
+        if plain.len() > MAX_PLAIN {
+            return Err(too_large(plain.len(), MAX_PLAIN));
+        }
+        let packed = (plain.len() > compress_above).then(|| lz4_flex::block::compress_prepend_size(&plain));
+        Ok(packed.filter(|packed| packed.len() < plain.len()).map_or((plain, false), |packed| (packed, true)))
+    }
+
+    /// `None` for a damaged item, or one that this `V` does not fit.
+    pub(super) fn record(&self, header: &Header, body: &[u8]) -> Option<Record<V>> {
+        let plain = if header.compressed {
+            let (size, packed) = lz4_flex::block::uncompressed_size(body).ok().filter(|found| found.0 <= MAX_PLAIN)?;
+            Cow::Owned(lz4_flex::block::decompress(packed, size).ok()?)
+        } else {
+            Cow::Borrowed(body)
+        };
+        let value = if plain.is_empty() { None } else { Some(Arc::new((self.decode)(&plain)?)) };
+        let tags = header.tags.iter().map(|(tag, _)| tag.clone()).collect();
+        let Header { version, fresh_until, expires, .. } = *header;
+        Some(Record { value, version, fresh_until, expires, tags })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_item_of_the_first_format_opens() {
+        let item = Bytes::from_static(b"\x01\x97\x05\x92\x00\x00\x07\x08\x09\x91\x92\xa1t\x03\xc2\xa2hi");
+        let (header, body) = Header::parse(&item).unwrap();
+        let record = Codec::<String>::new().record(&header, &body).unwrap();
+        assert_eq!((record.value.unwrap().as_str(), record.version, record.expires), ("hi", 7, 9));
+        assert_eq!((header.item(&body).unwrap(), record.tags), (item.to_vec(), vec!["t".to_owned()]));
+        assert_eq!(Codec::<Vec<String>>::new().type_id, xxhash_rust::xxh3::xxh3_64(b"Vec<String>"));
+        for len in 0..item.len() - body.len() {
+            assert!(Header::parse(&item.slice(..len)).is_none());
+        }
+    }
+}

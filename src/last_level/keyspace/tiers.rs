@@ -1,0 +1,185 @@
+//! A keyspace's tiers together, by text keys: looking up and writing.
+
+use std::sync::{Arc, Once, OnceLock};
+use std::time::Duration;
+
+use super::Cached;
+use super::far::{self, Far};
+use super::near::Near;
+use super::record::{Record, after};
+use super::settings::Settings;
+use super::stats::Counters;
+use super::tokens::GENERATION_LEASE;
+use crate::last_level::Remote;
+use crate::last_level::lock::unique;
+use crate::last_level::notices::Subject;
+use crate::{Error, ErrorKind, Result};
+
+/// How often a conditional write reads the key again after losing to another writer.
+const MAX_ATTEMPTS: usize = 100;
+
+pub(super) struct Tiers<V> {
+    pub(super) settings: Settings,
+    pub(super) near: Arc<Near<V>>,
+    pub(super) far: Option<Far<V>>,
+    /// The failover copies, and how long they live.
+    pub(super) spare: Option<(Far<V>, Duration)>,
+    pub(super) locks: OnceLock<Remote>,
+    pub(super) counters: Counters,
+    pub(super) listening: Once,
+}
+
+impl<V: Send + Sync + 'static> Tiers<V> {
+    pub(super) fn now(&self) -> u64 {
+        self.settings.clock.unix_ms()
+    }
+
+    pub(super) fn locks(&self) -> &Remote {
+        self.locks.get_or_init(|| self.far.as_ref().map_or_else(Remote::in_process, |far| far.remote.clone()))
+    }
+
+    pub(super) fn record(&self, value: Option<Arc<V>>, ttl: Option<Duration>, tags: Vec<String>) -> Record<V> {
+        let Settings { jitter, stale_for, .. } = self.settings;
+        let ttl = ttl.or(self.settings.missing_ttl.filter(|_| value.is_none())).unwrap_or(self.settings.ttl);
+        let extra = Duration::try_from_secs_f64(ttl.as_secs_f64() * jitter * fastrand::f64()).unwrap_or_default();
+        let fresh_until = after(self.now(), ttl.saturating_add(extra));
+        let expires = if value.is_some() { after(fresh_until, stale_for) } else { fresh_until };
+        Record { value, version: unique(), fresh_until, expires, tags }
+    }
+
+    /// With only a local tier and no stale period, that tier alone says when an entry ends, as it
+    /// may renew entries when they are read.
+    pub(super) fn is_fresh(&self, record: &Record<V>, now: u64) -> bool {
+        now < record.fresh_until || self.far.is_none() && self.settings.stale_for.is_zero()
+    }
+
+    /// Whether it is fresh, and not yet due to be refreshed ahead of time.
+    pub(super) fn is_settled(&self, record: &Record<V>, now: u64) -> bool {
+        let ahead = self.settings.refresh_ahead.filter(|_| record.value.is_some());
+        self.is_fresh(record, now) && ahead.is_none_or(|ahead| after(now, ahead) < record.fresh_until)
+    }
+
+    pub(super) fn answer(&self, record: &Record<V>, now: u64) -> Option<Cached<V>> {
+        let stale = !self.is_fresh(record, now);
+        self.counters.stale.add(stale.into());
+        record.value.clone().map(|value| Cached { value, stale })
+    }
+
+    /// Each key's record, fresh or stale. The local tier is skipped for those who need the `latest`.
+    pub(super) async fn look(&self, keys: &[&str], latest: bool) -> Result<Vec<Option<Record<V>>>> {
+        let (now, near) = (self.now(), &self.near);
+        let local = |key: &&str| near.get(key).filter(|_| !latest || self.far.is_none()).map(Arc::unwrap_or_clone);
+        let mut records: Vec<_> = keys.iter().map(local).collect();
+        let is_open = |&at: &usize| records[at].as_ref().is_none_or(|record| !self.is_settled(record, now));
+        let open: smallvec::SmallVec<[_; 2]> = (0..keys.len()).filter(is_open).collect();
+        self.counters.local_hits.add(keys.len() - open.len());
+
+        if let Some(far) = self.far.as_ref().filter(|_| !open.is_empty()) {
+            let copies = near.tiers().next().is_some();
+            if copies {
+                self.listening.call_once(|| far.remote.listen(Arc::downgrade(near) as _));
+            }
+            let stamps: Vec<_> = open.iter().filter(|_| copies).map(|&at| near.stamp(keys[at])).collect();
+            let seen = far.read(&open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>()).await?;
+            // A server that does not answer leaves the local copy as the best there is.
+            for (n, (&at, seen)) in open.iter().zip(seen).enumerate().filter(|(_, (_, seen))| seen.slot.is_some()) {
+                records[at] = seen.record.filter(|record| now < record.expires);
+                self.counters.remote_hits.add(records[at].as_ref().is_some_and(|record| self.is_fresh(record, now)).into());
+                if let Some(&stamp) = stamps.get(n) {
+                    near.copy(keys[at], records[at].clone(), stamp, now);
+                }
+            }
+        }
+        self.counters.misses.add(open.iter().filter(|&&at| records[at].is_none()).count());
+        Ok(records)
+    }
+
+    /// Sets or deletes keys.
+    pub(super) async fn write(&self, writes: Vec<(String, Option<Record<V>>)>) -> Result<()> {
+        let now = self.now();
+        let borrowed: Vec<_> = writes.iter().map(|(key, record)| (key.as_str(), record.as_ref())).collect();
+        let written = match &self.far {
+            Some(far) => {
+                let _forget = Forget(&self.near, borrowed.iter().map(|write| Subject::Key(write.0)).collect());
+                far.write(&borrowed, now).await
+            }
+            None => {
+                writes.iter().for_each(|(key, record)| _ = self.near.write(key, now, |_| Some(record.clone())));
+                Ok(())
+            }
+        };
+        written.and(self.write_spares(&borrowed).await)
+    }
+
+    pub(super) async fn write_spares(&self, writes: &[(&str, Option<&Record<V>>)]) -> Result<()> {
+        let (Some((spare, ttl)), now) = (&self.spare, self.now()) else { return Ok(()) };
+        let lasting = |record: &Record<V>| Record { expires: after(now, *ttl).max(record.expires), ..record.clone() };
+        let copies: Vec<_> = writes.iter().map(|write| write.1.filter(|record| record.value.is_some()).map(lasting)).collect();
+        spare.write(&writes.iter().zip(&copies).map(|(write, copy)| (write.0, copy.as_ref())).collect::<Vec<_>>(), now).await
+    }
+
+    /// Writes the record that `decide` makes of the key's fresh one, if any, as one atomic step.
+    pub(super) async fn modify(&self, key: &str, decide: impl Fn(Option<&Record<V>>) -> Option<Record<V>>) -> Result<bool> {
+        let current = |record: Option<&Record<V>>, now| decide(record.filter(|r| r.value.is_some() && self.is_fresh(r, now)));
+        let mut written = None;
+        if let Some(far) = &self.far {
+            let _forget = Forget(&self.near, vec![Subject::Key(key)]);
+            for attempt in 1.. {
+                let (seen, now) = (far.read(&[key]).await?.pop().ok_or_else(far::unreachable)?, self.now());
+                let mut slot = seen.slot.ok_or_else(far::unreachable)?;
+                let Some(record) = current(seen.record.as_ref(), now) else { break };
+                let tokens = far.tag_tokens(&far.remote.view(), record.tags.clone(), Some((now, record.expires))).await?;
+                let item = far.item_for(&slot, &record, &tokens)?;
+                match far::swap(vec![(&mut slot, Some(item))], now).await.pop() {
+                    Some(Ok(true)) => {
+                        far.announce(Subject::Key(key)).await?;
+                        written = Some(record);
+                        break;
+                    }
+                    Some(Ok(false)) if attempt < MAX_ATTEMPTS => {}
+                    Some(Ok(false)) => return Err(Error::new(ErrorKind::Conflict, "the key keeps changing; try again")),
+                    _ => return Err(far::unreachable()),
+                }
+            }
+        } else {
+            let now = self.now();
+            self.near.write(key, now, |near| {
+                written = current(near.get(key).as_deref(), now);
+                written.clone().map(Some)
+            });
+        }
+        if written.is_some() {
+            self.write_spares(&[(key, written.as_ref())]).await?;
+        }
+        Ok(written.is_some())
+    }
+
+    /// Invalidates the entries with this tag, or all of them.
+    pub(super) async fn invalidate(&self, tag: Option<&str>) -> Result<()> {
+        let (subject, mut outcome) = (tag.map_or(Subject::All, Subject::Tag), Ok(()));
+        let _forget = Forget(&self.near, vec![subject]);
+        for far in [self.far.as_ref(), self.spare.as_ref().map(|spare| &spare.0)].into_iter().flatten() {
+            outcome = outcome.and(match tag {
+                Some(tag) => far.drop_tag(tag).await,
+                None => far.drop_generations().await,
+            });
+        }
+        if tag.is_none() && (self.far.is_some() || self.spare.is_some()) {
+            tokio::time::sleep(GENERATION_LEASE).await;
+        }
+        match &self.far {
+            Some(far) => outcome.and(far.announce(subject).await),
+            None => outcome,
+        }
+    }
+}
+
+/// Drops local copies after a remote write, however that ends. They are not replaced, since
+/// concurrent writers may reach the server in another order than they get here.
+struct Forget<'a, V: Send + Sync + 'static>(&'a Near<V>, Vec<Subject<'a>>);
+
+impl<V: Send + Sync + 'static> Drop for Forget<'_, V> {
+    fn drop(&mut self) {
+        self.1.iter().for_each(|&subject| self.0.forget(subject));
+    }
+}

@@ -1,0 +1,99 @@
+//! Random tokens on the servers, which invalidate many entries at once: an entry counts only while
+//! the tokens that it was written under are still there. So an evicted token is safe.
+
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio::time::Instant;
+
+use super::record::{after, until};
+use crate::coherence::View;
+use crate::last_level::lock::unique;
+use crate::last_level::remote::Spot;
+use crate::store::{Op, Reply};
+
+/// How long a process trusts a keyspace's generation. Clearing the keyspace waits this out.
+pub(super) const GENERATION_LEASE: Duration = Duration::from_millis(500);
+
+/// A token and when its item expires.
+fn parse(item: &[u8]) -> Option<(u64, u64)> {
+    let [token, expires] = item.as_chunks().0 else { return None };
+    Some((u64::from_be_bytes(*token), u64::from_be_bytes(*expires)))
+}
+
+/// The tokens at `spots`. With `needed`, a pair of the time now and a later one, each is made or
+/// kept to last until then.
+pub(super) async fn fetch(view: &View, spots: &[Spot], needed: Option<(u64, u64)>) -> Vec<Option<u64>> {
+    let mut tokens = vec![None; spots.len()];
+    let mut open: Vec<_> = (0..spots.len()).collect();
+    // The second round reads what a rival wrote in the first.
+    for _ in 0..2 {
+        let gets = open.iter().map(|&at| (spots[at].server, Op::Get { key: &spots[at].key })).collect();
+        let mut renewals = Vec::new();
+        for (&at, reply) in open.iter().zip(view.send_each(false, gets).await) {
+            let (found, version) = match reply {
+                Ok(Reply::Found(item, version)) => (parse(&item), Some(version)),
+                Ok(Reply::Missing) => (None, None),
+                _ => continue,
+            };
+            tokens[at] = found.map(|(token, _)| token);
+            if let Some((now, needed)) = needed.filter(|(_, needed)| found.is_none_or(|(_, expires)| expires < *needed)) {
+                // Twice as long as it must, so that few writes have to renew it.
+                let (token, expires) = (tokens[at].unwrap_or_else(unique), after(needed, until(now, needed)));
+                renewals.push((at, version, token, [token.to_be_bytes(), expires.to_be_bytes()].concat(), until(now, expires)));
+            }
+        }
+        let writes = renewals.iter().map(|(at, version, _, value, ttl)| {
+            let (Spot { server, key }, ttl) = (&spots[*at], Some(*ttl));
+            (*server, version.as_ref().map_or(Op::Add { key, value, ttl }, |token| Op::Swap { key, token, value, ttl }))
+        });
+        open.clear();
+        for ((at, _, token, ..), reply) in renewals.iter().zip(view.send_each(false, writes.collect()).await) {
+            match reply {
+                Ok(Reply::Stored(_)) => tokens[*at] = Some(*token),
+                Ok(Reply::Refused) => open.push(*at),
+                _ => {}
+            }
+        }
+    }
+    tokens
+}
+
+/// A keyspace's generation on each server, so that no one server's outage hides all of its keys.
+#[derive(Default)]
+pub(super) struct Generations(RwLock<Vec<(String, u64, Instant)>>);
+
+pub(super) fn generation_spot(view: &View, server: usize, name: &str) -> Spot {
+    Spot { server, key: format!("{}g:{name}", view.prefix) }
+}
+
+impl Generations {
+    /// By position in the view. `None` for a server that was not asked about, or did not answer.
+    pub(super) async fn of(&self, view: &View, name: &str, spots: &[Spot]) -> smallvec::SmallVec<[Option<u64>; 4]> {
+        let (asked, mut lapsed) = (Instant::now(), Vec::new());
+        let mut generations = smallvec::smallvec![None; view.servers.len()];
+        {
+            let known = self.0.read();
+            for &Spot { server, .. } in spots {
+                match known.get(server).filter(|(owner, _, until)| asked < *until && *owner == view.servers[server].name) {
+                    Some((_, generation, _)) => generations[server] = Some(*generation),
+                    None if lapsed.contains(&server) => {}
+                    None => lapsed.push(server),
+                }
+            }
+        }
+        if !lapsed.is_empty() {
+            let spots: Vec<_> = lapsed.iter().map(|&server| generation_spot(view, server, name)).collect();
+            let fetched = Box::pin(fetch(view, &spots, Some((0, u64::MAX)))).await;
+            let mut known = self.0.write();
+            known.resize(view.servers.len(), (String::new(), 0, asked));
+            for (server, generation) in lapsed.into_iter().zip(fetched) {
+                generations[server] = generation;
+                if let Some(generation) = generation {
+                    known[server] = (view.servers[server].name.clone(), generation, asked + GENERATION_LEASE);
+                }
+            }
+        }
+        generations
+    }
+}

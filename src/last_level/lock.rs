@@ -1,0 +1,142 @@
+//! A lock between processes, which expires if its owner does not release it.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::remote::{Remote, Spot, confirmed, name_of};
+use crate::store::{Op, Reply};
+use crate::{Error, ErrorKind, Result};
+
+const KIND: char = 'l';
+
+/// A held lock. Dropping it releases it in the background.
+///
+/// It is an item on a cache server, so it is lost if that server restarts or evicts it, or if the
+/// ring changes. Use it to avoid duplicate work, and the database's locks to keep data right.
+#[derive(Debug)]
+#[must_use = "the lock is released when this is dropped"]
+pub struct Lock {
+    /// `None` once it has been released or handed on.
+    remote: Option<Remote>,
+    name: String,
+    token: String,
+}
+
+/// Pauses that grow from 2 ms to 50 ms, for watching a key that another process is working on.
+pub(super) struct Backoff {
+    pause: Duration,
+    deadline: Option<Instant>,
+}
+
+impl Backoff {
+    pub(super) fn new(patience: Duration) -> Self {
+        Self { pause: Duration::from_millis(2), deadline: Instant::now().checked_add(patience) }
+    }
+
+    /// `false`, at once, if the patience has run out.
+    pub(super) async fn pause(&mut self) -> bool {
+        let left = self.deadline.map_or(self.pause, |deadline| deadline.saturating_duration_since(Instant::now()));
+        if !left.is_zero() {
+            tokio::time::sleep(self.pause.mul_f64(0.5 + fastrand::f64() / 2.0).min(left)).await;
+        }
+        self.pause = (self.pause * 2).min(Duration::from_millis(50));
+        !left.is_zero()
+    }
+}
+
+/// Seeded by the operating system, so that processes which start together do not draw alike.
+pub(super) fn unique() -> u64 {
+    RandomState::new().hash_one(()).max(1)
+}
+
+impl Remote {
+    /// Takes the lock called `name` for at least `ttl`, waiting up to `wait` for it.
+    ///
+    /// # Errors
+    ///
+    /// [`Locked`](ErrorKind::Locked) if another owner still has it, or
+    /// [`Unavailable`](ErrorKind::Unavailable) if its server does not answer.
+    pub async fn lock(&self, name: &str, ttl: Duration, wait: Duration) -> Result<Lock> {
+        self.lock_named(name_of("", name), ttl, wait).await
+    }
+
+    pub(super) async fn lock_named(&self, name: String, ttl: Duration, wait: Duration) -> Result<Lock> {
+        // Made first, so that a caller who is cancelled in mid-request releases what it may have taken.
+        let mut lock = Lock { remote: Some(self.clone()), name, token: format!("{:016x}{:016x}", unique(), unique()) };
+        let mut backoff = Backoff::new(wait);
+        loop {
+            let view = self.view();
+            let Spot { server, key } = &Spot::of(&view, KIND, &lock.name)?;
+            let take = Op::Add { key, value: lock.token.as_bytes(), ttl: Some(ttl) };
+            if confirmed(&view, *server, view.send_one(*server, take).await)? != Reply::Refused {
+                return Ok(lock);
+            }
+            if !backoff.pause().await {
+                lock.remote = None;
+                return Err(Error::new(ErrorKind::Locked, "another owner holds the lock; wait longer, or try later"));
+            }
+        }
+    }
+
+    /// The lock that [`Lock::into_token`] gave this token for, perhaps in another process.
+    pub fn resume_lock(&self, name: &str, token: &str) -> Lock {
+        Lock { remote: Some(self.clone()), name: name_of("", name), token: token.to_owned() }
+    }
+}
+
+/// Renews or, with no TTL, deletes the lock. `false` if `owner` no longer has it.
+async fn settle(remote: &Remote, name: &str, owner: &str, ttl: Option<Duration>) -> Result<bool> {
+    let view = remote.view();
+    let Spot { server, key } = &Spot::of(&view, KIND, name)?;
+    let Reply::Found(value, token) = &confirmed(&view, *server, view.send_one(*server, Op::Get { key }).await)? else {
+        return Ok(false);
+    };
+    let op = if ttl.is_some() { Op::Swap { key, token, value, ttl } } else { Op::DeleteIf { key, token } };
+    Ok(value == owner && confirmed(&view, *server, view.send_one(*server, op).await)? != Reply::Refused)
+}
+
+impl Lock {
+    /// The text that proves ownership.
+    pub fn token(&self) -> &str {
+        &self.token
+    }
+
+    /// Leaves the lock held, for [`Remote::resume_lock`] or until it expires.
+    pub fn into_token(mut self) -> String {
+        self.remote = None;
+        std::mem::take(&mut self.token)
+    }
+
+    /// Holds it for `ttl` from now. `false` if it had already been lost.
+    ///
+    /// # Errors
+    ///
+    /// [`Unavailable`](ErrorKind::Unavailable) if its server does not answer.
+    pub async fn extend(&self, ttl: Duration) -> Result<bool> {
+        let Some(remote) = &self.remote else { return Ok(false) };
+        settle(remote, &self.name, &self.token, Some(ttl)).await
+    }
+
+    /// Releases it. `false` if it had already been lost, so that another owner may have had it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`extend`](Self::extend). The lock then stays until it expires.
+    pub async fn release(mut self) -> Result<bool> {
+        let Some(remote) = &self.remote else { return Ok(false) };
+        let released = settle(remote, &self.name, &self.token, None).await;
+        self.remote = None;
+        released
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        if let (Some(remote), Ok(runtime)) = (self.remote.take(), tokio::runtime::Handle::try_current()) {
+            let (name, token) = (std::mem::take(&mut self.name), std::mem::take(&mut self.token));
+            runtime.spawn(async move { settle(&remote, &name, &token, None).await });
+        }
+    }
+}

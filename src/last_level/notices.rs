@@ -1,0 +1,106 @@
+//! Tells other processes, by Redis pub/sub, to drop their local copies.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::remote::{Inner, Remote};
+use crate::coherence::View;
+use crate::store::Server;
+
+/// How often a lost subscription is tried again, and the ring is looked at for new servers.
+const RETRY: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Subject<'a> {
+    Key(&'a str),
+    Tag(&'a str),
+    All,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Notice<'a> {
+    pub(super) sender: u64,
+    pub(super) keyspace: &'a str,
+    #[serde(borrow)]
+    pub(super) subject: Subject<'a>,
+}
+
+impl Notice<'_> {
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        // Nothing in it can fail to serialize, and listeners drop everything on what they cannot read.
+        rmp_serde::to_vec(self).unwrap_or_default()
+    }
+}
+
+pub(super) fn channel(view: &View) -> String {
+    format!("{}notices", view.prefix)
+}
+
+pub(super) trait Listener: Send + Sync {
+    /// `None` means that any notice may have been missed.
+    fn hear(&self, notice: Option<&Notice<'_>>);
+}
+
+/// One subscription to each server, for all of a remote's keyspaces.
+#[derive(Default)]
+pub(super) struct Notices {
+    listeners: Mutex<Vec<Weak<dyn Listener>>>,
+    task: Mutex<Option<AbortOnDropHandle<()>>>,
+}
+
+impl Remote {
+    /// Must be called on a runtime.
+    pub(super) fn listen(&self, listener: Weak<dyn Listener>) {
+        self.0.notices.listeners.lock().push(listener);
+        let mut task = self.0.notices.task.lock();
+        if task.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
+            *task = Some(AbortOnDropHandle::new(tokio::spawn(follow_ring(Arc::downgrade(&self.0)))));
+        }
+    }
+}
+
+fn tell(remote: &Weak<Inner>, notice: Option<&Notice<'_>>) {
+    let Some(remote) = remote.upgrade() else { return };
+    let mut alive = Vec::new();
+    remote.notices.listeners.lock().retain(|listener| listener.upgrade().map(|it| alive.push(it)).is_some());
+    alive.iter().for_each(|listener| listener.hear(notice));
+}
+
+async fn follow_ring(remote: Weak<Inner>) {
+    let mut subscriptions = BTreeMap::new();
+    while let Some(view) = remote.upgrade().map(|remote| remote.view()) {
+        let mut before = std::mem::take(&mut subscriptions);
+        for entry in &view.servers {
+            let (Ok(server), name) = (&entry.server, (entry.name.clone(), channel(&view))) else { continue };
+            let start = || AbortOnDropHandle::new(tokio::spawn(subscribe(remote.clone(), server.clone(), channel(&view))));
+            let task = before.remove(&name).unwrap_or_else(start);
+            subscriptions.insert(name, task);
+        }
+        drop((before, view));
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn subscribe(remote: Weak<Inner>, server: Arc<Server>, channel: String) {
+    loop {
+        match server.subscribe(&channel).await {
+            Ok(None) => return,
+            Ok(Some(mut messages)) => {
+                // Copies that were made before now had nobody watching over them.
+                tell(&remote, None);
+                while let Some(message) = messages.next().await {
+                    tell(&remote, rmp_serde::from_slice(&message).ok().as_ref());
+                }
+                tell(&remote, None);
+            }
+            Err(error) => tracing::debug!(%error, "subscribing to notices"),
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}

@@ -1,0 +1,45 @@
+//! Values that belong to no keyspace.
+
+use bytes::Bytes;
+
+use super::Change;
+use super::remote::{Spot, confirmed, name_of};
+use crate::Result;
+use crate::coherence::{Node, View};
+use crate::store::{Op, Reply};
+
+const KIND: char = 'v';
+
+pub(super) fn require_servers(view: &View) -> Result<()> {
+    Spot::of(view, KIND, "").map(drop)
+}
+
+pub(super) async fn get(node: &Node, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
+    let view = node.view();
+    let spots = keys.iter().map(|key| Spot::of(&view, KIND, &name_of("", key))).collect::<Result<Vec<_>>>()?;
+    let gets = spots.iter().map(|Spot { server, key }| (*server, Op::Get { key })).collect();
+    let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
+    let values: Vec<_> = view.send_each(false, gets).await.into_iter().map(found).collect();
+    let hits = values.iter().flatten().count();
+    node.counters.value_hits.add(hits);
+    node.counters.value_misses.add(values.len() - hits);
+    Ok(values)
+}
+
+/// Tells for each change whether it took effect, which only an `add` may not.
+pub(super) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<Vec<bool>> {
+    let view = node.view();
+    let (mut writes, mut elsewhere) = (Vec::new(), Vec::new());
+    for (key, change) in changes {
+        let name = name_of("", key);
+        writes.push((Spot::of(&view, KIND, &name)?, change));
+        elsewhere.extend(Spot::other(&view, KIND, &name).map(|spot| (spot, &Change::Delete)));
+    }
+    let ops = writes.iter().chain(&elsewhere).map(|(Spot { server, key }, change)| match change {
+        Change::Set(value, ttl) => (*server, Op::Set { key, value, ttl: Some(*ttl) }),
+        Change::Add(value, ttl) => (*server, Op::Add { key, value, ttl: Some(*ttl) }),
+        Change::Delete => (*server, Op::Delete { key }),
+    });
+    let replies = view.send_each(false, ops.collect()).await.into_iter().zip(&writes);
+    replies.map(|(reply, (spot, _))| Ok(confirmed(&view, spot.server, reply)? != Reply::Refused)).collect()
+}
