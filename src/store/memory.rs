@@ -76,6 +76,19 @@ impl Memory {
                 let version = items.insert(key, value.clone(), Some(ttl), now);
                 version.map(|version| Reply::Found(value, token(version)))
             }
+            (Op::Increment { by, initial, ttl, .. }, current) => {
+                let (start, ttl) = match current {
+                    Some((digits, _)) => (number(&digits), items.time_left(key, now)),
+                    None => (Some(initial), Some(ttl)),
+                };
+                let Some(sum) = start.and_then(|start| start.checked_add_signed(by)) else {
+                    return Reply::Failed("the item is not a number, or the sum overflows".into());
+                };
+                let value = Bytes::from(sum.to_string());
+                let version = items.insert(key, value.clone(), ttl, now);
+                version.map(|version| Reply::Found(value, token(version)))
+            }
+            (Op::Publish { .. }, _) => return Reply::Done,
         };
         stored.unwrap_or_else(|| Reply::Failed("the item is larger than `max_bytes`".into()))
     }
@@ -96,6 +109,10 @@ impl Items {
         }
         item.was_read = true;
         Some((item.value.clone(), item.version))
+    }
+
+    fn time_left(&self, key: &str, now: Instant) -> Option<Duration> {
+        Some(self.map.get(key)?.expires?.duration_since(now))
     }
 
     /// Returns the new version, or `None` with nothing changed if the item can never fit.
@@ -144,6 +161,10 @@ impl Items {
     }
 }
 
+fn number(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
 fn cost(key: &str, value: &[u8]) -> usize {
     key.len() + value.len() + ITEM_OVERHEAD
 }
@@ -167,6 +188,10 @@ impl Store for Memory {
 
     fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>> {
         Box::pin(ready(Ok(self.identity)))
+    }
+
+    fn ignores_publish(&self) -> bool {
+        true
     }
 
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {

@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 
 pub(crate) use address::Address;
 pub use breaker::{Breaker, BreakerState};
@@ -32,7 +33,7 @@ pub(crate) const MAX_KEY: usize = 250;
 /// 1 MiB for its header and for appended records.
 pub(crate) const MAX_VALUE: usize = 900 * 1024;
 
-/// One atomic command on one key.
+/// One atomic command on one key or channel.
 ///
 /// An item never expires before its `ttl`, and `None` keeps it until it is evicted.
 #[derive(Debug, Clone, Copy)]
@@ -53,6 +54,14 @@ pub(crate) enum Op<'a> {
     /// clients' commands. Answers `Found` with the item at or after the append, or `Missing` if
     /// the item was appended to and has already gone, or no token for it can be trusted.
     Append { key: &'a str, record: &'a [u8], ttl: Duration },
+    /// Adds `by` to a decimal number, which keeps its TTL. An absent item first becomes `initial`
+    /// with `ttl`. Answers `Found` with the sum, or `Failed` if the item is not a number.
+    ///
+    /// Stores agree only on numbers from 0 to `i64::MAX`. A `Get` may find spaces after the digits.
+    Increment { key: &'a str, by: i64, initial: u64, ttl: Duration },
+    /// Sends `message` to the channel's subscribers, if the store has notifications. Answers `Done`
+    /// whether or not anyone gets it. A retry may deliver it twice.
+    Publish { channel: &'a str, message: &'a [u8] },
 }
 
 /// A store's answer to one [`Op`].
@@ -62,6 +71,8 @@ pub(crate) enum Reply {
     Missing,
     Stored(Token),
     Deleted,
+    /// The command has nothing to report.
+    Done,
     /// The command's condition did not hold, and nothing changed.
     Refused,
     /// The server is well but could not carry this command out, for example for lack of memory.
@@ -116,4 +127,18 @@ pub(crate) trait Store: Send + Sync + 'static {
 
     /// Deletes every item whose key starts with `prefix`.
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>>;
+
+    /// The messages published on `channel` from the moment this resolves, or `None` if the store
+    /// has no notifications. The stream has no gaps: it ends where a message may have been missed.
+    fn subscribe<'a>(
+        &'a self,
+        _channel: &'a str,
+    ) -> BoxFuture<'a, Result<Option<BoxStream<'static, Bytes>>, StoreError>> {
+        Box::pin(std::future::ready(Ok(None)))
+    }
+
+    /// Whether [`Op::Publish`] is answered without asking the server.
+    fn ignores_publish(&self) -> bool {
+        false
+    }
 }

@@ -3,6 +3,7 @@
 use super::{MAX_KEY, MAX_VALUE, Op, Reply, Token};
 
 impl<'a> Op<'a> {
+    /// The key, or the channel of a `Publish`.
     pub(crate) fn key(&self) -> &'a str {
         match *self {
             Self::Get { key }
@@ -11,16 +12,22 @@ impl<'a> Op<'a> {
             | Self::Swap { key, .. }
             | Self::Delete { key }
             | Self::DeleteIf { key, .. }
-            | Self::Append { key, .. } => key,
+            | Self::Append { key, .. }
+            | Self::Increment { key, .. }
+            | Self::Publish { channel: key, .. } => key,
         }
     }
 
-    /// The bytes that the command stores.
+    /// The bytes that the command stores or publishes.
     pub(super) fn payload(&self) -> &'a [u8] {
         match *self {
             Self::Set { value, .. } | Self::Add { value, .. } | Self::Swap { value, .. } => value,
             Self::Append { record, .. } => record,
-            Self::Get { .. } | Self::Delete { .. } | Self::DeleteIf { .. } => &[],
+            Self::Publish { message, .. } => message,
+            Self::Get { .. }
+            | Self::Delete { .. }
+            | Self::DeleteIf { .. }
+            | Self::Increment { .. } => &[],
         }
     }
 
@@ -42,12 +49,23 @@ impl<'a> Op<'a> {
 
     /// Whether a second run still answers truthfully if the first, unanswered, was carried out.
     pub(super) fn is_repeatable(&self) -> bool {
-        matches!(self, Self::Get { .. } | Self::Set { .. } | Self::Append { .. })
+        matches!(
+            self,
+            Self::Get { .. } | Self::Set { .. } | Self::Append { .. } | Self::Publish { .. }
+        )
+    }
+
+    pub(super) fn is_publish(&self) -> bool {
+        matches!(self, Self::Publish { .. })
     }
 
     /// The answer to a command that must not be sent. On Memcached a bad key would be read as
     /// further commands, and too large a value would delete the item that is there.
     pub(super) fn rejection(&self) -> Option<Reply> {
+        // Only Redis is sent these, and it takes any channel and message.
+        if self.is_publish() {
+            return None;
+        }
         let key = self.key();
         // Unlike `all`, a fold has no early exit, so it is vectorised.
         let printable = key.bytes().fold(true, |all, byte| all & byte.is_ascii_graphic());

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 
 use super::breaker::Circuit;
 use super::{Breaker, BreakerState, Identity, Op, Reply, Store, StoreError, Token};
@@ -95,6 +97,14 @@ impl Server {
         self.call(true, || self.store.identify()).await
     }
 
+    /// See [`Store::subscribe`]. It has a connection of its own, so it goes around the breaker.
+    pub(crate) async fn subscribe(
+        &self,
+        channel: &str,
+    ) -> Result<Option<BoxStream<'static, Bytes>>, StoreError> {
+        self.call(true, || self.store.subscribe(channel)).await
+    }
+
     /// Deletes every item whose key starts with `prefix`. That takes as long as the server has
     /// keys, so the store times each step, and the breaker does not judge it.
     pub(crate) async fn purge(&self, prefix: &str) -> Result<(), StoreError> {
@@ -109,6 +119,10 @@ impl Server {
         expect: Option<Identity>,
         ops: &[Op<'_>],
     ) -> Result<Vec<Reply>, StoreError> {
+        // Nothing would be sent, so the breaker must not take it for a sign of health.
+        if ops.iter().all(Op::is_publish) && self.store.ignores_publish() {
+            return Ok(vec![Reply::Done; ops.len()]);
+        }
         let permit = self.circuit.admit().ok_or_else(breaker_is_open)?;
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let repeatable = ops.iter().all(Op::is_repeatable);

@@ -40,6 +40,16 @@ impl<F: Fn() -> u64> Request<F> {
                 self.store(key, record, Some(ttl)).text(" MA").data(record);
                 self.start("mg ", key).ttl(Some(ttl)).text(" v c\r\n")
             }
+            // The server adds nothing to an item that it creates, so `J` is the sum already.
+            Op::Increment { key, by, initial, ttl } => {
+                let ttl = expiry::flag(Some(ttl), &self.server_time);
+                self.start("ma ", key)
+                    .number(" N", ttl)
+                    .number(" J", initial.saturating_add_signed(by))
+                    .number(if by < 0 { " MD D" } else { " MI D" }, by.unsigned_abs())
+                    .text(" v c\r\n")
+            }
+            Op::Publish { .. } => self,
         };
     }
 
@@ -96,10 +106,14 @@ pub(super) fn answer(
     let token = Token::Version { id: frame.cas, connection };
     Ok(match (op, frame.status) {
         (_, Status::Failed) => Reply::Failed(String::from_utf8_lossy(&frame.body).into_owned()),
-        (Op::Get { .. } | Op::Append { .. }, Status::Value) => Reply::Found(frame.body, token),
+        (Op::Get { .. } | Op::Append { .. } | Op::Increment { .. }, Status::Value) => {
+            Reply::Found(frame.body, token)
+        }
         (Op::Get { .. } | Op::Append { .. } | Op::Delete { .. }, Status::Absent) => Reply::Missing,
         (Op::Set { .. } | Op::Add { .. } | Op::Swap { .. }, Status::Done) => Reply::Stored(token),
-        (Op::Set { .. }, Status::Refused) => Reply::Failed("the item was not stored".into()),
+        (Op::Set { .. } | Op::Increment { .. }, Status::Refused) => {
+            Reply::Failed("the item was not stored".into())
+        }
         (Op::Delete { .. } | Op::DeleteIf { .. }, Status::Done) => Reply::Deleted,
         (
             Op::Add { .. } | Op::Swap { .. } | Op::DeleteIf { .. },

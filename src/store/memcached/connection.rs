@@ -103,6 +103,9 @@ impl MetaConnection {
     }
 
     fn answer_unsent(&self, op: &Op<'_>) -> Option<Reply> {
+        if op.is_publish() {
+            return Some(Reply::Done);
+        }
         op.rejection().or_else(|| op.larger_than(self.max_value)).or_else(|| match op.token()? {
             Token::Version { connection, .. } if *connection == self.id => None,
             _ => Some(Reply::Refused),

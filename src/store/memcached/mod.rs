@@ -37,6 +37,10 @@ impl Store for Memcached {
         Box::pin(self.0.identify())
     }
 
+    fn ignores_publish(&self) -> bool {
+        true
+    }
+
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
         Box::pin(purge::run(&self.0, prefix))
     }

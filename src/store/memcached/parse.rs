@@ -6,6 +6,8 @@ const MAX_LINE: usize = 1024;
 const MAX_STATS: usize = 64 * 1024;
 /// Far above anything that we store, and a bound on what a wrong length makes us buffer.
 const MAX_DATA: u64 = 16 * 1024 * 1024;
+/// The one `CLIENT_ERROR` that is about the item. Its command has no value to be misread.
+const NOT_A_NUMBER: &[u8] = b"CLIENT_ERROR cannot increment or decrement non-numeric value";
 
 /// The kind of a reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,7 +20,7 @@ pub(super) enum Status {
     Absent,
     /// `NS` or `EX`.
     Refused,
-    /// `SERVER_ERROR`, with the message as its body.
+    /// `SERVER_ERROR` or [`NOT_A_NUMBER`], with the message as its body.
     Failed,
     /// `STAT` lines up to `END`, which are its body.
     Stats,
@@ -34,7 +36,7 @@ pub(super) struct Parsed {
 }
 
 /// Bytes after which replies can no longer be matched to requests. That includes `ERROR` and
-/// `CLIENT_ERROR`, as the server may go on to read a value as commands.
+/// any other `CLIENT_ERROR`, as the server may go on to read a value as commands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Malformed;
 
@@ -58,7 +60,7 @@ pub(super) fn reply(input: &[u8]) -> Result<Option<Parsed>, Malformed> {
         b"HD" => Status::Done,
         b"EN" | b"NF" => Status::Absent,
         b"NS" | b"EX" => Status::Refused,
-        b"SERVER_ERROR" => {
+        word if word == b"SERVER_ERROR" || line == NOT_A_NUMBER => {
             return Ok(Some(Parsed {
                 status: Status::Failed,
                 cas: 0,

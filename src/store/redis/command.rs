@@ -20,6 +20,10 @@ const DELETE_IF: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
 const APPEND: &str = "redis.call('APPEND',KEYS[1],ARGV[1]) \
     redis.call('PEXPIRE',KEYS[1],ARGV[2]) return redis.call('GET',KEYS[1])";
 
+/// Ends in a `GET` because Lua would round the reply of `INCRBY` to a double.
+const INCREMENT: &str = "redis.call('SET',KEYS[1],ARGV[1],'NX','PX',ARGV[2]) \
+    redis.call('INCRBY',KEYS[1],ARGV[3]) return redis.call('GET',KEYS[1])";
+
 /// Redis refuses a TTL that overflows when added to its clock.
 const MAX_MILLIS: u128 = 1 << 62;
 
@@ -61,6 +65,14 @@ pub(super) fn encode(op: &Op<'_>) -> Cmd {
         Op::Delete { key } => plain("DEL", key),
         Op::DeleteIf { key, .. } => script(DELETE_IF, key, expected),
         Op::Append { key, record, ttl } => script(APPEND, key, record).arg(millis(ttl)).take(),
+        Op::Increment { key, by, initial, ttl } => {
+            let mut digits = itoa::Buffer::new();
+            script(INCREMENT, key, digits.format(initial).as_bytes())
+                .arg(millis(ttl))
+                .arg(by)
+                .take()
+        }
+        Op::Publish { channel, message } => plain("PUBLISH", channel).arg(message).take(),
     }
 }
 
@@ -69,8 +81,13 @@ pub(super) fn answer(op: &Op<'_>, value: Value) -> Result<Reply, StoreError> {
         (_, Value::ServerError(error)) if SERVER_FAULTS.contains(&error.code()) => {
             return Err(unavailable(error));
         }
+        (Op::Publish { .. }, Value::Int(_)) => Reply::Done,
+        (Op::Publish { channel, .. }, Value::ServerError(error)) => {
+            tracing::warn!(channel, %error, "Redis refused to publish a message");
+            Reply::Done
+        }
         (_, Value::ServerError(error)) => Reply::Failed(error.to_string()),
-        (Op::Get { .. } | Op::Append { .. }, Value::BulkString(bytes)) => {
+        (Op::Get { .. } | Op::Append { .. } | Op::Increment { .. }, Value::BulkString(bytes)) => {
             let bytes = Bytes::from(bytes);
             Reply::Found(bytes.clone(), Token::Content(bytes))
         }

@@ -1,12 +1,12 @@
 //! One connection to Redis.
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, ErrorKind, RedisConnectionInfo, Value};
+use redis::{AsyncConnectionConfig, Cmd, Value};
 use tokio::task::JoinHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::command;
 use super::gather::Gather;
+use super::{command, login};
 use crate::store::address::Endpoint;
 use crate::store::link::{Connection, dial, unavailable};
 use crate::store::{Identity, Op, Reply, StoreError};
@@ -70,22 +70,11 @@ impl RedisConnection {
 
 impl Connection for RedisConnection {
     async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
-        let mut login =
-            RedisConnectionInfo::default().set_db(endpoint.database.into()).set_skip_set_lib_name();
-        if let Some(credentials) = &endpoint.credentials {
-            login = login.set_password(&credentials.password);
-            if !credentials.user.is_empty() {
-                login = login.set_username(&credentials.user);
-            }
-        }
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let stream = dial(endpoint).await.map_err(unavailable)?;
-        let connected = MultiplexedConnection::new_with_config(&login, stream, config).await;
-        let (socket, driver) = connected.map_err(|error| match error.kind() {
-            // The server's own words can quote the password.
-            ErrorKind::AuthenticationFailed => unavailable("it refused the user or password"),
-            _ => unavailable(error),
-        })?;
+        let connected =
+            MultiplexedConnection::new_with_config(&login::info(endpoint), stream, config).await;
+        let (socket, driver) = connected.map_err(login::error)?;
         Ok(Self {
             socket,
             driver: tokio::spawn(driver),

@@ -3,10 +3,14 @@
 mod command;
 mod connection;
 mod gather;
+mod login;
+mod subscription;
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 
 use self::connection::RedisConnection;
 use super::address::Endpoint;
@@ -55,6 +59,15 @@ impl Store for Redis {
 
     fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>> {
         Box::pin(self.0.identify())
+    }
+
+    fn subscribe<'a>(
+        &'a self,
+        channel: &'a str,
+    ) -> BoxFuture<'a, Result<Option<BoxStream<'static, Bytes>>, StoreError>> {
+        Box::pin(async move {
+            subscription::open(&self.0.endpoint, channel, self.0.timeout).await.map(Some)
+        })
     }
 
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {

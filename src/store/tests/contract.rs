@@ -42,6 +42,10 @@ on_every_store!(
     large_concurrent_batches_get_their_own_replies,
     concurrent_appends_all_land,
     appends_do_not_lose_to_deletes,
+    increments_are_exact,
+    concurrent_increments_all_land,
+    a_counter_keeps_its_first_ttl,
+    a_publish_leaves_its_batch_alone,
     items_expire_but_never_early,
     another_identity_is_sent_nothing,
     purge_takes_its_prefix_and_no_more,
@@ -196,4 +200,62 @@ async fn purge_takes_its_prefix_and_no_more(server: Server) {
     assert_eq!(server.run(None, &gets).await.unwrap(), vec![Reply::Missing; keys.len()]);
     assert!(get(&server, "purge*%41:kept").await.is_some());
     assert_eq!(server.identify().await, Ok(identity));
+}
+
+const ZERO: u64 = 1 << 62;
+
+fn increment(key: &str, by: i64, ttl: Duration) -> Op<'_> {
+    Op::Increment { key, by, initial: ZERO, ttl }
+}
+
+fn count(reply: &Reply) -> i64 {
+    let digits = str::from_utf8(value(reply).unwrap()).unwrap();
+    digits.trim_matches(' ').parse::<i64>().unwrap() - ZERO as i64
+}
+
+async fn increments_are_exact(server: Server) {
+    let (key, far) = ("counter", 1 << 60);
+    let steps = [-3, 0, 4, far, -far, -far].map(|by| increment(key, by, MINUTE));
+    let replies = server.run(None, &steps).await.unwrap();
+    assert_eq!(replies.iter().map(count).collect::<Vec<_>>(), [-3, -3, 1, far + 1, 1, 1 - far]);
+    assert_eq!(count(&one(&server, Op::Get { key }).await), 1 - far);
+    assert!(!steps[0].is_repeatable());
+    for text in [&b"text"[..], b""] {
+        set(&server, key, text).await;
+        let replies = server.run(None, &[steps[2], Op::Get { key }]).await.unwrap();
+        assert!(matches!(replies[0], Reply::Failed(_)), "{replies:?}");
+        assert_eq!(value(&replies[1]), Some(text));
+    }
+}
+
+async fn concurrent_increments_all_land(server: Server) {
+    let calls = (0..200).map(|_| one(&server, increment("crowded-counter", 1, MINUTE)));
+    let mut counts: Vec<_> = join_all(calls).await.iter().map(count).collect();
+    counts.sort_unstable();
+    assert_eq!(counts, (1..=200).collect::<Vec<_>>());
+}
+
+async fn a_counter_keeps_its_first_ttl(server: Server) {
+    let second = Duration::from_secs(1);
+    let ops = [
+        increment("brief-counter", 1, second),
+        increment("brief-counter", 1, MINUTE),
+        increment("lasting-counter", 1, MINUTE),
+        increment("lasting-counter", 1, second),
+    ];
+    server.run(None, &ops).await.unwrap();
+    sleep(second * 9 / 2).await;
+    assert_eq!(get(&server, "brief-counter").await, None);
+    assert_eq!(count(&one(&server, Op::Get { key: "lasting-counter" }).await), 2);
+}
+
+async fn a_publish_leaves_its_batch_alone(server: Server) {
+    let key = "published";
+    let publish = Op::Publish { channel: "not a key", message: b"\r\nmn\r\n" };
+    let ops = [publish, Op::Set { key, value: b"v", ttl: None }, publish, Op::Get { key }];
+    use Reply::{Done, Found, Stored};
+    let replies = server.run(None, &ops).await.unwrap();
+    assert!(matches!(replies[..], [Done, Stored(_), Done, Found(..)]), "{replies:?}");
+    assert_eq!(one(&server, publish).await, Done);
+    assert!(publish.is_repeatable());
 }

@@ -3,6 +3,7 @@ mod contract;
 mod faults;
 mod memcached;
 mod memory;
+mod notifications;
 mod redis;
 mod server;
 

@@ -1,5 +1,8 @@
 //! What is peculiar to Redis.
 
+use std::sync::Arc;
+
+use futures_util::FutureExt;
 use rapidash_testkit::{self as testkit, Product};
 
 use super::{MINUTE, get, one, open, set, value};
@@ -68,4 +71,33 @@ async fn user_password_and_database_are_used() {
         let error = server.identify().await.unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers; run scripts/test"]
+async fn gathered_gets_find_their_own_values_though_others_are_cancelled() {
+    let real = testkit::Server::start(Product::Redis);
+    let server = Arc::new(open(&real.url()));
+    let stored = |n: usize| (!n.is_multiple_of(5)).then(|| format!("value{n}").into_bytes());
+    for n in 0..200 {
+        if let Some(value) = stored(n) {
+            set(&server, &format!("key{n}"), &value).await;
+        }
+    }
+    let callers = (0..200).map(|caller| {
+        let server = server.clone();
+        tokio::spawn(async move {
+            for n in (caller..caller + 30).map(|n| n % 200) {
+                let key = format!("key{n}");
+                // One poll joins a batch, and the drop then leaves a hole in it.
+                let found = match n % 3 {
+                    0 => get(&server, &key).now_or_never(),
+                    _ => Some(get(&server, &key).await),
+                };
+                assert!(found.is_none_or(|found| found == stored(n)), "{key}");
+            }
+        })
+    });
+    futures_util::future::try_join_all(callers).await.unwrap();
+    assert!(real.command("INFO commandstats").contains("cmdstat_mget"));
 }
