@@ -13,6 +13,7 @@ mod outage;
 mod report;
 mod rig;
 mod trips;
+mod values;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -65,6 +66,7 @@ async fn run(arguments: Arguments) -> Result<(), String> {
     first_level::run(&mut report).await;
     second_level::<MySql>(&mut report).await;
     second_level::<Postgres>(&mut report).await;
+    values::run(&mut report).await;
     outage::run(&mut report).await;
     report.finish(arguments.json.as_deref())
 }
