@@ -36,6 +36,13 @@ pub use second_level::Writes;
 pub use store::{Breaker, BreakerState};
 pub use transaction::{Committed, Deferred, Hooks, Retry, Savepoint, Touched, Transaction};
 
+/// A bounded cache in this process's memory, which needs no database, server or async runtime.
+pub mod local {
+    pub use crate::last_level::local::{
+        Cause, Expiry, Local, LocalCache, LocalStats, Policy, SingleThreadCache,
+    };
+}
+
 /// What most programs need: `use rapidash::prelude::*`.
 pub mod prelude {
     pub use crate::{Cache, Field, Queryable, Rapidash, Transaction, Writes};

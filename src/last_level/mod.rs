@@ -1,6 +1,7 @@
 //! The last level: any serde value, by key.
 
 mod clock;
+pub(crate) mod local;
 mod put;
 mod remote;
 mod stash;

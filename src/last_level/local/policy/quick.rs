@@ -1,0 +1,68 @@
+//! The default policy, which leaves the choice to a `quick_cache` of ids and weights.
+
+use std::hash::{Hash, Hasher};
+
+use foldhash::fast::FixedState;
+use quick_cache::unsync::Cache;
+use quick_cache::{Lifecycle, Weighter};
+
+use super::{Evictor, Id, Slot};
+
+/// Hashes without its slot, since `quick_cache` knows a returning key by the hash alone.
+#[derive(PartialEq, Eq)]
+struct Key(Id);
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
+struct Hooks;
+
+impl Weighter<Key, u64> for Hooks {
+    #[inline]
+    fn weight(&self, _: &Key, weight: &u64) -> u64 {
+        *weight
+    }
+}
+
+impl Lifecycle<Key, u64> for Hooks {
+    type RequestState = Vec<Slot>;
+
+    fn on_evict(&self, victims: &mut Vec<Slot>, key: Key, _: u64) {
+        victims.push(key.0.slot);
+    }
+}
+
+pub(super) struct Quick(Cache<Key, u64, Hooks, FixedState, Hooks>);
+
+impl Quick {
+    pub(super) fn new(capacity: u64) -> Self {
+        Self(Cache::with(capacity, Hooks, FixedState::default(), Hooks))
+    }
+}
+
+impl Evictor for Quick {
+    fn admit(&mut self, id: Id, weight: u64, victims: &mut Vec<Slot>) {
+        self.0.insert_with_lifecycle(Key(id), weight, victims);
+    }
+
+    fn update(&mut self, id: Id, weight: u64, victims: &mut Vec<Slot>) {
+        self.admit(id, weight, victims);
+        // The weight that was replaced is reported as an eviction too.
+        victims.retain(|&slot| slot != id.slot);
+        if !self.0.contains_key(&Key(id)) {
+            victims.push(id.slot);
+        }
+    }
+
+    fn touch(&mut self, id: Id) {
+        // Unlike `get`, this marks the entry without an atomic write.
+        self.0.get_mut(&Key(id));
+    }
+
+    fn forget(&mut self, id: Id) {
+        self.0.remove(&Key(id));
+    }
+}
