@@ -5,6 +5,7 @@ mod keyspace;
 mod lock;
 mod notices;
 mod plain;
+pub(crate) mod local;
 mod put;
 mod remote;
 mod stash;
