@@ -28,25 +28,18 @@ impl Node {
         epochs
     }
 
-    /// Fences a server, and returns when it is certain that no process reads it any more.
-    pub(super) async fn fence(&self, name: &str) -> Result<Instant> {
-        let view = self
-            .update(|state| {
-                if let Some(server) =
-                    state.servers.get_mut(name).filter(|s| s.health != Health::Fenced)
-                {
-                    tracing::warn!(
-                        server = name,
-                        "a write did not reach the cache server; fencing it"
-                    );
-                    self.counters.fences.add(1);
-                    server.fence(&self.env);
-                }
-            })
-            .await?;
-        let down =
-            view.servers.iter().find(|server| server.name == name && server.health != Health::Up);
-        Ok(down.map_or(self.env.now() + view.lease(), |server| server.unread_from))
+    /// Fences a server. This process's view shows that, or a later state, once it returns.
+    pub(super) async fn fence(&self, name: &str) -> Result<()> {
+        self.update(|state| {
+            if let Some(server) = state.servers.get_mut(name).filter(|s| s.health != Health::Fenced)
+            {
+                tracing::warn!(server = name, "a write did not reach the cache server; fencing it");
+                self.counters.fences.add(1);
+                server.fence(&self.env);
+            }
+        })
+        .await
+        .map(drop)
     }
 
     pub(crate) async fn wait_until(&self, done: impl Fn(&View) -> bool) -> Result<Arc<View>> {

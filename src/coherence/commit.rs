@@ -8,7 +8,7 @@ use futures_util::future::join;
 use super::Epoch;
 use super::changes::Changes;
 use super::env::Instant;
-use super::marks::{MARK_TTL, Sole};
+use super::marks::{MARK_TTL, Sole, Unreached};
 use super::node::Node;
 use super::view::View;
 use crate::{Error, ErrorKind, Result};
@@ -22,14 +22,21 @@ pub(crate) trait Committer: Send {
     /// Whether the transaction keeps the control table from being written until it ends.
     const BLOCKS_CONTROL: bool;
 
-    /// Checks that the transaction can still commit, and returns a ticket for
-    /// [`Control::is_open`](super::Control::is_open).
-    fn prepare(&mut self) -> impl Future<Output = Result<i64>> + Send;
+    /// Checks that the transaction can still commit.
+    fn prepare(&mut self) -> impl Future<Output = Result<Prepared>> + Send;
 
     /// Sets the tables' epochs inside the transaction.
     fn renew(&mut self, epochs: &[Epoch]) -> impl Future<Output = Result<()>> + Send;
 
     fn commit(self) -> impl Future<Output = Outcome> + Send;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Prepared {
+    /// For [`Control::is_open`](super::Control::is_open).
+    pub(crate) ticket: i64,
+    /// Of the control table as it is now that the rows are locked, if the transaction can see that.
+    pub(crate) digest: Option<i64>,
 }
 
 pub(crate) enum Outcome {
@@ -61,22 +68,21 @@ impl Node {
             let view = view.as_ref()?;
             Some(self.mark(view, writer.id, &writer.changes).await)
         };
-        let (ticket, marked) = join(transaction.prepare(), marking).await;
+        let (prepared, marked) = join(transaction.prepare(), marking).await;
         let (sole, unreached) = marked.unwrap_or_default();
 
         // A new epoch commits with the rows, so it works when nothing else can be reached.
         writer.renewed = match &view {
             Some(view)
-                if unreached.failed.is_empty()
-                    || !C::BLOCKS_CONTROL
-                        && self.fence_all(view, &unreached.failed).await.is_ok() =>
+                if unreached.is_empty()
+                    || !C::BLOCKS_CONTROL && self.fence_all(view, &unreached).await.is_ok() =>
             {
                 writer.changes.uncaptured(view).map(str::to_owned).collect()
             }
             _ => writer.changes.tables.keys().cloned().collect(),
         };
         let epochs = self.new_epochs(writer.renewed.iter().map(String::as_str));
-        let ready = match &ticket {
+        let ready = match &prepared {
             Ok(_) if epochs.is_empty() => Ok(()),
             Ok(_) => transaction.renew(&epochs).await,
             Err(error) => Err(error.clone()),
@@ -92,7 +98,7 @@ impl Node {
         match outcome {
             Outcome::Committed => {
                 self.counters.table_invalidations.add(epochs.len());
-                self.confirm(writer, sole).await
+                self.confirm(writer, sole, prepared.ok().and_then(|it| it.digest)).await
             }
             Outcome::RolledBack(error) => {
                 // A mark that stays only costs hits, until its deadline.
@@ -100,7 +106,7 @@ impl Node {
                 Err(error)
             }
             Outcome::Unknown(error) => {
-                self.follow_up(writer, ticket.ok().map(|ticket| (ticket, incarnation)));
+                self.follow_up(writer, prepared.ok().map(|it| (it.ticket, incarnation)));
                 Err(Error::unknown_outcome(error))
             }
         }
@@ -111,18 +117,26 @@ impl Node {
         self.confirm(
             Writer { id: self.env.random(), changes, renewed: Vec::new() },
             Sole::default(),
+            Some(self.view().digest()),
         )
         .await
     }
 
-    async fn confirm(self: &Arc<Self>, writer: Writer, sole: Sole) -> Result<Instant> {
+    async fn confirm(
+        self: &Arc<Self>,
+        writer: Writer,
+        sole: Sole,
+        digest: Option<i64>,
+    ) -> Result<Instant> {
         let renewal_seen = if writer.renewed.is_empty() {
             Instant::ZERO
         } else {
             self.env.now() + self.view().lease()
         };
         match self.announce(&writer, sole).await {
-            Ok(visible) => Ok(visible.max(renewal_seen)),
+            Ok(visible) => {
+                Ok(visible.max(renewal_seen).max(self.settled_from(&writer, digest).await))
+            }
             Err(_) if writer.renewed.len() == writer.changes.tables.len() => Ok(renewal_seen),
             Err(error) => {
                 self.follow_up(writer, None);
@@ -132,34 +146,38 @@ impl Node {
         }
     }
 
+    /// When no process can read an entry that a fence or a new epoch has yet to hide from it. That
+    /// may be this writer's entry, or one that shows its rows as they were before an earlier writer,
+    /// who has committed and is still waiting. Our commit vouches for that one's too.
+    async fn settled_from(&self, writer: &Writer, digest: Option<i64>) -> Instant {
+        let mut view = self.view();
+        if digest != Some(view.digest()) {
+            match tokio::time::timeout(view.lease(), self.refresh()).await {
+                Ok(Ok(latest)) => view = latest,
+                _ => return self.env.now() + view.lease(),
+            }
+        }
+        view.settled_from(writer.changes.tables())
+    }
+
     /// Makes sure that no view will read an entry from before the commit.
     async fn announce(&self, writer: &Writer, sole: Sole) -> Result<Instant> {
         // The view of the marks may be too old to show a server or an index that is read by now.
         let view = self.valid_view().await?;
         let unreached = self.release(&view, writer.id, &writer.changes, sole).await;
-        let skipped = unreached.fenced.iter().map(|&server| view.servers[server].unread_from).max();
-        let mut visible =
-            self.fence_all(&view, &unreached.failed).await?.max(skipped.unwrap_or_default());
+        self.fence_all(&view, &unreached).await?;
 
         let renewed = |table: &&str| writer.renewed.iter().any(|renewed| renewed == table);
         let missed: Vec<_> =
             writer.changes.uncaptured(&view).filter(|table| !renewed(table)).collect();
-        if !missed.is_empty() {
-            visible = visible.max(self.renew(&missed).await?);
-        }
-        Ok(visible)
+        if missed.is_empty() { Ok(Instant::ZERO) } else { self.renew(&missed).await }
     }
 
-    async fn fence_all(
-        &self,
-        view: &View,
-        servers: &std::collections::BTreeSet<usize>,
-    ) -> Result<Instant> {
-        let mut unread_from = Instant::ZERO;
+    async fn fence_all(&self, view: &View, servers: &Unreached) -> Result<()> {
         for &server in servers {
-            unread_from = unread_from.max(self.fence(&view.servers[server].name).await?);
+            self.fence(&view.servers[server].name).await?;
         }
-        Ok(unread_from)
+        Ok(())
     }
 
     /// Keeps trying to announce a commit in the background. One whose outcome is open, as its

@@ -41,14 +41,10 @@ impl Sole {
     }
 }
 
-/// Positions in [`View::servers`](super::view::Layout::servers).
-#[derive(Default)]
-pub(super) struct Unreached {
-    pub(super) fenced: BTreeSet<usize>,
-    pub(super) failed: BTreeSet<usize>,
-}
+/// The servers that a mark or a release did not reach, as positions in [`View::servers`](super::view::Layout::servers).
+pub(super) type Unreached = BTreeSet<usize>;
 
-fn targets<'a>(view: &View, changes: &'a Changes, unreached: &mut Unreached) -> Vec<Target<'a>> {
+fn targets<'a>(view: &View, changes: &'a Changes) -> Vec<Target<'a>> {
     let mut targets = Vec::new();
     for (key, fresh) in changes.tables.values().flat_map(|table| &table.entries) {
         let fresh =
@@ -61,9 +57,7 @@ fn targets<'a>(view: &View, changes: &'a Changes, unreached: &mut Unreached) -> 
         for (server, fresh) in
             [read.map(|read| (read, fresh)), other.map(|other| (other, None))].into_iter().flatten()
         {
-            if view.servers[server].health == Health::Fenced {
-                unreached.fenced.insert(server);
-            } else {
+            if view.servers[server].health != Health::Fenced {
                 targets.push(Target { server, key: view.entry_key(key), fresh });
             }
         }
@@ -79,7 +73,7 @@ impl Node {
         changes: &Changes,
     ) -> (Sole, Unreached) {
         let (mut sole, mut unreached) = (Sole::default(), Unreached::default());
-        let targets = targets(view, changes, &mut unreached);
+        let targets = targets(view, changes);
         let now_ms = view.shared_ms(self.env.now());
         let record = &entry::hold(writer, now_ms + MARK_TTL.as_millis() as u64);
         let marks: Vec<_> = targets
@@ -107,7 +101,7 @@ impl Node {
                     sole.0.insert((name, target.key), Held { token, value: row.or(note) });
                 }
                 Ok(Reply::Missing) => {}
-                _ => drop(unreached.failed.insert(target.server)),
+                _ => drop(unreached.insert(target.server)),
             }
         }
         (sole, unreached)
@@ -123,7 +117,7 @@ impl Node {
     ) -> Unreached {
         let mut unreached = Unreached::default();
         let mut pending = Vec::new();
-        for Target { server, key, .. } in targets(view, changes, &mut unreached) {
+        for Target { server, key, .. } in targets(view, changes) {
             let name = (view.servers[server].name.clone(), key);
             let held = sole.0.remove(&name);
             pending.push((server, name.1, held));
@@ -154,7 +148,7 @@ impl Node {
                         overgrown
                             .extend(log.map(|log| (server, key, token, log.compacted(writer))));
                     }
-                    _ => drop(unreached.failed.insert(server)),
+                    _ => drop(unreached.insert(server)),
                 }
             }
         }

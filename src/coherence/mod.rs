@@ -26,7 +26,7 @@ use std::collections::BTreeMap;
 use futures_util::future::BoxFuture;
 
 pub(crate) use changes::{Changes, EVERY_TABLE, Fresh};
-pub(crate) use commit::{Committer, Outcome};
+pub(crate) use commit::{Committer, Outcome, Prepared};
 pub(crate) use env::{Env, Instant};
 pub(crate) use node::{Declared, Node, Settings};
 pub(crate) use read::{Answer, Loaded, Loader, Lookup, Ttl};
@@ -37,6 +37,14 @@ use crate::Result;
 
 /// A table, and a new epoch for it.
 pub(crate) type Epoch = (String, i64);
+
+/// Small enough that the sum of any number of tables' remainders fits a `BIGINT`.
+pub(crate) const DIGEST_MODULUS: i64 = 1 << 40;
+
+/// Changes with any row of the control table. SQL computes the same.
+fn digest(epochs: impl Iterator<Item = i64>) -> i64 {
+    epochs.map(|epoch| epoch % DIGEST_MODULUS).sum()
+}
 
 /// One atomic reading of the control table.
 pub(crate) struct Reading {

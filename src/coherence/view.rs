@@ -7,10 +7,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use smallvec::SmallVec;
 
-use super::EVERY_TABLE;
 use super::env::{Instant, combine};
 use super::ring::{Ring, Slots};
 use super::state::{FORMAT, Health, Mode, Phase, ServerState, State};
+use super::{EVERY_TABLE, digest};
 use crate::schema::key::IndexSpec;
 use crate::store::{Identity, Op, Reply, Server, StoreError};
 
@@ -31,12 +31,23 @@ impl View {
         let mut state = State::default();
         for name in servers.keys() {
             state.ring.members.insert(name.clone(), 0);
-            let server = ServerState { identity: None, health: Health::Up, epoch: 0, outage: 0, step: 0, seen_ms: 0 };
+            let server = ServerState {
+                identity: None,
+                health: Health::Up,
+                epoch: 0,
+                outage: 0,
+                step: 0,
+                seen_ms: 0,
+            };
             state.servers.insert(name.clone(), server);
         }
         let open = |name: &str| servers.get(name).cloned().ok_or(StoreError::WrongServer);
-        let layout = Layout::new(None, state, BTreeMap::new(), &Layout::default(), Instant::ZERO, open);
-        Self { layout: Arc::new(Layout { prefix: format!("rd{FORMAT}:{prefix}:"), ..layout }), ..Self::default() }
+        let layout =
+            Layout::new(None, state, BTreeMap::new(), &Layout::default(), Instant::ZERO, open);
+        Self {
+            layout: Arc::new(Layout { prefix: format!("rd{FORMAT}:{prefix}:"), ..layout }),
+            ..Self::default()
+        }
     }
 
     #[inline]
@@ -67,6 +78,8 @@ pub(crate) struct Layout {
     pub(super) epochs: BTreeMap<String, i64>,
     /// When this process first saw each step.
     pub(super) seen: BTreeMap<u64, Instant>,
+    /// When this process first saw the present epoch of each table that it has seen renewed.
+    renewed: BTreeMap<String, Instant>,
     /// Starts every key of this database.
     pub(crate) prefix: String,
     pub(crate) servers: Vec<ServerView>,
@@ -84,7 +97,7 @@ pub(crate) struct ServerView {
     identity: Option<Identity>,
     epoch: u64,
     /// Unless it is up: when the last view that showed it up has expired.
-    pub(super) unread_from: Instant,
+    unread_from: Instant,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -168,7 +181,31 @@ impl Layout {
             tables.insert(name.clone(), specs.collect());
         }
         let prefix = format!("rd{FORMAT}:{:016x}:", state.namespace);
-        Self { revision, state, epochs, seen, prefix, servers, rings, indexes, tables }
+        let renewed = epochs.iter().filter_map(|(table, epoch)| {
+            let unchanged = previous.epochs.get(table)? == epoch;
+            Some((table.clone(), if unchanged { *previous.renewed.get(table)? } else { now }))
+        });
+        let renewed = renewed.collect();
+        Self { revision, state, epochs, seen, renewed, prefix, servers, rings, indexes, tables }
+    }
+
+    pub(super) fn digest(&self) -> i64 {
+        digest(self.revision.into_iter().chain(self.epochs.values().copied()))
+    }
+
+    /// When every view that is older than this one's fences, and its epochs for `tables`, has expired.
+    pub(super) fn settled_from<'a>(&self, tables: impl Iterator<Item = &'a str>) -> Instant {
+        let cached: Vec<_> = tables.filter(|table| !self.indexes_of(table).is_empty()).collect();
+        if cached.is_empty() {
+            return Instant::ZERO;
+        }
+        let renewals =
+            cached.into_iter().chain([EVERY_TABLE]).filter_map(|table| self.renewed.get(table));
+        let fences = self.servers.iter().filter(|server| server.health != Health::Up);
+        let waits = renewals
+            .map(|seen| *seen + self.lease())
+            .chain(fences.map(|server| server.unread_from));
+        waits.max().unwrap_or_default()
     }
 
     pub(crate) fn lease(&self) -> Duration {
@@ -221,7 +258,11 @@ impl Layout {
     }
 
     /// [`send`](Self::send) for pairs of a server and an op.
-    pub(crate) async fn send_each(&self, strict: bool, ops: Vec<(usize, Op<'_>)>) -> Vec<Result<Reply, StoreError>> {
+    pub(crate) async fn send_each(
+        &self,
+        strict: bool,
+        ops: Vec<(usize, Op<'_>)>,
+    ) -> Vec<Result<Reply, StoreError>> {
         let (servers, ops): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) = ops.into_iter().unzip();
         self.send(strict, &servers, &ops).await
     }

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Adapter, Backend, Connection, Record, Statement};
-use crate::coherence::{Control, Epoch, Reading};
+use crate::coherence::{Control, DIGEST_MODULUS, Epoch, Reading};
 use crate::schema::catalog::TableName;
 use crate::schema::sql_type::{Dialect, SqlType};
 use crate::{Error, ErrorKind, Result, Value};
@@ -63,17 +63,24 @@ pub(crate) fn renewal(dialect: Dialect, control: &TableName, epochs: &[Epoch]) -
     statement
 }
 
-/// Selects a number by which [`Control::is_open`] can later ask after the open transaction.
-pub(crate) fn ticket(dialect: Dialect) -> Option<Statement> {
-    let text = match dialect {
-        Dialect::MySql => "SELECT CONNECTION_ID()",
-        Dialect::Postgres => "SELECT txid_current()",
+/// Selects a number by which [`Control::is_open`] can later ask after the open transaction, and the
+/// digest of `control` if that is given.
+pub(crate) fn preparation(dialect: Dialect, control: Option<&TableName>) -> Statement {
+    let (ticket, integer) = match dialect {
+        Dialect::MySql => ("SELECT CONNECTION_ID(), ", "SIGNED"),
+        Dialect::Postgres => ("SELECT txid_current(), ", "BIGINT"),
         // It commits in this process, so the outcome is never in doubt.
-        Dialect::Sqlite => return None,
+        Dialect::Sqlite => ("SELECT 0, ", "INTEGER"),
     };
-    let mut statement = Statement::new(dialect, text).returning("i");
+    let mut statement = Statement::new(dialect, ticket).returning("ii");
     statement.overhead = true;
-    Some(statement)
+    match control {
+        Some(control) => statement
+            .push(&format!("CAST(SUM(epoch % {DIGEST_MODULUS}) AS {integer}) FROM "))
+            .table(control),
+        None => statement.push("NULL"),
+    };
+    statement
 }
 
 struct Reserved<DB: sqlx::Database> {

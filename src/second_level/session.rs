@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::lend::Lent;
 use super::read_set::ReadSet;
-use crate::coherence::{Changes, Committer, EVERY_TABLE, Epoch, Instant, Outcome};
+use crate::coherence::{Changes, Committer, EVERY_TABLE, Epoch, Instant, Outcome, Prepared};
 use crate::database::{Adapter, Connection, Isolation, control};
 use crate::engine::Engine;
 use crate::engine::reach::Reach;
+use crate::schema::Value;
 use crate::schema::catalog::TableName;
 use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
@@ -143,8 +144,9 @@ impl<DB: Adapter> Session<DB> {
     /// Commits a session that is [`ready`](Self::ready), and returns when the changes will be seen
     /// everywhere. The future must run to its end.
     pub(crate) async fn commit(mut self, engine: &Engine<DB>) -> Result<Instant> {
+        let reads_latest = self.reads_latest();
         let Some(connection) = self.connection else { return Ok(Instant::ZERO) };
-        let mut open = Open { connection, control_table: &engine.control_table };
+        let mut open = Open { connection, control_table: &engine.control_table, reads_latest };
         if self.changes.is_empty() {
             if self.isolation.is_none() {
                 // An adopted transaction may have failed before we had it.
@@ -184,16 +186,22 @@ impl<DB: Adapter> Session<DB> {
 struct Open<'a, DB: sqlx::Database> {
     connection: Connection<DB>,
     control_table: &'a TableName,
+    reads_latest: bool,
 }
 
 impl<DB: Adapter> Committer for Open<'_, DB> {
     const BLOCKS_CONTROL: bool = matches!(DB::DIALECT, Dialect::Sqlite);
 
-    async fn prepare(&mut self) -> Result<i64> {
-        match control::ticket(DB::DIALECT) {
-            Some(ticket) => self.connection.int(ticket).await,
-            None => Ok(0),
-        }
+    async fn prepare(&mut self) -> Result<Prepared> {
+        let statement =
+            control::preparation(DB::DIALECT, self.reads_latest.then_some(self.control_table));
+        let mut prepared = Prepared { ticket: 0, digest: None };
+        let mut keep = |row: &[Value<'_>]| {
+            prepared = Prepared { ticket: row[0].as_int().unwrap_or(0), digest: row[1].as_int() };
+            Ok(())
+        };
+        self.connection.fetch(statement, &mut keep).await?;
+        Ok(prepared)
     }
 
     async fn renew(&mut self, epochs: &[Epoch]) -> Result<()> {

@@ -13,6 +13,7 @@ matrix!(cache_servers:
     a_server_that_restarts_from_a_file_serves_nothing_old,
     a_writer_that_is_cut_off_fences_the_server_once,
     warm_up_succeeds_while_the_server_is_down,
+    a_commit_vouches_for_the_earlier_ones_to_its_rows,
 );
 matrix!(database_servers: a_restart_during_a_paused_read_leaves_no_old_row, bypassed_reads_are_capped_and_shared, a_lapsed_view_serves_no_hit, a_database_restart_renews_every_epoch);
 
@@ -120,6 +121,42 @@ async fn a_writer_that_is_cut_off_fences_the_server_once<DB: TestDb>(world: Worl
     proxy.set_mode(Mode::Pass);
     warm(&reader, User::find(1), &[user(1, "a@x", 10, 30)]).await;
     warm(&writer, User::find(1), &[user(1, "a@x", 10, 30)]).await;
+}
+
+/// The first writer has committed, but its fence or epoch has yet to reach every process.
+async fn a_commit_vouches_for_the_earlier_ones_to_its_rows<DB: TestDb>(world: World<DB>) {
+    for fenced in [false, true] {
+        let mut world = World::<DB>::open(world.url.clone(), world.store).await;
+        world.sql("DELETE FROM rapidash_control; DROP TABLE IF EXISTS users").await;
+        world.lease = Duration::from_secs(3);
+        let servers = world.own_servers(2);
+        let proxy = Proxy::start(servers[0].port()).await;
+        world.servers[0] = proxy.url(&servers[0]);
+        let first = world.users().await;
+        let (second, reader) = (world.other(&first).await, world.other(&first).await);
+        warm(&reader, by_email("a@x"), &[user(1, "a@x", 10, 0)]).await;
+
+        let mut tx = first.begin().await.unwrap();
+        if fenced {
+            // Enough rows that some entry is on the server that is cut off.
+            tx.insert_many((0..20).map(|n| new_user(&n.to_string(), 20))).await.unwrap();
+            User::find(1).update().set(User::EMAIL.to("b@x")).execute(&mut tx).await.unwrap();
+            proxy.set_mode(Mode::Refuse);
+        } else {
+            DB::run(
+                tx.connection(Writes::table::<User>()).await.unwrap(),
+                "UPDATE users SET email = 'b@x'",
+            )
+            .await
+            .unwrap();
+        }
+        let started = Instant::now();
+        let _waiting = tx.commit_deferred().await.unwrap();
+        proxy.set_mode(Mode::Pass);
+        set_n(&second, 1, 1).await;
+        assert!(started.elapsed() >= world.lease, "no view from before the first commit is left");
+        assert_eq!(by_email("a@x").fetch_all(&reader).await.unwrap(), []);
+    }
 }
 
 async fn warm_up_succeeds_while_the_server_is_down<DB: TestDb>(world: World<DB>) {

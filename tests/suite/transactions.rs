@@ -46,7 +46,7 @@ async fn writes_take_few_statements<DB: TestDb>(world: World<DB>) {
     let oracle = u64::from(is_oracle::<DB>());
     let (row, used) = counting(&cache, cache.insert(new_user("b@x", 10))).await;
     assert_eq!((used.queries, used.cache_round_trips), (1 + oracle, 2));
-    assert_eq!(used.transaction_statements, DB::pick(3, 3, 2));
+    assert_eq!(used.transaction_statements, 3);
 
     let ((), used) = counting(&cache, set_n(&cache, 2, 1)).await;
     assert_eq!((used.queries, used.cache_round_trips), (DB::pick(2, 1, 1), 2));

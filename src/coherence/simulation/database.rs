@@ -11,7 +11,7 @@ use super::plan::LEASE;
 use super::process::Host;
 use super::table::{MAX_ROWS, Row};
 use crate::coherence::state::State;
-use crate::coherence::{Committer, Epoch, Outcome};
+use crate::coherence::{Committer, Epoch, Outcome, Prepared, digest};
 use crate::{Error, ErrorKind, Result};
 
 type Lock = Arc<tokio::sync::Mutex<()>>;
@@ -110,8 +110,11 @@ impl<const BLOCKS: bool> Committing<BLOCKS> {
 impl<const BLOCKS: bool> Committer for Committing<BLOCKS> {
     const BLOCKS_CONTROL: bool = BLOCKS;
 
-    async fn prepare(&mut self) -> Result<i64> {
-        self.statement().await.map(|()| self.0.id.into())
+    async fn prepare(&mut self) -> Result<Prepared> {
+        self.statement().await?;
+        let server = self.0.host.world.database.server.lock();
+        let digest = digest(server.revision.into_iter().chain(server.epochs.values().copied()));
+        Ok(Prepared { ticket: self.0.id.into(), digest: Some(digest) })
     }
 
     async fn renew(&mut self, epochs: &[Epoch]) -> Result<()> {
