@@ -23,7 +23,10 @@ pub use engine::{Effects, Level, Locking, Mismatch, TableOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use execute::{Executor, Explanation};
 pub use first_level::Snapshot;
-pub use last_level::{Cached, Clock, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Lock, Put, Remote, RemoteBuilder, Set, Staging, Version};
+pub use last_level::{
+    Cached, Clock, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Lock, Put, Remote,
+    RemoteBuilder, Set, Staging, Version,
+};
 pub use observe::Stats;
 pub use query::{
     Assignment, Column, Columns, Delete, Filter, IntoKey, Operand, Order, Query, Queryable, Sql,

@@ -37,7 +37,9 @@ impl Backoff {
 
     /// `false`, at once, if the patience has run out.
     pub(super) async fn pause(&mut self) -> bool {
-        let left = self.deadline.map_or(self.pause, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let left = self
+            .deadline
+            .map_or(self.pause, |deadline| deadline.saturating_duration_since(Instant::now()));
         if !left.is_zero() {
             tokio::time::sleep(self.pause.mul_f64(0.5 + fastrand::f64() / 2.0).min(left)).await;
         }
@@ -62,9 +64,18 @@ impl Remote {
         self.lock_named(name_of("", name), ttl, wait).await
     }
 
-    pub(super) async fn lock_named(&self, name: String, ttl: Duration, wait: Duration) -> Result<Lock> {
+    pub(super) async fn lock_named(
+        &self,
+        name: String,
+        ttl: Duration,
+        wait: Duration,
+    ) -> Result<Lock> {
         // Made first, so that a caller who is cancelled in mid-request releases what it may have taken.
-        let mut lock = Lock { remote: Some(self.clone()), name, token: format!("{:016x}{:016x}", unique(), unique()) };
+        let mut lock = Lock {
+            remote: Some(self.clone()),
+            name,
+            token: format!("{:016x}{:016x}", unique(), unique()),
+        };
         let mut backoff = Backoff::new(wait);
         loop {
             let view = self.view();
@@ -75,7 +86,10 @@ impl Remote {
             }
             if !backoff.pause().await {
                 lock.remote = None;
-                return Err(Error::new(ErrorKind::Locked, "another owner holds the lock; wait longer, or try later"));
+                return Err(Error::new(
+                    ErrorKind::Locked,
+                    "another owner holds the lock; wait longer, or try later",
+                ));
             }
         }
     }
@@ -90,11 +104,18 @@ impl Remote {
 async fn settle(remote: &Remote, name: &str, owner: &str, ttl: Option<Duration>) -> Result<bool> {
     let view = remote.view();
     let Spot { server, key } = &Spot::of(&view, KIND, name)?;
-    let Reply::Found(value, token) = &confirmed(&view, *server, view.send_one(*server, Op::Get { key }).await)? else {
+    let Reply::Found(value, token) =
+        &confirmed(&view, *server, view.send_one(*server, Op::Get { key }).await)?
+    else {
         return Ok(false);
     };
-    let op = if ttl.is_some() { Op::Swap { key, token, value, ttl } } else { Op::DeleteIf { key, token } };
-    Ok(value == owner && confirmed(&view, *server, view.send_one(*server, op).await)? != Reply::Refused)
+    let op = if ttl.is_some() {
+        Op::Swap { key, token, value, ttl }
+    } else {
+        Op::DeleteIf { key, token }
+    };
+    Ok(value == owner
+        && confirmed(&view, *server, view.send_one(*server, op).await)? != Reply::Refused)
 }
 
 impl Lock {
@@ -134,7 +155,9 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        if let (Some(remote), Ok(runtime)) = (self.remote.take(), tokio::runtime::Handle::try_current()) {
+        if let (Some(remote), Ok(runtime)) =
+            (self.remote.take(), tokio::runtime::Handle::try_current())
+        {
             let (name, token) = (std::mem::take(&mut self.name), std::mem::take(&mut self.token));
             runtime.spawn(async move { settle(&remote, &name, &token, None).await });
         }

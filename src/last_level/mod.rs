@@ -2,10 +2,10 @@
 
 mod clock;
 mod keyspace;
+pub(crate) mod local;
 mod lock;
 mod notices;
 mod plain;
-pub(crate) mod local;
 mod put;
 mod remote;
 mod stash;
@@ -17,7 +17,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use clock::Clock;
-pub use keyspace::{Cached, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Set, Staging, Version};
+pub use keyspace::{
+    Cached, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Set, Staging, Version,
+};
 pub use lock::Lock;
 pub use put::Put;
 pub use remote::{Remote, RemoteBuilder};

@@ -60,7 +60,8 @@ impl Remote {
         self.0.notices.listeners.lock().push(listener);
         let mut task = self.0.notices.task.lock();
         if task.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
-            *task = Some(AbortOnDropHandle::new(tokio::spawn(follow_ring(Arc::downgrade(&self.0)))));
+            *task =
+                Some(AbortOnDropHandle::new(tokio::spawn(follow_ring(Arc::downgrade(&self.0)))));
         }
     }
 }
@@ -68,7 +69,11 @@ impl Remote {
 fn tell(remote: &Weak<Inner>, notice: Option<&Notice<'_>>) {
     let Some(remote) = remote.upgrade() else { return };
     let mut alive = Vec::new();
-    remote.notices.listeners.lock().retain(|listener| listener.upgrade().map(|it| alive.push(it)).is_some());
+    remote
+        .notices
+        .listeners
+        .lock()
+        .retain(|listener| listener.upgrade().map(|it| alive.push(it)).is_some());
     alive.iter().for_each(|listener| listener.hear(notice));
 }
 
@@ -77,8 +82,16 @@ async fn follow_ring(remote: Weak<Inner>) {
     while let Some(view) = remote.upgrade().map(|remote| remote.view()) {
         let mut before = std::mem::take(&mut subscriptions);
         for entry in &view.servers {
-            let (Ok(server), name) = (&entry.server, (entry.name.clone(), channel(&view))) else { continue };
-            let start = || AbortOnDropHandle::new(tokio::spawn(subscribe(remote.clone(), server.clone(), channel(&view))));
+            let (Ok(server), name) = (&entry.server, (entry.name.clone(), channel(&view))) else {
+                continue;
+            };
+            let start = || {
+                AbortOnDropHandle::new(tokio::spawn(subscribe(
+                    remote.clone(),
+                    server.clone(),
+                    channel(&view),
+                )))
+            };
             let task = before.remove(&name).unwrap_or_else(start);
             subscriptions.insert(name, task);
         }

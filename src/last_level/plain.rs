@@ -16,7 +16,10 @@ pub(super) fn require_servers(view: &View) -> Result<()> {
 
 pub(super) async fn get(node: &Node, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
     let view = node.view();
-    let spots = keys.iter().map(|key| Spot::of(&view, KIND, &name_of("", key))).collect::<Result<Vec<_>>>()?;
+    let spots = keys
+        .iter()
+        .map(|key| Spot::of(&view, KIND, &name_of("", key)))
+        .collect::<Result<Vec<_>>>()?;
     let gets = spots.iter().map(|Spot { server, key }| (*server, Op::Get { key })).collect();
     let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
     let values: Vec<_> = view.send_each(false, gets).await.into_iter().map(found).collect();
@@ -41,5 +44,7 @@ pub(super) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<V
         Change::Delete => (*server, Op::Delete { key }),
     });
     let replies = view.send_each(false, ops.collect()).await.into_iter().zip(&writes);
-    replies.map(|(reply, (spot, _))| Ok(confirmed(&view, spot.server, reply)? != Reply::Refused)).collect()
+    replies
+        .map(|(reply, (spot, _))| Ok(confirmed(&view, spot.server, reply)? != Reply::Refused))
+        .collect()
 }

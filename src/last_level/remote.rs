@@ -46,8 +46,10 @@ impl Remote {
     }
 
     fn fixed(addresses: &[Address], prefix: &str, options: &ServerOptions) -> Self {
-        let open = |address: &Address| Server::new(address.name(), address.open(options.timeout), options);
-        let servers = addresses.iter().map(|address| (address.name().to_owned(), Arc::new(open(address))));
+        let open =
+            |address: &Address| Server::new(address.name(), address.open(options.timeout), options);
+        let servers =
+            addresses.iter().map(|address| (address.name().to_owned(), Arc::new(open(address))));
         let view = View::fixed(servers.collect(), prefix);
         Self(Arc::new(Inner { ring: Ring::Fixed(view.into()), notices: Notices::default() }))
     }
@@ -64,7 +66,12 @@ impl Remote {
 
     /// Batches of commands sent to the servers so far.
     pub fn round_trips(&self) -> u64 {
-        self.view().servers.iter().flat_map(|entry| &entry.server).map(|server| server.round_trips()).sum()
+        self.view()
+            .servers
+            .iter()
+            .flat_map(|entry| &entry.server)
+            .map(|server| server.round_trips())
+            .sum()
     }
 }
 
@@ -102,13 +109,17 @@ impl RemoteBuilder {
     ///
     /// [`Config`](ErrorKind::Config) for a bad URL, prefix or timeout, or for no servers.
     pub fn build(self) -> Result<Remote> {
-        let addresses = self.urls.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
-        let plain = self.prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        let addresses =
+            self.urls.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
+        let plain =
+            self.prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         let fault = if addresses.is_empty() {
             "there are no servers; give at least one, such as memory://"
         } else if !plain || self.prefix.len() > 16 {
             "the prefix must be at most 16 letters, digits, '-', '_' and '.'"
-        } else if !(Duration::from_millis(1)..=Duration::from_secs(60)).contains(&self.options.timeout) {
+        } else if !(Duration::from_millis(1)..=Duration::from_secs(60))
+            .contains(&self.options.timeout)
+        {
             "timeout must be from 1 ms to a minute"
         } else {
             return Ok(Remote::fixed(&addresses, &self.prefix, &self.options));
@@ -151,7 +162,9 @@ impl Spot {
         let mut key = String::with_capacity(view.prefix.len() + 19 + name.len());
         key.push_str(&view.prefix);
         key.extend([kind, ':']);
-        key.extend((0..16).rev().map(|digit| char::from(b"0123456789abcdef"[(place.salt >> (4 * digit)) as usize & 15])));
+        key.extend((0..16).rev().map(|digit| {
+            char::from(b"0123456789abcdef"[(place.salt >> (4 * digit)) as usize & 15])
+        }));
         key.push(':');
         key.push_str(name);
         Self { server: place.server, key }
@@ -159,13 +172,21 @@ impl Spot {
 }
 
 /// Turns a write that a server did not carry out into an error.
-pub(super) fn confirmed(view: &View, server: usize, reply: Result<Reply, StoreError>) -> Result<Reply> {
+pub(super) fn confirmed(
+    view: &View,
+    server: usize,
+    reply: Result<Reply, StoreError>,
+) -> Result<Reply> {
     let error = match reply {
         Ok(Reply::Failed(why)) => StoreError::Unavailable(why),
         Ok(reply) => return Ok(reply),
         Err(error) => error,
     };
-    Err(Error::caused(ErrorKind::Unavailable, format!("writing to {}", view.servers[server].name), error))
+    Err(Error::caused(
+        ErrorKind::Unavailable,
+        format!("writing to {}", view.servers[server].name),
+        error,
+    ))
 }
 
 impl std::fmt::Debug for Remote {

@@ -37,13 +37,19 @@ impl<T> Log<T> {
     fn truncate(&mut self, len: usize) {
         if len < self.writes.len() {
             self.writes.truncate(len);
-            self.latest = self.writes.iter().enumerate().map(|(position, (key, _))| (key.clone(), position)).collect();
+            self.latest = self
+                .writes
+                .iter()
+                .enumerate()
+                .map(|(position, (key, _))| (key.clone(), position))
+                .collect();
         }
     }
 
     /// The last write to each key, by key.
     fn outcome(&self) -> Vec<&(String, T)> {
-        let mut writes: Vec<_> = self.latest.values().map(|&position| &self.writes[position]).collect();
+        let mut writes: Vec<_> =
+            self.latest.values().map(|&position| &self.writes[position]).collect();
         writes.sort_by_key(|(key, _)| key);
         writes
     }
@@ -115,14 +121,17 @@ impl Stash {
     /// Tells whether every write took effect. Unless the commit is `certain`, either the old values
     /// or the new ones are wrong, so the keys are deleted.
     pub(crate) async fn apply(&self, node: &Node, certain: bool) -> Result<bool> {
-        let change = |(key, change): &(String, Change)| (key.clone(), if certain { change.clone() } else { Change::Delete });
+        let change = |(key, change): &(String, Change)| {
+            (key.clone(), if certain { change.clone() } else { Change::Delete })
+        };
         let plain: Vec<_> = self.plain.outcome().into_iter().map(change).collect();
         let mut staged = Vec::new();
         for (key, write) in self.staged.outcome() {
             staged.push(write.apply(self.versions.get(key).copied(), certain));
         }
         let (plain, staged) = join(plain::apply(node, &plain), join_all(staged)).await;
-        Ok(!plain?.contains(&false) & !staged.into_iter().collect::<Result<Vec<_>>>()?.contains(&false))
+        Ok(!plain?.contains(&false)
+            & !staged.into_iter().collect::<Result<Vec<_>>>()?.contains(&false))
     }
 
     pub(crate) async fn unlock(self) {

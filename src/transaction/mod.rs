@@ -104,7 +104,10 @@ impl<DB: Backend> Transaction<DB> {
     }
 
     /// The keyspace as this transaction sees it.
-    pub fn keyspace<'a, K: Key + ?Sized, V>(&'a mut self, keyspace: &'a Keyspace<K, V>) -> Staging<'a, K, V> {
+    pub fn keyspace<'a, K: Key + ?Sized, V>(
+        &'a mut self,
+        keyspace: &'a Keyspace<K, V>,
+    ) -> Staging<'a, K, V> {
         Staging { keyspace, stash: &mut self.stash }
     }
 

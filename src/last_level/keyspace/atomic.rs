@@ -39,7 +39,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// As for [`get`](Self::get).
     pub async fn get_versioned(&self, key: &K) -> Result<(Option<Arc<V>>, Version)> {
-        let record = self.fresh(self.tiers.look(&[&key.text()], true).await?.pop().flatten(), self.tiers.now());
+        let record = self
+            .fresh(self.tiers.look(&[&key.text()], true).await?.pop().flatten(), self.tiers.now());
         let version = Version(version_of(record.as_ref()));
         Ok((record.and_then(|record| record.value), version))
     }
@@ -51,7 +52,11 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     /// If the value cannot be stored.
     pub async fn compare_and_swap(&self, key: &K, version: Version, value: V) -> Result<bool> {
         let record = self.tiers.record(Some(value.into()), None, self.tags_of(key));
-        self.tiers.modify(&key.text(), |current| (version_of(current) == version.0).then(|| record.clone())).await
+        self.tiers
+            .modify(&key.text(), |current| {
+                (version_of(current) == version.0).then(|| record.clone())
+            })
+            .await
     }
 
     /// Stores the value unless the key has a fresh one, and tells whether it did.
@@ -69,7 +74,10 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// As for [`compare_and_swap`](Self::compare_and_swap).
     pub async fn touch(&self, key: &K, ttl: Duration) -> Result<bool> {
-        let renewed = |old: &Record<V>| Record { version: old.version, ..self.tiers.record(old.value.clone(), Some(ttl), old.tags.clone()) };
+        let renewed = |old: &Record<V>| Record {
+            version: old.version,
+            ..self.tiers.record(old.value.clone(), Some(ttl), old.tags.clone())
+        };
         self.tiers.modify(&key.text(), |current| current.map(renewed)).await
     }
 
@@ -86,12 +94,17 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         }
         let view = far.remote.view();
         let Spot { server, key } = &Spot::of(&view, 'c', &name_of(&far.scope, &key.text()))?;
-        let increment = Op::Increment { key, by, initial: COUNTER_ZERO, ttl: self.tiers.settings.ttl };
+        let increment =
+            Op::Increment { key, by, initial: COUNTER_ZERO, ttl: self.tiers.settings.ttl };
         let digits = match confirmed(&view, *server, view.send_one(*server, increment).await)? {
-            Reply::Found(digits, _) => str::from_utf8(&digits).ok().and_then(|digits| digits.trim().parse::<u64>().ok()),
+            Reply::Found(digits, _) => {
+                str::from_utf8(&digits).ok().and_then(|digits| digits.trim().parse::<u64>().ok())
+            }
             _ => None,
         };
-        let count = digits.and_then(|stored| stored.checked_signed_diff(COUNTER_ZERO)).filter(|count| count.unsigned_abs() < COUNTER_ZERO);
+        let count = digits
+            .and_then(|stored| stored.checked_signed_diff(COUNTER_ZERO))
+            .filter(|count| count.unsigned_abs() < COUNTER_ZERO);
         count.ok_or_else(|| Error::conversion("the counter has left its range of ±2^62"))
     }
 
@@ -118,7 +131,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             }
             match self.lock(key, ttl, Duration::ZERO).await {
                 // Its last owner may have set the key since we looked.
-                Ok(lock) => return Ok(self.get(key).await?.map_or(Found::Locked(lock), Found::Value)),
+                Ok(lock) => {
+                    return Ok(self.get(key).await?.map_or(Found::Locked(lock), Found::Value));
+                }
                 Err(error) if error.kind() == ErrorKind::Locked && backoff.pause().await => {}
                 Err(error) => return Err(error),
             }

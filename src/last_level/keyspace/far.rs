@@ -54,7 +54,10 @@ impl Slot {
         let (header, body) = self.item.clone().unwrap_or_default();
         let header = Header { terms: self.terms, lease, ..header };
         let expires = header.expires.max(lease.1);
-        Some(Item { bytes: header.item(&body).ok().filter(|_| header.version != 0 || lease.0 != 0)?, expires })
+        Some(Item {
+            bytes: header.item(&body).ok().filter(|_| header.version != 0 || lease.0 != 0)?,
+            expires,
+        })
     }
 }
 
@@ -72,7 +75,12 @@ fn ttl(item: &Item, now: u64) -> Option<Duration> {
 }
 
 impl<V> Far<V> {
-    fn spots<'a>(&self, view: &View, kind: char, keys: impl Iterator<Item = &'a str>) -> Result<Vec<Spot>> {
+    fn spots<'a>(
+        &self,
+        view: &View,
+        kind: char,
+        keys: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<Spot>> {
         keys.map(|key| Spot::of(view, kind, &name_of(&self.scope, key))).collect()
     }
 
@@ -89,23 +97,40 @@ impl<V> Far<V> {
             let slot = generations[spot.server].and_then(|generation| {
                 let terms = generation ^ self.codec.type_id;
                 let (item, token) = match replies.next()?.ok()? {
-                    Reply::Found(item, token) => (Header::parse(&item).filter(|item| item.0.terms == terms), Some(token)),
+                    Reply::Found(item, token) => {
+                        (Header::parse(&item).filter(|item| item.0.terms == terms), Some(token))
+                    }
                     Reply::Missing => (None, None),
                     _ => return None,
                 };
                 Some(Slot { view: view.clone(), spot, terms, token, item })
             });
-            let item = slot.as_ref().and_then(|slot| slot.item.as_ref()).filter(|item| item.0.version != 0);
-            seen.push(Seen { record: item.and_then(|(header, body)| self.codec.record(header, body)), slot });
+            let item = slot
+                .as_ref()
+                .and_then(|slot| slot.item.as_ref())
+                .filter(|item| item.0.version != 0);
+            seen.push(Seen {
+                record: item.and_then(|(header, body)| self.codec.record(header, body)),
+                slot,
+            });
         }
-        if seen.iter().any(|seen| seen.record.as_ref().is_some_and(|record| !record.tags.is_empty())) {
+        if seen
+            .iter()
+            .any(|seen| seen.record.as_ref().is_some_and(|record| !record.tags.is_empty()))
+        {
             Box::pin(self.check_tags(&view, &mut seen)).await?;
         }
         Ok(seen)
     }
 
     async fn check_tags(&self, view: &View, seen: &mut [Seen<V>]) -> Result<()> {
-        let tags_of = |seen: &Seen<V>| seen.slot.iter().flat_map(|slot| &slot.item).flat_map(|item| item.0.tags.clone()).collect::<Vec<_>>();
+        let tags_of = |seen: &Seen<V>| {
+            seen.slot
+                .iter()
+                .flat_map(|slot| &slot.item)
+                .flat_map(|item| item.0.tags.clone())
+                .collect::<Vec<_>>()
+        };
         let tags: Vec<_> = seen.iter().flat_map(tags_of).map(|(tag, _)| tag).collect();
         let current = self.tag_tokens(view, tags, None).await?;
         for seen in seen {
@@ -117,7 +142,12 @@ impl<V> Far<V> {
     }
 
     /// The tags' tokens, less those that are absent or unreachable. See [`tokens::fetch`] for `needed`.
-    pub(super) async fn tag_tokens(&self, view: &View, mut tags: Vec<String>, needed: Option<(u64, u64)>) -> Result<Tokens> {
+    pub(super) async fn tag_tokens(
+        &self,
+        view: &View,
+        mut tags: Vec<String>,
+        needed: Option<(u64, u64)>,
+    ) -> Result<Tokens> {
         tags.sort();
         tags.dedup();
         let spots = self.spots(view, TAG, tags.iter().map(String::as_str))?;
@@ -127,13 +157,24 @@ impl<V> Far<V> {
 
     fn item(&self, terms: u64, record: &Record<V>, tokens: &Tokens) -> Result<Item> {
         let (body, compressed) = self.codec.body(record.value.as_deref(), self.compress_above)?;
-        let tags = record.tags.iter().map(|tag| Some((tag.clone(), *tokens.get(tag)?))).collect::<Option<_>>().ok_or_else(unreachable)?;
+        let tags = record
+            .tags
+            .iter()
+            .map(|tag| Some((tag.clone(), *tokens.get(tag)?)))
+            .collect::<Option<_>>()
+            .ok_or_else(unreachable)?;
         let Record { version, fresh_until, expires, .. } = *record;
-        let header = Header { terms, lease: (0, 0), version, fresh_until, expires, tags, compressed };
+        let header =
+            Header { terms, lease: (0, 0), version, fresh_until, expires, tags, compressed };
         Ok(Item { bytes: header.item(&body)?, expires })
     }
 
-    pub(super) fn item_for(&self, slot: &Slot, record: &Record<V>, tokens: &Tokens) -> Result<Item> {
+    pub(super) fn item_for(
+        &self,
+        slot: &Slot,
+        record: &Record<V>,
+        tokens: &Tokens,
+    ) -> Result<Item> {
         self.item(slot.terms, record, tokens)
     }
 
@@ -142,18 +183,34 @@ impl<V> Far<V> {
     }
 
     /// Sets or deletes keys whatever they hold, which also ends any lease on them.
-    pub(super) async fn write(&self, writes: &[(&str, Option<&Record<V>>)], now: u64) -> Result<()> {
+    pub(super) async fn write(
+        &self,
+        writes: &[(&str, Option<&Record<V>>)],
+        now: u64,
+    ) -> Result<()> {
         let view = self.remote.view();
         let spots = self.spots(&view, ENTRY, writes.iter().map(|write| write.0))?;
         let records = || writes.iter().filter_map(|write| write.1);
         let last = records().map(|record| record.expires).max();
-        let tokens = self.tag_tokens(&view, records().flat_map(|record| record.tags.clone()).collect(), last.map(|last| (now, last))).await?;
-        let generations = self.generations.of(&view, &self.scope, if last.is_some() { &spots } else { &[] }).await;
+        let tokens = self
+            .tag_tokens(
+                &view,
+                records().flat_map(|record| record.tags.clone()).collect(),
+                last.map(|last| (now, last)),
+            )
+            .await?;
+        let generations = self
+            .generations
+            .of(&view, &self.scope, if last.is_some() { &spots } else { &[] })
+            .await;
 
         let (mut items, mut unreached) = (Vec::new(), false);
         for ((key, record), spot) in writes.iter().zip(spots) {
             let terms = generations[spot.server].map(|generation| generation ^ self.codec.type_id);
-            let item = match record.map(|record| self.item(terms.ok_or_else(unreachable)?, record, &tokens)).transpose() {
+            let item = match record
+                .map(|record| self.item(terms.ok_or_else(unreachable)?, record, &tokens))
+                .transpose()
+            {
                 // The other servers' keys are still written, and this one's old value goes if it can.
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     unreached = true;
@@ -161,11 +218,20 @@ impl<V> Far<V> {
                 }
                 item => item?,
             };
-            items.push((spot, item, self.notice(Subject::Key(key)), Spot::other(&view, ENTRY, &name_of(&self.scope, key))));
+            items.push((
+                spot,
+                item,
+                self.notice(Subject::Key(key)),
+                Spot::other(&view, ENTRY, &name_of(&self.scope, key)),
+            ));
         }
         let (channel, mut ops) = (&channel(&view), Vec::new());
         for (Spot { server, key }, item, message, other) in &items {
-            let write = item.as_ref().map_or(Op::Delete { key }, |item| Op::Set { key, value: &item.bytes, ttl: ttl(item, now) });
+            let write = item.as_ref().map_or(Op::Delete { key }, |item| Op::Set {
+                key,
+                value: &item.bytes,
+                ttl: ttl(item, now),
+            });
             ops.extend([(*server, write), (*server, Op::Publish { channel, message })]);
             ops.extend(other.iter().map(|Spot { server, key }| (*server, Op::Delete { key })));
         }
@@ -189,41 +255,65 @@ impl<V> Far<V> {
 
     pub(super) async fn drop_tag(&self, tag: &str) -> Result<()> {
         let (view, name) = (self.remote.view(), name_of(&self.scope, tag));
-        let spots: Vec<_> = [Some(Spot::of(&view, TAG, &name)?), Spot::other(&view, TAG, &name)].into_iter().flatten().collect();
+        let spots: Vec<_> = [Some(Spot::of(&view, TAG, &name)?), Spot::other(&view, TAG, &name)]
+            .into_iter()
+            .flatten()
+            .collect();
         delete_all(&view, &spots).await
     }
 
     /// Other processes go on trusting the old generations for up to a lease.
     pub(super) async fn drop_generations(&self) -> Result<()> {
         let view = self.remote.view();
-        delete_all(&view, &(0..view.servers.len()).map(|server| generation_spot(&view, server, &self.scope)).collect::<Vec<_>>()).await
+        delete_all(
+            &view,
+            &(0..view.servers.len())
+                .map(|server| generation_spot(&view, server, &self.scope))
+                .collect::<Vec<_>>(),
+        )
+        .await
     }
 }
 
 pub(super) type Tokens = foldhash::HashMap<String, u64>;
 
 async fn delete_all(view: &View, spots: &[Spot]) -> Result<()> {
-    confirm_all(view, spots.iter().map(|Spot { server, key }| (*server, Op::Delete { key })).collect()).await
+    confirm_all(
+        view,
+        spots.iter().map(|Spot { server, key }| (*server, Op::Delete { key })).collect(),
+    )
+    .await
 }
 
 async fn confirm_all(view: &View, ops: Vec<(usize, Op<'_>)>) -> Result<()> {
     let servers: Vec<_> = ops.iter().map(|op| op.0).collect();
     let replies = view.send_each(false, ops).await;
-    servers.into_iter().zip(replies).try_for_each(|(server, reply)| confirmed(view, server, reply).map(drop))
+    servers
+        .into_iter()
+        .zip(replies)
+        .try_for_each(|(server, reply)| confirmed(view, server, reply).map(drop))
 }
 
 /// Replaces each slot's item, or deletes it, unless another writer has been there since it was read.
 /// The slots must come from one read. Tells for each whether it did; a slot can then be swapped again.
-pub(super) async fn swap(swaps: Vec<(&mut Slot, Option<Item>)>, now: u64) -> Vec<Result<bool, StoreError>> {
+pub(super) async fn swap(
+    swaps: Vec<(&mut Slot, Option<Item>)>,
+    now: u64,
+) -> Vec<Result<bool, StoreError>> {
     let Some(view) = swaps.first().map(|(slot, _)| slot.view.clone()) else { return Vec::new() };
     let mut ops = Vec::new();
     for (Slot { spot: Spot { server, key }, token, .. }, item) in &swaps {
-        ops.push((*server, match (token, item) {
-            (Some(token), Some(item)) => Op::Swap { key, token, value: &item.bytes, ttl: ttl(item, now) },
-            (None, Some(item)) => Op::Add { key, value: &item.bytes, ttl: ttl(item, now) },
-            (Some(token), None) => Op::DeleteIf { key, token },
-            (None, None) => Op::Get { key },
-        }));
+        ops.push((
+            *server,
+            match (token, item) {
+                (Some(token), Some(item)) => {
+                    Op::Swap { key, token, value: &item.bytes, ttl: ttl(item, now) }
+                }
+                (None, Some(item)) => Op::Add { key, value: &item.bytes, ttl: ttl(item, now) },
+                (Some(token), None) => Op::DeleteIf { key, token },
+                (None, None) => Op::Get { key },
+            },
+        ));
     }
     let replies = view.send_each(false, ops).await;
     let mut outcomes = Vec::new();

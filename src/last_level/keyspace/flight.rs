@@ -15,17 +15,27 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
+pub(super) fn failed(cause: impl Into<BoxError>) -> Error {
+    Error::boxed(ErrorKind::Load, "the loader failed", cause.into())
+}
+
 /// Loads the keys at these positions, and gives a value or none for each.
 pub(super) trait Source<V>: Send {
-    fn load(&mut self, positions: Vec<usize>) -> impl Future<Output = Result<Vec<Option<V>>, BoxError>> + Send;
+    fn load(
+        &mut self,
+        positions: Vec<usize>,
+    ) -> impl Future<Output = Result<Vec<Option<V>>>> + Send;
 }
 
 impl<V, F, L> Source<V> for L
 where
     L: FnMut(Vec<usize>) -> F + Send,
-    F: Future<Output = Result<Vec<Option<V>>, BoxError>> + Send,
+    F: Future<Output = Result<Vec<Option<V>>>> + Send,
 {
-    fn load(&mut self, positions: Vec<usize>) -> impl Future<Output = Result<Vec<Option<V>>, BoxError>> + Send {
+    fn load(
+        &mut self,
+        positions: Vec<usize>,
+    ) -> impl Future<Output = Result<Vec<Option<V>>>> + Send {
         self(positions)
     }
 }
@@ -48,7 +58,9 @@ struct Lease(Option<Slot>, u64);
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let (Some(mut slot), Ok(runtime), now) = (self.0.take(), tokio::runtime::Handle::try_current(), self.1) {
+        if let (Some(mut slot), Ok(runtime), now) =
+            (self.0.take(), tokio::runtime::Handle::try_current(), self.1)
+        {
             let before = slot.with_lease((0, 0));
             runtime.spawn(async move { far::swap(vec![(&mut slot, before)], now).await });
         }
@@ -58,11 +70,18 @@ impl Drop for Lease {
 impl<V: Send + Sync + 'static> Tiers<V> {
     /// Answers each key. Unless it is `patient`, a caller with an old value takes that rather than
     /// wait for another's load.
-    pub(super) async fn load(&self, wanted: &[Wanted<V>], patient: bool, mut source: impl Source<V>) -> Result<Vec<Answer<V>>> {
+    pub(super) async fn load(
+        &self,
+        wanted: &[Wanted<V>],
+        patient: bool,
+        mut source: impl Source<V>,
+    ) -> Result<Vec<Answer<V>>> {
         let mut answers: Vec<_> = wanted.iter().map(|_| None).collect();
         while answers.iter().any(Option::is_none) {
             let (mut leads, mut follows) = (Vec::new(), Vec::new());
-            for (position, wanted) in wanted.iter().enumerate().filter(|(position, _)| answers[*position].is_none()) {
+            for (position, wanted) in
+                wanted.iter().enumerate().filter(|(position, _)| answers[*position].is_none())
+            {
                 match self.near.lead_or_follow(&wanted.key) {
                     Ok(lead) => leads.push((position, lead)),
                     Err(flight) => follows.push((position, flight)),
@@ -96,16 +115,19 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         patient: bool,
         overdue: bool,
     ) -> Result<Vec<Claim<'a, V>>> {
-        let keys: Vec<_> = leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
+        let keys: Vec<_> =
+            leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
         let seen = match &self.far {
             Some(far) => far.read(&keys).await?,
             None => keys.iter().map(|_| Seen { record: None, slot: None }).collect(),
         };
         let (now, mut claims, mut free) = (self.now(), Vec::new(), Vec::new());
-        for ((position, lead), Seen { record, slot }) in std::mem::take(leads).into_iter().zip(seen) {
+        for ((position, lead), Seen { record, slot }) in std::mem::take(leads).into_iter().zip(seen)
+        {
             // Another load may have ended between our miss and our lead.
             let local = || self.near.get(&wanted[position].key).map(Arc::unwrap_or_clone);
-            let record = if slot.is_some() { record.filter(|record| now < record.expires) } else { local() };
+            let record =
+                if slot.is_some() { record.filter(|record| now < record.expires) } else { local() };
             let busy = !overdue && slot.as_ref().is_some_and(|slot| slot.is_leased(now));
             match (record, slot) {
                 (Some(record), slot) if self.is_settled(&record, now) || busy && !patient => {
@@ -128,7 +150,11 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         for ((position, lead, slot), outcome) in free.into_iter().zip(outcomes) {
             match outcome {
                 Ok(false) if !overdue => leads.push((position, lead)),
-                won => claims.push(Claim { position, lead, lease: Lease(Some(slot).filter(|_| won == Ok(true)), now) }),
+                won => claims.push(Claim {
+                    position,
+                    lead,
+                    lease: Lease(Some(slot).filter(|_| won == Ok(true)), now),
+                }),
             }
         }
         Ok(claims)
@@ -145,18 +171,31 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         // Read first, so that a tag which is invalidated during the load voids its result.
         let tokens = match &self.far {
             Some(far) => {
-                let (tags, now) = (positions.iter().flat_map(|&at| wanted[at].tags.clone()).collect(), self.now());
-                far.tag_tokens(&far.remote.view(), tags, Some((now, after(now, self.settings.longest_life())))).await?
+                let (tags, now) = (
+                    positions.iter().flat_map(|&at| wanted[at].tags.clone()).collect(),
+                    self.now(),
+                );
+                far.tag_tokens(
+                    &far.remote.view(),
+                    tags,
+                    Some((now, after(now, self.settings.longest_life()))),
+                )
+                .await?
             }
             None => Tokens::default(),
         };
         self.counters.loads.add(1);
         let load = AssertUnwindSafe(async { source.load(positions).await }).catch_unwind();
         let error = match tokio::time::timeout(self.settings.load_timeout, load).await {
-            Ok(Ok(Ok(values))) => return self.store(wanted, claims, values, &tokens, answers).await,
-            Ok(Ok(Err(cause))) => Error::boxed(ErrorKind::Load, "the loader failed", cause),
+            Ok(Ok(Ok(values))) => {
+                return self.store(wanted, claims, values, &tokens, answers).await;
+            }
+            Ok(Ok(Err(error))) => error,
             Ok(Err(_)) => Error::new(ErrorKind::Load, "the loader panicked"),
-            Err(_) => Error::new(ErrorKind::Load, "the loader did not finish in time; raise load_timeout if it needs longer"),
+            Err(_) => Error::new(
+                ErrorKind::Load,
+                "the loader did not finish in time; raise load_timeout if it needs longer",
+            ),
         };
         self.counters.load_failures.add(1);
         self.fall_back(wanted, claims, &error, answers).await
@@ -170,26 +209,40 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         tokens: &Tokens,
         answers: &mut [Option<Answer<V>>],
     ) -> Result<()> {
-        let record = |(claim, value): (&Claim<'_, V>, Option<V>)| self.record(value.map(Arc::new), None, wanted[claim.position].tags.clone());
+        let record = |(claim, value): (&Claim<'_, V>, Option<V>)| {
+            self.record(value.map(Arc::new), None, wanted[claim.position].tags.clone())
+        };
         let records: Vec<_> = claims.iter().zip(values).map(record).collect();
         let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
         // Before the entries: a delete then either finds these, or makes the swap below fail.
-        let _ = self.write_spares(&keys.iter().copied().zip(records.iter().map(Some)).collect::<Vec<_>>()).await;
+        let _ = self
+            .write_spares(&keys.iter().copied().zip(records.iter().map(Some)).collect::<Vec<_>>())
+            .await;
 
-        let (now, kept) = (self.now(), |record: &Record<V>| record.value.is_some() || self.settings.missing_ttl.is_some());
-        let shared = |record: &Record<V>| kept(record) && (record.value.is_some() || self.near.missing.is_none());
+        let (now, kept) = (self.now(), |record: &Record<V>| {
+            record.value.is_some() || self.settings.missing_ttl.is_some()
+        });
+        let shared = |record: &Record<V>| {
+            kept(record) && (record.value.is_some() || self.near.missing.is_none())
+        };
         let mut swaps = Vec::new();
         for (claim, record) in claims.iter_mut().zip(&records) {
             if let (Some(slot), Some(far)) = (&mut claim.lease.0, &self.far) {
                 // A value that cannot be stored is still an answer.
-                let item = far.item_for(slot, record, tokens).inspect_err(|error| tracing::warn!(%error, "a loaded value is not cached"));
+                let item = far
+                    .item_for(slot, record, tokens)
+                    .inspect_err(|error| tracing::warn!(%error, "a loaded value is not cached"));
                 swaps.push((slot, item.ok().filter(|_| shared(record))));
             }
         }
         let (mut outcomes, mut beaten) = (far::swap(swaps, now).await.into_iter(), Vec::new());
-        for ((Claim { position, lead, mut lease }, record), key) in claims.into_iter().zip(records).zip(keys) {
-            let answer = answers[position].insert(Ok(record.value.clone().map(|value| Cached { value, stale: false })));
-            if lease.0.take().and_then(|_| outcomes.next()) == Some(Ok(false)) || !lead.is_current() {
+        for ((Claim { position, lead, mut lease }, record), key) in
+            claims.into_iter().zip(records).zip(keys)
+        {
+            let answer = answers[position]
+                .insert(Ok(record.value.clone().map(|value| Cached { value, stale: false })));
+            if lease.0.take().and_then(|_| outcomes.next()) == Some(Ok(false)) || !lead.is_current()
+            {
                 // Followers may have asked after the write that beat this load, so they start over.
                 beaten.push((key, None));
             } else if kept(&record) {
@@ -197,7 +250,9 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             } else {
                 lead.finish(None, answer, now);
                 if self.far.is_none() && wanted[position].old.is_some() {
-                    self.near.write(key, now, |near| near.get(key).filter(|left| !self.is_settled(left, now)).map(|_| None));
+                    self.near.write(key, now, |near| {
+                        near.get(key).filter(|left| !self.is_settled(left, now)).map(|_| None)
+                    });
                 }
             }
         }
@@ -206,7 +261,13 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     }
 
     /// Answers with the old value or the failover copy, or else with the error.
-    async fn fall_back(&self, wanted: &[Wanted<V>], claims: Vec<Claim<'_, V>>, error: &Error, answers: &mut [Option<Answer<V>>]) -> Result<()> {
+    async fn fall_back(
+        &self,
+        wanted: &[Wanted<V>],
+        claims: Vec<Claim<'_, V>>,
+        error: &Error,
+        answers: &mut [Option<Answer<V>>],
+    ) -> Result<()> {
         let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
         let mut spares = match &self.spare {
             Some((spare, _)) => spare.read(&keys).await?,
@@ -215,16 +276,29 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         .into_iter();
         let now = self.now();
         for Claim { position, lead, mut lease } in claims {
-            let (Wanted { key, old, .. }, spare) = (&wanted[position], spares.next().and_then(|seen| seen.record));
+            let (Wanted { key, old, .. }, spare) =
+                (&wanted[position], spares.next().and_then(|seen| seen.record));
             let dropped = self.settings.drop_on_error && old.is_some();
-            let old = old.as_ref().filter(|_| !dropped && lead.is_current()).and_then(|old| self.answer(old, now));
-            let spare = || spare.filter(|copy| now < copy.expires)?.value.map(|value| Cached { value, stale: true });
+            let old = old
+                .as_ref()
+                .filter(|_| !dropped && lead.is_current())
+                .and_then(|old| self.answer(old, now));
+            let spare = || {
+                spare
+                    .filter(|copy| now < copy.expires)?
+                    .value
+                    .map(|value| Cached { value, stale: true })
+            };
             let answer = old.or_else(|| spare().inspect(|_| self.counters.stale.add(1)));
             if let Some(mut slot) = lease.0.take_if(|_| dropped) {
                 far::swap(vec![(&mut slot, None)], now).await;
             }
             let current = lead.is_current();
-            lead.finish(None, answers[position].insert(answer.map(Some).ok_or_else(|| error.clone())), now);
+            lead.finish(
+                None,
+                answers[position].insert(answer.map(Some).ok_or_else(|| error.clone())),
+                now,
+            );
             self.near.write(key, now, |_| (dropped && current).then_some(None));
         }
         Ok(())

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, join};
 
-use super::flight::{BoxError, Source, Wanted};
+use super::flight::{BoxError, Source, Wanted, failed};
 use super::near::Answer;
 use super::record::Record;
 use super::{Cached, Key, Keyspace};
 use crate::{Error, ErrorKind, Result};
 
-type Pairs<K, V> = Result<Vec<(<K as ToOwned>::Owned, V)>, BoxError>;
-type Load<K, V> = dyn Fn(Vec<<K as ToOwned>::Owned>) -> BoxFuture<'static, Pairs<K, V>> + Send + Sync;
+type Pairs<K, V> = Result<Vec<(<K as ToOwned>::Owned, V)>>;
+type Load<K, V> =
+    dyn Fn(Vec<<K as ToOwned>::Owned>) -> BoxFuture<'static, Pairs<K, V>> + Send + Sync;
 
 /// Loads values for a keyspace. It owns all that it needs, so it can run in the background.
 pub struct Loader<K: Key + ?Sized, V>(Arc<Load<K, V>>);
@@ -26,7 +27,9 @@ impl<K: Key + ?Sized, V: Send + 'static> Loader<K, V> {
         I: IntoIterator<Item = (K::Owned, V)>,
         E: Into<BoxError>,
     {
-        Self(Arc::new(move |keys| load(keys).map(|found| Ok(found.map_err(Into::into)?.into_iter().collect())).boxed()))
+        Self(Arc::new(move |keys| {
+            load(keys).map(|found| Ok(found.map_err(failed)?.into_iter().collect())).boxed()
+        }))
     }
 }
 
@@ -41,8 +44,13 @@ fn copies<K: Key + ?Sized>(keys: &[K::Owned], positions: &[usize]) -> Vec<K::Own
 }
 
 /// For each of the keys at `positions`, its value among those `found`.
-fn aligned<K: Key + ?Sized, V>(keys: &[K::Owned], positions: &[usize], found: impl IntoIterator<Item = (K::Owned, V)>) -> Vec<Option<V>> {
-    let mut found: foldhash::HashMap<_, _> = found.into_iter().map(|(key, value)| (key.borrow().text().into_owned(), value)).collect();
+fn aligned<K: Key + ?Sized, V>(
+    keys: &[K::Owned],
+    positions: &[usize],
+    found: impl IntoIterator<Item = (K::Owned, V)>,
+) -> Vec<Option<V>> {
+    let mut found: foldhash::HashMap<_, _> =
+        found.into_iter().map(|(key, value)| (key.borrow().text().into_owned(), value)).collect();
     positions.iter().map(|&at| found.remove(&*keys[at].borrow().text())).collect()
 }
 
@@ -72,24 +80,41 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// [`Load`](ErrorKind::Load) if the loader failed, panicked or timed out, and there is neither
     /// a stale value nor a failover copy. Its error is this one's `source`.
-    pub async fn get_or_load<F, E>(&self, key: &K, load: impl FnOnce() -> F + Send) -> Result<Cached<V>>
+    pub async fn get_or_load<F, E>(
+        &self,
+        key: &K,
+        load: impl FnOnce() -> F + Send,
+    ) -> Result<Cached<V>>
     where
         F: Future<Output = Result<V, E>> + Send,
         E: Into<BoxError>,
     {
-        let (record, now) = (self.tiers.look(&[&key.text()], false).await?.pop().flatten(), self.tiers.now());
+        let (record, now) =
+            (self.tiers.look(&[&key.text()], false).await?.pop().flatten(), self.tiers.now());
         let found = match record {
             Some(record) if self.tiers.is_settled(&record, now) => self.tiers.answer(&record, now),
             old => {
                 let mut load = Some(load);
                 let source = move |_| {
                     let load = load.take();
-                    async move { Ok(vec![Some(load.ok_or("it was called twice")?().await.map_err(Into::<BoxError>::into)?)]) }
+                    async move {
+                        Ok(vec![Some(
+                            load.ok_or_else(|| failed("it was called twice"))?()
+                                .await
+                                .map_err(failed)?,
+                        )])
+                    }
                 };
-                Box::pin(self.tiers.load(&[self.wanted(key, old)], false, source)).await?.pop().transpose()?.flatten()
+                Box::pin(self.tiers.load(&[self.wanted(key, old)], false, source))
+                    .await?
+                    .pop()
+                    .transpose()?
+                    .flatten()
             }
         };
-        found.ok_or_else(|| Error::new(ErrorKind::NotFound, "another loader found nothing for the key"))
+        found.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, "another loader found nothing for the key")
+        })
     }
 
     /// The same for many keys, in their order. `load` is given the keys that are needed, and returns
@@ -113,9 +138,14 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             let (mut answers, open, _) = self.sort_out(keys, false).await?;
             let keys = &open.keys;
             let source = |positions: Vec<usize>| {
-                load(copies::<K>(keys, &positions)).map(move |found| Ok(aligned::<K, V>(keys, &positions, found.map_err(Into::into)?)))
+                load(copies::<K>(keys, &positions))
+                    .map(move |found| Ok(aligned::<K, V>(keys, &positions, found.map_err(failed)?)))
             };
-            place(&mut answers, &open.positions, self.tiers.load(&open.wanted, false, source).await?)?;
+            place(
+                &mut answers,
+                &open.positions,
+                self.tiers.load(&open.wanted, false, source).await?,
+            )?;
             Ok(answers)
         }
     }
@@ -135,22 +165,37 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     /// # Errors
     ///
     /// As for [`load`](Self::load), if that befalls any of the keys.
-    pub fn load_many(&self, keys: impl IntoIterator<Item = impl Borrow<K>>) -> impl Future<Output = Result<Vec<Option<Cached<V>>>>> + Send {
+    pub fn load_many(
+        &self,
+        keys: impl IntoIterator<Item = impl Borrow<K>>,
+    ) -> impl Future<Output = Result<Vec<Option<Cached<V>>>>> + Send {
         let keys: Vec<_> = keys.into_iter().map(|key| key.borrow().to_owned()).collect();
         async move {
             if self.loaders.is_empty() {
-                return Err(Error::new(ErrorKind::Usage, "the keyspace has no loader; add one, or use get_or_load"));
+                return Err(Error::new(
+                    ErrorKind::Usage,
+                    "the keyspace has no loader; add one, or use get_or_load",
+                ));
             }
             let (mut answers, absent, old) = self.sort_out(keys, true).await?;
             let positions = old.positions.clone();
-            let waits = positions.iter().any(|&at| answers[at].as_ref().is_some_and(Cached::is_stale));
+            let waits =
+                positions.iter().any(|&at| answers[at].as_ref().is_some_and(Cached::is_stale));
             let soft = if waits { self.tiers.settings.soft_timeout } else { Duration::ZERO };
             let refresh = (!positions.is_empty()).then(|| {
                 let this = self.clone();
-                tokio::spawn(async move { this.tiers.load(&old.wanted, !soft.is_zero(), this.chain(&old.keys)).await })
+                tokio::spawn(async move {
+                    this.tiers.load(&old.wanted, !soft.is_zero(), this.chain(&old.keys)).await
+                })
             });
-            let refreshed = async { tokio::time::timeout(soft, refresh.filter(|_| !soft.is_zero())?).await.ok()?.ok() };
-            let (loaded, refreshed) = join(Box::pin(self.tiers.load(&absent.wanted, true, self.chain(&absent.keys))), refreshed).await;
+            let refreshed = async {
+                tokio::time::timeout(soft, refresh.filter(|_| !soft.is_zero())?).await.ok()?.ok()
+            };
+            let (loaded, refreshed) = join(
+                Box::pin(self.tiers.load(&absent.wanted, true, self.chain(&absent.keys))),
+                refreshed,
+            )
+            .await;
             place(&mut answers, &absent.positions, loaded?)?;
             place(&mut answers, &positions, refreshed.transpose()?.unwrap_or_default())?;
             Ok(answers)
@@ -169,23 +214,36 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// [`Load`](ErrorKind::Load) if it fails, or all this takes longer than `timeout`. What was
     /// stored by then stays.
-    pub async fn warm_up<I, E>(&self, timeout: Duration, load: impl Future<Output = Result<I, E>>) -> Result<usize>
+    pub async fn warm_up<I, E>(
+        &self,
+        timeout: Duration,
+        load: impl Future<Output = Result<I, E>>,
+    ) -> Result<usize>
     where
         I: IntoIterator<Item = (K::Owned, V)>,
         E: Into<BoxError>,
     {
         let warm = async {
-            let entries = load.await.map_err(|cause| Error::boxed(ErrorKind::Load, "warming up failed", cause.into()))?;
+            let entries = load.await.map_err(failed)?;
             let (mut entries, mut added) = (entries.into_iter(), 0);
             while let batch = entries.by_ref().take(256).collect::<Vec<_>>()
                 && !batch.is_empty()
             {
-                let adds: Vec<_> = batch.into_iter().map(|(key, value)| async move { self.add(key.borrow(), value).await }).collect();
-                added += futures_util::future::try_join_all(adds).await?.into_iter().filter(|&added| added).count();
+                let adds: Vec<_> = batch
+                    .into_iter()
+                    .map(|(key, value)| async move { self.add(key.borrow(), value).await })
+                    .collect();
+                added += futures_util::future::try_join_all(adds)
+                    .await?
+                    .into_iter()
+                    .filter(|&added| added)
+                    .count();
             }
             Ok(added)
         };
-        tokio::time::timeout(timeout, warm).await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Load, "warming up did not finish in time")))
+        tokio::time::timeout(timeout, warm).await.unwrap_or_else(|_| {
+            Err(Error::new(ErrorKind::Load, "warming up did not finish in time"))
+        })
     }
 
     /// Answers from the cache, and lists the keys to load now and, if `background`, those to refresh.
@@ -194,11 +252,16 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             let texts: Vec<_> = keys.iter().map(|key| key.borrow().text()).collect();
             self.tiers.look(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), false).await?
         };
-        let (now, mut answers, mut absent, mut old) = (self.tiers.now(), Vec::new(), Open::new(), Open::new());
+        let (now, mut answers, mut absent, mut old) =
+            (self.tiers.now(), Vec::new(), Open::new(), Open::new());
         for (position, (key, record)) in keys.into_iter().zip(records).enumerate() {
-            let usable = record.as_ref().filter(|record| background || self.tiers.is_settled(record, now));
+            let usable =
+                record.as_ref().filter(|record| background || self.tiers.is_settled(record, now));
             answers.push(usable.and_then(|record| self.tiers.answer(record, now)));
-            let under_way = || self.tiers.settings.soft_timeout.is_zero() && self.tiers.near.is_loading(&key.borrow().text());
+            let under_way = || {
+                self.tiers.settings.soft_timeout.is_zero()
+                    && self.tiers.near.is_loading(&key.borrow().text())
+            };
             let list = match usable {
                 Some(record) if self.tiers.is_settled(record, now) || under_way() => continue,
                 Some(_) => &mut old,
@@ -216,12 +279,22 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         move |positions: Vec<usize>| async move {
             let mut values: Vec<Option<V>> = positions.iter().map(|_| None).collect();
             for loader in &*self.loaders {
-                let lacking: Vec<_> = positions.iter().zip(&values).filter(|(_, value)| value.is_none()).map(|(&at, _)| at).collect();
+                let lacking: Vec<_> = positions
+                    .iter()
+                    .zip(&values)
+                    .filter(|(_, value)| value.is_none())
+                    .map(|(&at, _)| at)
+                    .collect();
                 if lacking.is_empty() {
                     break;
                 }
-                let found = aligned::<K, V>(keys, &lacking, loader.0(copies::<K>(keys, &lacking)).await?);
-                values.iter_mut().filter(|value| value.is_none()).zip(found).for_each(|(value, found)| *value = found);
+                let found =
+                    aligned::<K, V>(keys, &lacking, loader.0(copies::<K>(keys, &lacking)).await?);
+                values
+                    .iter_mut()
+                    .filter(|value| value.is_none())
+                    .zip(found)
+                    .for_each(|(value, found)| *value = found);
             }
             Ok(values)
         }
@@ -230,6 +303,13 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
 
 type Sorted<K, V> = (Vec<Option<Cached<V>>>, Open<K, V>, Open<K, V>);
 
-fn place<V>(answers: &mut [Option<Cached<V>>], positions: &[usize], loaded: Vec<Answer<V>>) -> Result<()> {
-    positions.iter().zip(loaded).try_for_each(|(&position, answer)| answer.map(|answer| answers[position] = answer))
+fn place<V>(
+    answers: &mut [Option<Cached<V>>],
+    positions: &[usize],
+    loaded: Vec<Answer<V>>,
+) -> Result<()> {
+    positions
+        .iter()
+        .zip(loaded)
+        .try_for_each(|(&position, answer)| answer.map(|answer| answers[position] = answer))
 }

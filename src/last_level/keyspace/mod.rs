@@ -115,10 +115,16 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     /// # Errors
     ///
     /// As for [`get`](Self::get).
-    pub fn get_many(&self, keys: impl IntoIterator<Item = impl Borrow<K>>) -> impl Future<Output = Result<Vec<Option<Arc<V>>>>> + Send {
+    pub fn get_many(
+        &self,
+        keys: impl IntoIterator<Item = impl Borrow<K>>,
+    ) -> impl Future<Output = Result<Vec<Option<Arc<V>>>>> + Send {
         let keys: Vec<_> = keys.into_iter().map(|key| key.borrow().text().into_owned()).collect();
         async move {
-            let records = self.tiers.look(&keys.iter().map(String::as_str).collect::<Vec<_>>(), false).await?;
+            let records = self
+                .tiers
+                .look(&keys.iter().map(String::as_str).collect::<Vec<_>>(), false)
+                .await?;
             let now = self.tiers.now();
             Ok(records.into_iter().map(|record| self.fresh(record, now)?.value).collect())
         }
@@ -132,8 +138,17 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     pub async fn remaining_ttl(&self, key: &K) -> Result<Option<Duration>> {
         let (tiers, key) = (&self.tiers, key.text());
         let (record, now) = (tiers.look(&[&key], true).await?.pop().flatten(), tiers.now());
-        let renewed = tiers.near.values.as_ref().filter(|_| tiers.far.is_none()).and_then(|local| local.remaining_ttl(&*key));
-        let left = |record: Record<V>| renewed.map_or(until(now, record.fresh_until), |left| left.saturating_sub(tiers.settings.stale_for));
+        let renewed = tiers
+            .near
+            .values
+            .as_ref()
+            .filter(|_| tiers.far.is_none())
+            .and_then(|local| local.remaining_ttl(&*key));
+        let left = |record: Record<V>| {
+            renewed.map_or(until(now, record.fresh_until), |left| {
+                left.saturating_sub(tiers.settings.stale_for)
+            })
+        };
         Ok(self.fresh(record, now).map(left))
     }
 
@@ -144,7 +159,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
 
     /// Stores several values, in one round trip to each server.
     pub fn set_many(&self, entries: impl IntoIterator<Item = (impl Borrow<K>, V)>) -> Set<'_, V> {
-        let entries = entries.into_iter().map(|(key, value)| (key.borrow().text().into_owned(), self.tags_of(key.borrow()), value));
+        let entries = entries.into_iter().map(|(key, value)| {
+            (key.borrow().text().into_owned(), self.tags_of(key.borrow()), value)
+        });
         Set { tiers: &self.tiers, entries: entries.collect(), ttl: None }
     }
 
@@ -162,8 +179,12 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     /// # Errors
     ///
     /// As for [`delete`](Self::delete).
-    pub fn delete_many(&self, keys: impl IntoIterator<Item = impl Borrow<K>>) -> impl Future<Output = Result<()>> + Send {
-        self.tiers.write(keys.into_iter().map(|key| (key.borrow().text().into_owned(), None)).collect())
+    pub fn delete_many(
+        &self,
+        keys: impl IntoIterator<Item = impl Borrow<K>>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        self.tiers
+            .write(keys.into_iter().map(|key| (key.borrow().text().into_owned(), None)).collect())
     }
 
     /// Invalidates every entry of this keyspace that has the tag.
@@ -222,18 +243,27 @@ impl<'a, V: Send + Sync + 'static> IntoFuture for Set<'a, V> {
     type IntoFuture = BoxFuture<'a, Result<()>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let record = |(key, tags, value)| (key, Some(self.tiers.record(Some(Arc::new(value)), self.ttl, tags)));
+        let record = |(key, tags, value)| {
+            (key, Some(self.tiers.record(Some(Arc::new(value)), self.ttl, tags)))
+        };
         Box::pin(self.tiers.write(self.entries.into_iter().map(record).collect()))
     }
 }
 
 fn needs_servers(what: &str) -> Error {
-    Error::new(ErrorKind::Usage, format!("{what} live on servers; give the keyspace a remote, which may be memory://"))
+    Error::new(
+        ErrorKind::Usage,
+        format!("{what} live on servers; give the keyspace a remote, which may be memory://"),
+    )
 }
 
 impl<K: Key + ?Sized, V> Clone for Keyspace<K, V> {
     fn clone(&self) -> Self {
-        Self { tiers: self.tiers.clone(), loaders: self.loaders.clone(), tagger: self.tagger.clone() }
+        Self {
+            tiers: self.tiers.clone(),
+            loaders: self.loaders.clone(),
+            tagger: self.tagger.clone(),
+        }
     }
 }
 

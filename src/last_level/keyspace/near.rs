@@ -49,8 +49,18 @@ pub(super) struct Lead<'a, V: Send + Sync + 'static> {
 
 impl<V: Send + Sync + 'static> Near<V> {
     pub(super) fn new(scope: String) -> Self {
-        let stripes = (0..STRIPES).map(|_| Mutex::new(Stripe { writes: 0, flights: Default::default() })).collect();
-        Self { values: None, missing: None, life: None, scope, sender: unique(), stripes, hasher: Default::default() }
+        let stripes = (0..STRIPES)
+            .map(|_| Mutex::new(Stripe { writes: 0, flights: Default::default() }))
+            .collect();
+        Self {
+            values: None,
+            missing: None,
+            life: None,
+            scope,
+            sender: unique(),
+            stripes,
+            hasher: Default::default(),
+        }
     }
 
     fn stripe(&self, key: &str) -> MutexGuard<'_, Stripe<V>> {
@@ -68,15 +78,19 @@ impl<V: Send + Sync + 'static> Near<V> {
 
     /// The stripe's lock must be held.
     fn put(&self, key: &str, record: Option<Record<V>>, now: u64) {
-        let apart = record.as_ref().is_some_and(|record| record.value.is_none()) && self.missing.is_some();
-        let (home, other) = if apart { (&self.missing, &self.values) } else { (&self.values, &self.missing) };
+        let apart =
+            record.as_ref().is_some_and(|record| record.value.is_none()) && self.missing.is_some();
+        let (home, other) =
+            if apart { (&self.missing, &self.values) } else { (&self.values, &self.missing) };
         other.iter().for_each(|tier| drop(tier.remove(key)));
         match (home, record) {
             (Some(tier), Some(record)) => {
-                let life = self.life.filter(|_| !apart).map_or(Duration::MAX, |(typical, spread)| {
-                    let seconds = typical.as_secs_f64() * (1.0 + spread * (2.0 * fastrand::f64() - 1.0));
-                    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
-                });
+                let life =
+                    self.life.filter(|_| !apart).map_or(Duration::MAX, |(typical, spread)| {
+                        let seconds =
+                            typical.as_secs_f64() * (1.0 + spread * (2.0 * fastrand::f64() - 1.0));
+                        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+                    });
                 let ttl = until(now, record.expires).min(life);
                 tier.insert_with_ttl(key.to_owned(), record, ttl);
             }
@@ -86,7 +100,12 @@ impl<V: Send + Sync + 'static> Near<V> {
     }
 
     /// Writes the key if `decide` says how, given what it holds. That ends any load of it.
-    pub(super) fn write(&self, key: &str, now: u64, decide: impl FnOnce(&Self) -> Option<Option<Record<V>>>) -> bool {
+    pub(super) fn write(
+        &self,
+        key: &str,
+        now: u64,
+        decide: impl FnOnce(&Self) -> Option<Option<Record<V>>>,
+    ) -> bool {
         let mut stripe = self.stripe(key);
         let Some(record) = decide(self) else { return false };
         stripe.writes += 1;
@@ -119,7 +138,9 @@ impl<V: Send + Sync + 'static> Near<V> {
         }
         for tier in self.tiers() {
             match subject {
-                Subject::Tag(tag) => tier.retain(|_, record| record.tags.iter().all(|own| own != tag)),
+                Subject::Tag(tag) => {
+                    tier.retain(|_, record| record.tags.iter().all(|own| own != tag))
+                }
                 _ => tier.clear(),
             }
         }
@@ -153,7 +174,8 @@ impl<V: Send + Sync + 'static> Lead<'_, V> {
     }
 
     fn end(&self, stripe: &mut Stripe<V>) -> bool {
-        stripe.flights.get(self.key).is_some_and(|(id, _)| *id == self.id) && stripe.flights.remove(self.key).is_some()
+        stripe.flights.get(self.key).is_some_and(|(id, _)| *id == self.id)
+            && stripe.flights.remove(self.key).is_some()
     }
 
     /// Whether no write has ended the load.

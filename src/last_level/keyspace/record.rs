@@ -80,7 +80,12 @@ fn unserializable(error: rmp_serde::encode::Error) -> Error {
 }
 
 fn too_large(size: usize, limit: usize) -> Error {
-    Error::new(ErrorKind::Usage, format!("the value takes {size} bytes, and the limit is {limit}; split it over several keys"))
+    Error::new(
+        ErrorKind::Usage,
+        format!(
+            "the value takes {size} bytes, and the limit is {limit}; split it over several keys"
+        ),
+    )
 }
 
 /// Serde for `V`, behind pointers, so that only keyspaces with servers need it.
@@ -102,7 +107,8 @@ impl<V> Codec<V> {
     where
         V: Serialize + DeserializeOwned,
     {
-        let pieces = std::any::type_name::<V>().split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
+        let pieces =
+            std::any::type_name::<V>().split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
         let name: String = pieces.filter(|piece| !piece.ends_with(':')).collect();
         Self {
             encode: |value| rmp_serde::to_vec_named(value),
@@ -117,14 +123,19 @@ impl<V> Codec<V> {
         if plain.len() > MAX_PLAIN {
             return Err(too_large(plain.len(), MAX_PLAIN));
         }
-        let packed = (plain.len() > compress_above).then(|| lz4_flex::block::compress_prepend_size(&plain));
-        Ok(packed.filter(|packed| packed.len() < plain.len()).map_or((plain, false), |packed| (packed, true)))
+        let packed =
+            (plain.len() > compress_above).then(|| lz4_flex::block::compress_prepend_size(&plain));
+        Ok(packed
+            .filter(|packed| packed.len() < plain.len())
+            .map_or((plain, false), |packed| (packed, true)))
     }
 
     /// `None` for a damaged item, or one that this `V` does not fit.
     pub(super) fn record(&self, header: &Header, body: &[u8]) -> Option<Record<V>> {
         let plain = if header.compressed {
-            let (size, packed) = lz4_flex::block::uncompressed_size(body).ok().filter(|found| found.0 <= MAX_PLAIN)?;
+            let (size, packed) = lz4_flex::block::uncompressed_size(body)
+                .ok()
+                .filter(|found| found.0 <= MAX_PLAIN)?;
             Cow::Owned(lz4_flex::block::decompress(packed, size).ok()?)
         } else {
             Cow::Borrowed(body)
@@ -142,11 +153,15 @@ mod tests {
 
     #[test]
     fn an_item_of_the_first_format_opens() {
-        let item = Bytes::from_static(b"\x01\x97\x05\x92\x00\x00\x07\x08\x09\x91\x92\xa1t\x03\xc2\xa2hi");
+        let item =
+            Bytes::from_static(b"\x01\x97\x05\x92\x00\x00\x07\x08\x09\x91\x92\xa1t\x03\xc2\xa2hi");
         let (header, body) = Header::parse(&item).unwrap();
         let record = Codec::<String>::new().record(&header, &body).unwrap();
         assert_eq!((record.value.unwrap().as_str(), record.version, record.expires), ("hi", 7, 9));
-        assert_eq!((header.item(&body).unwrap(), record.tags), (item.to_vec(), vec!["t".to_owned()]));
+        assert_eq!(
+            (header.item(&body).unwrap(), record.tags),
+            (item.to_vec(), vec!["t".to_owned()])
+        );
         assert_eq!(Codec::<Vec<String>>::new().type_id, xxhash_rust::xxh3::xxh3_64(b"Vec<String>"));
         for len in 0..item.len() - body.len() {
             assert!(Header::parse(&item.slice(..len)).is_none());

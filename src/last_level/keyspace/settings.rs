@@ -215,18 +215,36 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
         let (settings, mut scope) = (self.settings, name_of("", &self.name));
         scope.push(':');
         let mut near = Near::new(scope.clone());
-        let local = self.local.or_else(|| self.remote.is_none().then(|| Local::new(DEFAULT_CAPACITY)));
+        let local =
+            self.local.or_else(|| self.remote.is_none().then(|| Local::new(DEFAULT_CAPACITY)));
         let clock = || settings.clock.clone();
-        near.values = local.map(|local| local.around(|record: &super::record::Record<V>| record.value.as_deref()).jitter(0.0).clock(clock()).build());
-        near.missing = self.missing_capacity.map(|capacity| Local::new(capacity).clock(clock()).build());
+        near.values = local.map(|local| {
+            local
+                .around(|record: &super::record::Record<V>| record.value.as_deref())
+                .jitter(0.0)
+                .clock(clock())
+                .build()
+        });
+        near.missing =
+            self.missing_capacity.map(|capacity| Local::new(capacity).clock(clock()).build());
         near.life = self.remote.as_ref().map(|_| self.local_ttl.unwrap_or((settings.ttl / 2, 0.5)));
 
         let (sender, compress_above) = (near.sender, self.compress_above);
-        let far = |remote, scope, codec| Far { remote, scope, sender, codec, compress_above, generations: Default::default() };
+        let far = |remote, scope, codec| Far {
+            remote,
+            scope,
+            sender,
+            codec,
+            compress_above,
+            generations: Default::default(),
+        };
         let own = self.remote.as_ref().map(|(remote, _)| remote.clone());
         let spare = self.failover.map(|(ttl, servers, codec)| {
             // No escaped name holds a `!`.
-            (far(servers.or(own).unwrap_or_else(Remote::in_process), format!("{scope}!"), codec), ttl)
+            (
+                far(servers.or(own).unwrap_or_else(Remote::in_process), format!("{scope}!"), codec),
+                ttl,
+            )
         });
         let tiers = Tiers {
             far: self.remote.map(|(remote, codec)| far(remote, scope, codec)),
@@ -243,6 +261,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
 
 impl<K: Key + ?Sized, V> std::fmt::Debug for KeyspaceBuilder<K, V> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("KeyspaceBuilder").field("name", &self.name).field("settings", &self.settings).finish_non_exhaustive()
+        f.debug_struct("KeyspaceBuilder")
+            .field("name", &self.name)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
     }
 }

@@ -36,9 +36,14 @@ struct Write<K: Key + ?Sized, V> {
     value: Option<Arc<V>>,
 }
 
-async fn lock<K: Key + ?Sized, V: Send + Sync + 'static>(keyspace: &Keyspace<K, V>, key: &K) -> Result<Lock> {
+async fn lock<K: Key + ?Sized, V: Send + Sync + 'static>(
+    keyspace: &Keyspace<K, V>,
+    key: &K,
+) -> Result<Lock> {
     keyspace.lock(key, LOCK_TTL, LOCK_WAIT).await.map_err(|error| match error.kind() {
-        ErrorKind::Locked => Error::caused(ErrorKind::Conflict, "a last-level key is in use", error),
+        ErrorKind::Locked => {
+            Error::caused(ErrorKind::Conflict, "a last-level key is in use", error)
+        }
         _ => error,
     })
 }
@@ -63,7 +68,10 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         let name = self.enter(key).await?;
         if let Some(staged) = self.stash.staged.get(&name) {
             let write = (&**staged as &dyn Any).downcast_ref::<Write<K, V>>();
-            return Ok(write.ok_or_else(|| Error::conversion("this transaction wrote the key as another type"))?.value.clone());
+            return Ok(write
+                .ok_or_else(|| Error::conversion("this transaction wrote the key as another type"))?
+                .value
+                .clone());
         }
         let (value, version) = self.keyspace.get_versioned(key).await?;
         if self.keyspace.tiers.settings.locking == Locking::Optimistic {
@@ -114,7 +122,10 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staged for Write<K, V> {
                 return Ok(Some(lock));
             }
             let _ = lock.release().await;
-            Err(Error::new(ErrorKind::Conflict, "a last-level key has changed since it was read; read it again and retry"))
+            Err(Error::new(
+                ErrorKind::Conflict,
+                "a last-level key has changed since it was read; read it again and retry",
+            ))
         })
     }
 
@@ -122,12 +133,17 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staged for Write<K, V> {
         Box::pin(async move {
             let (tiers, key) = (&self.keyspace.tiers, std::borrow::Borrow::<K>::borrow(&self.key));
             let value = self.value.clone().filter(|_| certain);
-            let record = value.map(|value| tiers.record(Some(value), None, self.keyspace.tags_of(key)));
+            let record =
+                value.map(|value| tiers.record(Some(value), None, self.keyspace.tags_of(key)));
             let (Some(read), Some(record)) = (read, &record) else {
                 return tiers.write(vec![(key.text().into_owned(), record)]).await.map(|()| true);
             };
             // A writer outside any transaction may have come since the check. Then neither value is right.
-            let swapped = tiers.modify(&key.text(), |current| (version_of(current) == read).then(|| record.clone())).await?;
+            let swapped = tiers
+                .modify(&key.text(), |current| {
+                    (version_of(current) == read).then(|| record.clone())
+                })
+                .await?;
             if !swapped {
                 self.keyspace.delete(key).await?;
             }

@@ -35,13 +35,23 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     }
 
     pub(super) fn locks(&self) -> &Remote {
-        self.locks.get_or_init(|| self.far.as_ref().map_or_else(Remote::in_process, |far| far.remote.clone()))
+        self.locks.get_or_init(|| {
+            self.far.as_ref().map_or_else(Remote::in_process, |far| far.remote.clone())
+        })
     }
 
-    pub(super) fn record(&self, value: Option<Arc<V>>, ttl: Option<Duration>, tags: Vec<String>) -> Record<V> {
+    pub(super) fn record(
+        &self,
+        value: Option<Arc<V>>,
+        ttl: Option<Duration>,
+        tags: Vec<String>,
+    ) -> Record<V> {
         let Settings { jitter, stale_for, .. } = self.settings;
-        let ttl = ttl.or(self.settings.missing_ttl.filter(|_| value.is_none())).unwrap_or(self.settings.ttl);
-        let extra = Duration::try_from_secs_f64(ttl.as_secs_f64() * jitter * fastrand::f64()).unwrap_or_default();
+        let ttl = ttl
+            .or(self.settings.missing_ttl.filter(|_| value.is_none()))
+            .unwrap_or(self.settings.ttl);
+        let extra = Duration::try_from_secs_f64(ttl.as_secs_f64() * jitter * fastrand::f64())
+            .unwrap_or_default();
         let fresh_until = after(self.now(), ttl.saturating_add(extra));
         let expires = if value.is_some() { after(fresh_until, stale_for) } else { fresh_until };
         Record { value, version: unique(), fresh_until, expires, tags }
@@ -56,7 +66,8 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     /// Whether it is fresh, and not yet due to be refreshed ahead of time.
     pub(super) fn is_settled(&self, record: &Record<V>, now: u64) -> bool {
         let ahead = self.settings.refresh_ahead.filter(|_| record.value.is_some());
-        self.is_fresh(record, now) && ahead.is_none_or(|ahead| after(now, ahead) < record.fresh_until)
+        self.is_fresh(record, now)
+            && ahead.is_none_or(|ahead| after(now, ahead) < record.fresh_until)
     }
 
     pub(super) fn answer(&self, record: &Record<V>, now: u64) -> Option<Cached<V>> {
@@ -68,9 +79,12 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     /// Each key's record, fresh or stale. The local tier is skipped for those who need the `latest`.
     pub(super) async fn look(&self, keys: &[&str], latest: bool) -> Result<Vec<Option<Record<V>>>> {
         let (now, near) = (self.now(), &self.near);
-        let local = |key: &&str| near.get(key).filter(|_| !latest || self.far.is_none()).map(Arc::unwrap_or_clone);
+        let local = |key: &&str| {
+            near.get(key).filter(|_| !latest || self.far.is_none()).map(Arc::unwrap_or_clone)
+        };
         let mut records: Vec<_> = keys.iter().map(local).collect();
-        let is_open = |&at: &usize| records[at].as_ref().is_none_or(|record| !self.is_settled(record, now));
+        let is_open =
+            |&at: &usize| records[at].as_ref().is_none_or(|record| !self.is_settled(record, now));
         let open: smallvec::SmallVec<[_; 2]> = (0..keys.len()).filter(is_open).collect();
         self.counters.local_hits.add(keys.len() - open.len());
 
@@ -79,12 +93,19 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             if copies {
                 self.listening.call_once(|| far.remote.listen(Arc::downgrade(near) as _));
             }
-            let stamps: Vec<_> = open.iter().filter(|_| copies).map(|&at| near.stamp(keys[at])).collect();
-            let seen = far.read(&open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>()).await?;
+            let stamps: Vec<_> =
+                open.iter().filter(|_| copies).map(|&at| near.stamp(keys[at])).collect();
+            let seen = far
+                .read(&open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>())
+                .await?;
             // A server that does not answer leaves the local copy as the best there is.
-            for (n, (&at, seen)) in open.iter().zip(seen).enumerate().filter(|(_, (_, seen))| seen.slot.is_some()) {
+            for (n, (&at, seen)) in
+                open.iter().zip(seen).enumerate().filter(|(_, (_, seen))| seen.slot.is_some())
+            {
                 records[at] = seen.record.filter(|record| now < record.expires);
-                self.counters.remote_hits.add(records[at].as_ref().is_some_and(|record| self.is_fresh(record, now)).into());
+                self.counters.remote_hits.add(
+                    records[at].as_ref().is_some_and(|record| self.is_fresh(record, now)).into(),
+                );
                 if let Some(&stamp) = stamps.get(n) {
                     near.copy(keys[at], records[at].clone(), stamp, now);
                 }
@@ -97,14 +118,20 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     /// Sets or deletes keys.
     pub(super) async fn write(&self, writes: Vec<(String, Option<Record<V>>)>) -> Result<()> {
         let now = self.now();
-        let borrowed: Vec<_> = writes.iter().map(|(key, record)| (key.as_str(), record.as_ref())).collect();
+        let borrowed: Vec<_> =
+            writes.iter().map(|(key, record)| (key.as_str(), record.as_ref())).collect();
         let written = match &self.far {
             Some(far) => {
-                let _forget = Forget(&self.near, borrowed.iter().map(|write| Subject::Key(write.0)).collect());
+                let _forget = Forget(
+                    &self.near,
+                    borrowed.iter().map(|write| Subject::Key(write.0)).collect(),
+                );
                 far.write(&borrowed, now).await
             }
             None => {
-                writes.iter().for_each(|(key, record)| _ = self.near.write(key, now, |_| Some(record.clone())));
+                writes.iter().for_each(|(key, record)| {
+                    _ = self.near.write(key, now, |_| Some(record.clone()))
+                });
                 Ok(())
             }
         };
@@ -113,22 +140,50 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     pub(super) async fn write_spares(&self, writes: &[(&str, Option<&Record<V>>)]) -> Result<()> {
         let (Some((spare, ttl)), now) = (&self.spare, self.now()) else { return Ok(()) };
-        let lasting = |record: &Record<V>| Record { expires: after(now, *ttl).max(record.expires), ..record.clone() };
-        let copies: Vec<_> = writes.iter().map(|write| write.1.filter(|record| record.value.is_some()).map(lasting)).collect();
-        spare.write(&writes.iter().zip(&copies).map(|(write, copy)| (write.0, copy.as_ref())).collect::<Vec<_>>(), now).await
+        let lasting = |record: &Record<V>| Record {
+            expires: after(now, *ttl).max(record.expires),
+            ..record.clone()
+        };
+        let copies: Vec<_> = writes
+            .iter()
+            .map(|write| write.1.filter(|record| record.value.is_some()).map(lasting))
+            .collect();
+        spare
+            .write(
+                &writes
+                    .iter()
+                    .zip(&copies)
+                    .map(|(write, copy)| (write.0, copy.as_ref()))
+                    .collect::<Vec<_>>(),
+                now,
+            )
+            .await
     }
 
     /// Writes the record that `decide` makes of the key's fresh one, if any, as one atomic step.
-    pub(super) async fn modify(&self, key: &str, decide: impl Fn(Option<&Record<V>>) -> Option<Record<V>>) -> Result<bool> {
-        let current = |record: Option<&Record<V>>, now| decide(record.filter(|r| r.value.is_some() && self.is_fresh(r, now)));
+    pub(super) async fn modify(
+        &self,
+        key: &str,
+        decide: impl Fn(Option<&Record<V>>) -> Option<Record<V>>,
+    ) -> Result<bool> {
+        let current = |record: Option<&Record<V>>, now| {
+            decide(record.filter(|r| r.value.is_some() && self.is_fresh(r, now)))
+        };
         let mut written = None;
         if let Some(far) = &self.far {
             let _forget = Forget(&self.near, vec![Subject::Key(key)]);
             for attempt in 1.. {
-                let (seen, now) = (far.read(&[key]).await?.pop().ok_or_else(far::unreachable)?, self.now());
+                let (seen, now) =
+                    (far.read(&[key]).await?.pop().ok_or_else(far::unreachable)?, self.now());
                 let mut slot = seen.slot.ok_or_else(far::unreachable)?;
                 let Some(record) = current(seen.record.as_ref(), now) else { break };
-                let tokens = far.tag_tokens(&far.remote.view(), record.tags.clone(), Some((now, record.expires))).await?;
+                let tokens = far
+                    .tag_tokens(
+                        &far.remote.view(),
+                        record.tags.clone(),
+                        Some((now, record.expires)),
+                    )
+                    .await?;
                 let item = far.item_for(&slot, &record, &tokens)?;
                 match far::swap(vec![(&mut slot, Some(item))], now).await.pop() {
                     Some(Ok(true)) => {
@@ -137,7 +192,12 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                         break;
                     }
                     Some(Ok(false)) if attempt < MAX_ATTEMPTS => {}
-                    Some(Ok(false)) => return Err(Error::new(ErrorKind::Conflict, "the key keeps changing; try again")),
+                    Some(Ok(false)) => {
+                        return Err(Error::new(
+                            ErrorKind::Conflict,
+                            "the key keeps changing; try again",
+                        ));
+                    }
                     _ => return Err(far::unreachable()),
                 }
             }
@@ -158,7 +218,9 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     pub(super) async fn invalidate(&self, tag: Option<&str>) -> Result<()> {
         let (subject, mut outcome) = (tag.map_or(Subject::All, Subject::Tag), Ok(()));
         let _forget = Forget(&self.near, vec![subject]);
-        for far in [self.far.as_ref(), self.spare.as_ref().map(|spare| &spare.0)].into_iter().flatten() {
+        for far in
+            [self.far.as_ref(), self.spare.as_ref().map(|spare| &spare.0)].into_iter().flatten()
+        {
             outcome = outcome.and(match tag {
                 Some(tag) => far.drop_tag(tag).await,
                 None => far.drop_generations().await,

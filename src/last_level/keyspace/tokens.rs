@@ -23,12 +23,17 @@ fn parse(item: &[u8]) -> Option<(u64, u64)> {
 
 /// The tokens at `spots`. With `needed`, a pair of the time now and a later one, each is made or
 /// kept to last until then.
-pub(super) async fn fetch(view: &View, spots: &[Spot], needed: Option<(u64, u64)>) -> Vec<Option<u64>> {
+pub(super) async fn fetch(
+    view: &View,
+    spots: &[Spot],
+    needed: Option<(u64, u64)>,
+) -> Vec<Option<u64>> {
     let mut tokens = vec![None; spots.len()];
     let mut open: Vec<_> = (0..spots.len()).collect();
     // The second round reads what a rival wrote in the first.
     for _ in 0..2 {
-        let gets = open.iter().map(|&at| (spots[at].server, Op::Get { key: &spots[at].key })).collect();
+        let gets =
+            open.iter().map(|&at| (spots[at].server, Op::Get { key: &spots[at].key })).collect();
         let mut renewals = Vec::new();
         for (&at, reply) in open.iter().zip(view.send_each(false, gets).await) {
             let (found, version) = match reply {
@@ -37,18 +42,37 @@ pub(super) async fn fetch(view: &View, spots: &[Spot], needed: Option<(u64, u64)
                 _ => continue,
             };
             tokens[at] = found.map(|(token, _)| token);
-            if let Some((now, needed)) = needed.filter(|(_, needed)| found.is_none_or(|(_, expires)| expires < *needed)) {
+            if let Some((now, needed)) =
+                needed.filter(|(_, needed)| found.is_none_or(|(_, expires)| expires < *needed))
+            {
                 // Twice as long as it must, so that few writes have to renew it.
-                let (token, expires) = (tokens[at].unwrap_or_else(unique), after(needed, until(now, needed)));
-                renewals.push((at, version, token, [token.to_be_bytes(), expires.to_be_bytes()].concat(), until(now, expires)));
+                let (token, expires) =
+                    (tokens[at].unwrap_or_else(unique), after(needed, until(now, needed)));
+                renewals.push((
+                    at,
+                    version,
+                    token,
+                    [token.to_be_bytes(), expires.to_be_bytes()].concat(),
+                    until(now, expires),
+                ));
             }
         }
         let writes = renewals.iter().map(|(at, version, _, value, ttl)| {
             let (Spot { server, key }, ttl) = (&spots[*at], Some(*ttl));
-            (*server, version.as_ref().map_or(Op::Add { key, value, ttl }, |token| Op::Swap { key, token, value, ttl }))
+            (
+                *server,
+                version.as_ref().map_or(Op::Add { key, value, ttl }, |token| Op::Swap {
+                    key,
+                    token,
+                    value,
+                    ttl,
+                }),
+            )
         });
         open.clear();
-        for ((at, _, token, ..), reply) in renewals.iter().zip(view.send_each(false, writes.collect()).await) {
+        for ((at, _, token, ..), reply) in
+            renewals.iter().zip(view.send_each(false, writes.collect()).await)
+        {
             match reply {
                 Ok(Reply::Stored(_)) => tokens[*at] = Some(*token),
                 Ok(Reply::Refused) => open.push(*at),
@@ -69,13 +93,20 @@ pub(super) fn generation_spot(view: &View, server: usize, name: &str) -> Spot {
 
 impl Generations {
     /// By position in the view. `None` for a server that was not asked about, or did not answer.
-    pub(super) async fn of(&self, view: &View, name: &str, spots: &[Spot]) -> smallvec::SmallVec<[Option<u64>; 4]> {
+    pub(super) async fn of(
+        &self,
+        view: &View,
+        name: &str,
+        spots: &[Spot],
+    ) -> smallvec::SmallVec<[Option<u64>; 4]> {
         let (asked, mut lapsed) = (Instant::now(), Vec::new());
         let mut generations = smallvec::smallvec![None; view.servers.len()];
         {
             let known = self.0.read();
             for &Spot { server, .. } in spots {
-                match known.get(server).filter(|(owner, _, until)| asked < *until && *owner == view.servers[server].name) {
+                match known.get(server).filter(|(owner, _, until)| {
+                    asked < *until && *owner == view.servers[server].name
+                }) {
                     Some((_, generation, _)) => generations[server] = Some(*generation),
                     None if lapsed.contains(&server) => {}
                     None => lapsed.push(server),
@@ -83,14 +114,16 @@ impl Generations {
             }
         }
         if !lapsed.is_empty() {
-            let spots: Vec<_> = lapsed.iter().map(|&server| generation_spot(view, server, name)).collect();
+            let spots: Vec<_> =
+                lapsed.iter().map(|&server| generation_spot(view, server, name)).collect();
             let fetched = Box::pin(fetch(view, &spots, Some((0, u64::MAX)))).await;
             let mut known = self.0.write();
             known.resize(view.servers.len(), (String::new(), 0, asked));
             for (server, generation) in lapsed.into_iter().zip(fetched) {
                 generations[server] = generation;
                 if let Some(generation) = generation {
-                    known[server] = (view.servers[server].name.clone(), generation, asked + GENERATION_LEASE);
+                    known[server] =
+                        (view.servers[server].name.clone(), generation, asked + GENERATION_LEASE);
                 }
             }
         }

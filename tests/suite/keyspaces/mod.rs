@@ -34,12 +34,21 @@ impl Site {
     }
 
     fn connect(urls: &[String], prefix: &str) -> Remote {
-        Remote::builder(urls).prefix(prefix).timeout(10 * SECOND).breaker(Breaker::disabled()).build().unwrap()
+        Remote::builder(urls)
+            .prefix(prefix)
+            .timeout(10 * SECOND)
+            .breaker(Breaker::disabled())
+            .build()
+            .unwrap()
     }
 
     /// As another process would have them. `memory://` has no other, so it is shared.
     fn remote(&self) -> Remote {
-        if self.urls[0] == "memory://" { self.first.clone() } else { Self::connect(&self.urls, &self.prefix) }
+        if self.urls[0] == "memory://" {
+            self.first.clone()
+        } else {
+            Self::connect(&self.urls, &self.prefix)
+        }
     }
 
     fn local(&self, name: &str) -> KeyspaceBuilder<str, u32> {
@@ -92,7 +101,11 @@ impl Source {
         let source = self.clone();
         Loader::new(move |keys: Vec<String>| {
             let source = source.clone();
-            async move { source.read().await.map(|number| keys.into_iter().filter(|key| key != "absent").map(move |key| (key, number))) }
+            async move {
+                source.read().await.map(|number| {
+                    keys.into_iter().filter(|key| key != "absent").map(move |key| (key, number))
+                })
+            }
         })
     }
 }

@@ -27,13 +27,24 @@ async fn local_copies_save_round_trips_and_expire_sooner<DB: TestDb>(world: Worl
     tokio::time::sleep(SECOND).await;
     for most in [2, 0] {
         let before = remote.round_trips();
-        assert!(keyspace.get_many(keys.iter().map(String::as_str)).await.unwrap().iter().all(Option::is_some));
+        assert!(
+            keyspace
+                .get_many(keys.iter().map(String::as_str))
+                .await
+                .unwrap()
+                .iter()
+                .all(Option::is_some)
+        );
         assert!(remote.round_trips() - before <= most);
     }
     // Half of a minute, give or take half of that.
     for (wait, left) in [(14, 200..=200), (16, 60..=140), (16, 0..=0)] {
         site.clock.advance(wait * SECOND);
-        assert!(left.contains(&keyspace.local_entries().len()), "{}", keyspace.local_entries().len());
+        assert!(
+            left.contains(&keyspace.local_entries().len()),
+            "{}",
+            keyspace.local_entries().len()
+        );
     }
     assert_eq!(got(&keyspace, "7").await, Some(1));
 }
@@ -41,8 +52,13 @@ async fn local_copies_save_round_trips_and_expire_sooner<DB: TestDb>(world: Worl
 async fn a_local_keyspace_keeps_its_tiers_settings<DB: TestDb>(world: World<DB>) {
     let (site, evicted) = (Site::new(&world), Arc::new(AtomicU32::new(0)));
     let sum = evicted.clone();
-    let local = Local::new(10).weigher(|_: &String, number: &u32| (*number).into()).expiry(Expiry::AfterRead);
-    let keyspace = site.local("a").local(local.on_evict(move |_, number, _| _ = sum.fetch_add(*number, SeqCst))).build();
+    let local = Local::new(10)
+        .weigher(|_: &String, number: &u32| (*number).into())
+        .expiry(Expiry::AfterRead);
+    let keyspace = site
+        .local("a")
+        .local(local.on_evict(move |_, number, _| _ = sum.fetch_add(*number, SeqCst)))
+        .build();
     keyspace.set_many([("a", 6), ("b", 6)]).await.unwrap();
     assert_eq!((keyspace.local_entries().len(), evicted.load(SeqCst)), (1, 6));
 
@@ -75,7 +91,11 @@ async fn other_processes_copies_are_dropped_or_bounded<DB: TestDb>(mut world: Wo
             0 => a.delete("key").await.unwrap(),
             1 => a.invalidate_tag("tag").await.unwrap(),
             2 => a.clear().await.unwrap(),
-            3 => assert!(a.compare_and_swap("key", a.get_versioned("key").await.unwrap().1, 2).await.unwrap()),
+            3 => assert!(
+                a.compare_and_swap("key", a.get_versioned("key").await.unwrap().1, 2)
+                    .await
+                    .unwrap()
+            ),
             _ => {
                 proxy.set_mode(Mode::Refuse);
                 a.set("key", 2).await.unwrap();
@@ -89,8 +109,12 @@ async fn other_processes_copies_are_dropped_or_bounded<DB: TestDb>(mut world: Wo
 async fn the_local_tier_and_loaders_serve_through_an_outage<DB: TestDb>(mut world: World<DB>) {
     let proxy = world.proxy_store().await;
     let (site, source) = (Site::new(&world), Source::new());
-    let remote = Remote::builder(&world.servers).breaker(Breaker::new().open_duration(MINUTE)).build().unwrap();
-    let keyspace = site.local("outage").remote(&remote).local(Local::new(100)).loader(source.loader()).build();
+    let remote = Remote::builder(&world.servers)
+        .breaker(Breaker::new().open_duration(MINUTE))
+        .build()
+        .unwrap();
+    let keyspace =
+        site.local("outage").remote(&remote).local(Local::new(100)).loader(source.loader()).build();
     proxy.set_mode(Mode::Refuse);
     for _ in 0..2 {
         for key in 0..20 {
@@ -107,9 +131,15 @@ async fn a_corrupt_item_is_a_miss<DB: TestDb>(mut world: World<DB>) {
     let keyspace = Site::new(&world).far("a").build();
     keyspace.set("key", 1).await.unwrap();
     let redis = world.store == Store::Redis;
-    let listing = servers[0].command(if redis { "KEYS *:k:*" } else { "lru_crawler metadump hash" }).replace("%3A", ":");
+    let listing = servers[0]
+        .command(if redis { "KEYS *:k:*" } else { "lru_crawler metadump hash" })
+        .replace("%3A", ":");
     let key = listing.split(['\r', '=', ' ', '\n']).find(|word| word.contains(":k:")).unwrap();
-    servers[0].command(&if redis { format!("SET {key} \x01junk") } else { format!("ms {key} 5\r\n\x01junk") });
+    servers[0].command(&if redis {
+        format!("SET {key} \x01junk")
+    } else {
+        format!("ms {key} 5\r\n\x01junk")
+    });
     assert_eq!(got(&keyspace, "key").await, None);
     assert_eq!(*keyspace.get_or_load("key", async || Ok::<_, String>(2)).await.unwrap(), 2);
     assert_eq!(got(&keyspace, "key").await, Some(2));

@@ -10,7 +10,10 @@ matrix!(stores: either_kind_of_locking_loses_no_update);
 
 async fn writes_wait_for_the_commit<DB: TestDb>(world: World<DB>) {
     let cache = world.users().await;
-    let (numbers, eager) = (cache.keyspace::<str, u32>("a").local(Local::new(9)).build(), cache.keyspace::<str, u32>("b").write_at_once().build());
+    let (numbers, eager) = (
+        cache.keyspace::<str, u32>("a").local(Local::new(9)).build(),
+        cache.keyspace::<str, u32>("b").write_at_once().build(),
+    );
     numbers.set("gone", 1).await.unwrap();
     for commit in [false, true] {
         let mut tx = cache.begin().await.unwrap();
@@ -22,7 +25,10 @@ async fn writes_wait_for_the_commit<DB: TestDb>(world: World<DB>) {
         tx.rollback_to(savepoint).await.unwrap();
 
         let mut own = tx.keyspace(&numbers);
-        assert_eq!((own.get("new").await.unwrap(), own.get("gone").await.unwrap()), (Some(1.into()), None));
+        assert_eq!(
+            (own.get("new").await.unwrap(), own.get("gone").await.unwrap()),
+            (Some(1.into()), None)
+        );
         assert_eq!((got(&numbers, "new").await, got(&numbers, "gone").await), (None, Some(1)));
         assert_eq!(got(&eager, "new").await, Some(commit.into()));
         if commit {
@@ -42,7 +48,10 @@ async fn a_key_that_changed_rolls_the_rows_back_too<DB: TestDb>(world: World<DB>
         tx.keyspace(&numbers).set("key", 1).await.unwrap();
         User::find(1).update().set(User::N.to(1)).execute(&mut tx).await.unwrap();
         assert_eq!(tx.commit().await.is_err_and(|error| error.is_retryable()), conflicts);
-        assert_eq!((got(&numbers, "key").await, n_of(&cache, 1).await), if conflicts { (Some(5), 0) } else { (Some(1), 1) });
+        assert_eq!(
+            (got(&numbers, "key").await, n_of(&cache, 1).await),
+            if conflicts { (Some(5), 0) } else { (Some(1), 1) }
+        );
     }
 }
 
