@@ -11,6 +11,8 @@ mod purger;
 mod rules;
 mod shard;
 mod single;
+#[cfg(test)]
+mod tests;
 
 pub use builder::Local;
 pub use cache::LocalCache;
