@@ -29,11 +29,39 @@ impl Clock {
         self.0.as_ref().map_or_else(|| nanos(START.elapsed()), |now| now.load(Relaxed))
     }
 
+    /// Whether `deadline`, in ticks, is still ahead. Cheaper than reading them while it is far off.
+    #[inline]
+    pub(super) fn is_before(&self, deadline: u64) -> bool {
+        #[cfg(target_os = "linux")]
+        if self.0.is_none() && ticks_at_most() < deadline {
+            return true;
+        }
+        self.ticks() < deadline
+    }
+
     /// Milliseconds since 1970, for times that other processes read.
     #[inline]
     pub(super) fn unix_ms(&self) -> u64 {
         self.0.as_ref().map_or_else(|| nanos(unix_time()), |now| now.load(Relaxed)) / 1_000_000
     }
+}
+
+/// An upper bound on the system's ticks, from the time that the kernel noted at its last interrupt.
+#[cfg(target_os = "linux")]
+#[inline]
+fn ticks_at_most() -> u64 {
+    /// Interrupts are at most 10 ms apart, but a busy host can hold up a virtual machine's.
+    const LAG: u64 = 250_000_000;
+    static OFFSET: LazyLock<u64> = LazyLock::new(|| {
+        let coarse = coarse();
+        (Clock::default().ticks() + LAG).wrapping_sub(coarse)
+    });
+    #[inline]
+    fn coarse() -> u64 {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    }
+    OFFSET.wrapping_add(coarse())
 }
 
 fn unix_time() -> Duration {

@@ -108,20 +108,19 @@ impl Life {
         self.is_finite() && self.deadline <= now
     }
 
-    /// Reading the clock is the dearest part of a hit, so an endless life skips it.
     #[inline]
     pub(super) fn is_over(self, clock: &Clock) -> bool {
-        self.is_finite() && self.deadline <= clock.ticks()
+        self.is_finite() && !clock.is_before(self.deadline)
     }
 
     /// Tells whether a read may have the entry, and renews it if reads do that.
     #[inline]
     pub(super) fn read(&mut self, timing: &Timing) -> bool {
-        if !self.is_finite() {
-            return true;
+        if !self.is_finite() || timing.expiry != Expiry::AfterRead {
+            return !self.is_over(&timing.clock);
         }
         let now = timing.clock.ticks();
-        if now < self.deadline && timing.expiry == Expiry::AfterRead {
+        if now < self.deadline {
             self.deadline = now.saturating_add(self.span).min(NEVER - 1);
         }
         now < self.deadline

@@ -35,34 +35,52 @@ impl Lifecycle<Key, u64> for Hooks {
     }
 }
 
-pub(super) struct Quick(Cache<Key, u64, Hooks, FixedState, Hooks>);
+/// `quick_cache` counts an entry's reads up to this, and lowers the count only during a write.
+const COUNTED_READS: u64 = 2;
+
+pub(super) struct Quick {
+    cache: Cache<Key, u64, Hooks, FixedState, Hooks>,
+    /// By slot: what lies above `floor` is the reads passed on since the last write. Further ones
+    /// would change nothing, so hot keys skip a second lookup.
+    reads: Vec<u64>,
+    floor: u64,
+}
 
 impl Quick {
     pub(super) fn new(capacity: u64) -> Self {
-        Self(Cache::with(capacity, Hooks, FixedState::default(), Hooks))
+        let cache = Cache::with(capacity, Hooks, FixedState::default(), Hooks);
+        Self { cache, reads: Vec::new(), floor: 0 }
     }
 }
 
 impl Evictor for Quick {
     fn admit(&mut self, id: Id, weight: u64, victims: &mut Vec<Slot>) {
-        self.0.insert_with_lifecycle(Key(id), weight, victims);
+        if id.slot >= self.reads.len() {
+            self.reads.resize(id.slot + 1, 0);
+        }
+        self.floor += COUNTED_READS;
+        self.cache.insert_with_lifecycle(Key(id), weight, victims);
     }
 
     fn update(&mut self, id: Id, weight: u64, victims: &mut Vec<Slot>) {
         self.admit(id, weight, victims);
         // The weight that was replaced is reported as an eviction too.
         victims.retain(|&slot| slot != id.slot);
-        if !self.0.contains_key(&Key(id)) {
+        if !self.cache.contains_key(&Key(id)) {
             victims.push(id.slot);
         }
     }
 
     fn touch(&mut self, id: Id) {
-        // Unlike `get`, this marks the entry without an atomic write.
-        self.0.get_mut(&Key(id));
+        let reads = &mut self.reads[id.slot];
+        if *reads < self.floor + COUNTED_READS {
+            *reads = self.floor.max(*reads) + 1;
+            // Unlike `get`, this marks the entry without an atomic write.
+            self.cache.get_mut(&Key(id));
+        }
     }
 
     fn forget(&mut self, id: Id) {
-        self.0.remove(&Key(id));
+        self.cache.remove(&Key(id));
     }
 }

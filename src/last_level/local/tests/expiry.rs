@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::super::Expiry;
+use super::super::{Expiry, LocalCache};
 use super::{Cause, Heard, Local};
 use crate::Clock;
 
@@ -81,4 +81,12 @@ fn the_single_thread_form_purges_as_it_is_written() {
     clock.advance(secs(1));
     cache.insert(3, 3);
     assert_eq!(heard.take(), [(1, 1, Cause::Expired)]);
+}
+
+#[test]
+fn the_systems_clock_tells_a_past_deadline_from_a_distant_one() {
+    let cache: LocalCache<u64, u64> = Local::new(10).ttl(secs(86_400)).build();
+    cache.insert(1, 1);
+    cache.insert_with_ttl(2, 2, Duration::ZERO);
+    assert_eq!((cache.get_cloned(&1), cache.get(&2)), (Some(1), None));
 }
