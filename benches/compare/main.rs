@@ -7,6 +7,7 @@ mod bare;
 mod database;
 mod first_level;
 mod hits;
+mod local;
 mod measure;
 mod models;
 mod outage;
@@ -63,6 +64,7 @@ fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<(), String> {
     let mut report = Report::new(arguments.filter.unwrap_or_default());
     first_level::run(&mut report).await;
+    local::run(&mut report).await;
     second_level::<MySql>(&mut report).await;
     second_level::<Postgres>(&mut report).await;
     outage::run(&mut report).await;

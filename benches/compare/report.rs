@@ -9,11 +9,12 @@ use crate::measure::Outcome;
 pub(crate) struct Report {
     filter: String,
     cases: Vec<(String, Outcome)>,
+    has_table: bool,
 }
 
 impl Report {
     pub(crate) fn new(filter: String) -> Self {
-        Self { filter, cases: Vec::new() }
+        Self { filter, cases: Vec::new(), has_table: false }
     }
 
     pub(crate) fn wants(&self, name: &str) -> bool {
@@ -31,8 +32,14 @@ impl Report {
         self.cases.push((name, outcome));
     }
 
+    /// Prints figures that are not times, and so have no target and no place in the JSON file.
+    pub(crate) fn table(&mut self, table: &str) {
+        println!("\n{table}");
+        self.has_table = true;
+    }
+
     pub(crate) fn finish(self, json: Option<&Path>) -> Result<(), String> {
-        if self.cases.is_empty() {
+        if self.cases.is_empty() && !self.has_table {
             return Err(format!("no case has `{}` in its name", self.filter));
         }
         let met = self.cases.iter().filter(|(_, outcome)| outcome.is_met()).count();
