@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use sqlx::Pool;
 
 use super::{Cache, Shared};
+use crate::coherence::route::{Pins, Seating};
 use crate::coherence::{Env, Node, Settings};
 use crate::database::control::{self, ControlTable};
 use crate::database::{Backend, Connection};
@@ -32,7 +33,8 @@ type Step<DB> = Box<dyn FnOnce(Cache<DB>) -> BoxFuture<'static, Result<()>> + Se
 pub struct Builder<DB: Backend> {
     pool: Pool<DB>,
     control_pool: Option<Pool<DB>>,
-    servers: Vec<String>,
+    servers: Seating,
+    pins: Pins,
     server_options: ServerOptions,
     lease: Option<Duration>,
     max_bypass_reads: Option<usize>,
@@ -41,6 +43,7 @@ pub struct Builder<DB: Backend> {
     defaults: TableOptions,
     tables: Vec<Registration>,
     options: Vec<(ModelId, TableOptions)>,
+    named_options: Vec<(String, TableOptions)>,
     triggers: Vec<Declaration>,
     loads: Vec<Step<DB>>,
     hooks: Hooks,
@@ -53,7 +56,8 @@ impl<DB: Backend> Builder<DB> {
         Self {
             pool,
             control_pool: None,
-            servers: Vec::new(),
+            servers: Seating::default(),
+            pins: Pins::default(),
             server_options: ServerOptions::default(),
             lease: None,
             max_bypass_reads: None,
@@ -62,6 +66,7 @@ impl<DB: Backend> Builder<DB> {
             defaults: TableOptions::default(),
             tables: Vec::new(),
             options: Vec::new(),
+            named_options: Vec::new(),
             triggers: Vec::new(),
             loads: Vec::new(),
             hooks: Hooks::default(),
@@ -74,8 +79,37 @@ impl<DB: Backend> Builder<DB> {
     ///
     /// All processes share one ring. A list that differs from the last one given changes it; the
     /// same list, or none, joins it as it is.
-    pub fn servers(mut self, urls: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.servers.extend(urls.into_iter().map(Into::into));
+    pub fn servers(self, urls: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.server_set("", urls)
+    }
+
+    /// Adds servers to a set that holds only what is pinned to it. Its name has at most 16 letters,
+    /// digits, `-` and `_`. A server may be in several sets.
+    pub fn server_set(
+        mut self,
+        name: &str,
+        urls: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.servers.add(name, urls);
+        self
+    }
+
+    /// Gives a server a share of its set's keys in proportion to this, from 1 to 100. The default is 1.
+    pub fn weight(mut self, url: impl Into<String>, weight: u32) -> Self {
+        self.servers.weigh(url.into(), weight);
+        self
+    }
+
+    /// Keeps the last level on this [server set](Self::server_set), apart from rows.
+    pub fn values_on(mut self, set: impl Into<String>) -> Self {
+        self.pins.otherwise = set.into();
+        self
+    }
+
+    /// Keeps the values of [`Cache::set`] whose keys match on this [server set](Self::server_set).
+    /// In the pattern, `*` is any text and `?` any character. The first that matches counts.
+    pub fn pin_keys(mut self, pattern: &str, set: impl Into<String>) -> Self {
+        self.pins.patterns.push((wildmatch::WildMatch::new(pattern), set.into()));
         self
     }
 
@@ -110,6 +144,13 @@ impl<DB: Backend> Builder<DB> {
     /// Settings for `T`'s table, in place of the [`default_options`](Self::default_options).
     pub fn options<T: Model>(mut self, options: TableOptions) -> Self {
         self.options.push((ModelId::of::<T>(), options));
+        self
+    }
+
+    /// Settings for the table that is named `table` or `schema.table` in its struct. They come
+    /// before [`options`](Self::options).
+    pub fn options_for(mut self, table: impl Into<String>, options: TableOptions) -> Self {
+        self.named_options.push((table.into(), options));
         self
     }
 
@@ -209,23 +250,21 @@ impl<DB: Backend> Builder<DB> {
     /// [`Config`](ErrorKind::Config) for a bad setting; or the database's own.
     pub async fn warm_up(mut self) -> Result<Cache<DB>> {
         self.check()?;
-        let addresses =
-            self.servers.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
+        let (addresses, servers) = self.servers.resolve()?;
         let mut connection = Connection::acquire(&self.pool).await?;
         let server = DB::describe_server(&mut connection).await?;
         if !server.has_control_table {
             let message = "the control table rapidash_control is missing; call rapidash::migrate(&pool), or run the SQL in migrations/";
             return Err(Error::new(ErrorKind::Schema, message));
         }
-        let second_level = self.tables.iter().any(|table| table.level == Level::Second);
+        let cached = self.tables.iter().filter(|table| table.level == Level::Second);
+        let pinned = self.pins.patterns.iter().map(|(_, set)| set).chain([&self.pins.otherwise]);
+        let sets = cached.map(|table| &table.options.server_set);
+        let sets: Vec<_> = sets.chain(pinned.filter(|set| !set.is_empty())).cloned().collect();
         let (watch, registry) =
             Watch::begin(&mut connection, self.tables, self.triggers, server.mariadb).await?;
         drop(connection);
 
-        let mut servers: Vec<_> =
-            addresses.iter().map(|address| address.name().to_owned()).collect();
-        servers.sort();
-        servers.dedup();
         let (addresses, control_table) =
             (Arc::new(Mutex::new(addresses)), control::table_name(&server.schema));
         let (known, options) = (addresses.clone(), self.server_options.clone());
@@ -237,6 +276,7 @@ impl<DB: Backend> Builder<DB> {
             )),
             open: Box::new(move |name| open(name, &known.lock(), &options)),
             servers,
+            pins: self.pins,
             lease: self.lease,
             max_bypass_reads: self
                 .max_bypass_reads
@@ -255,7 +295,7 @@ impl<DB: Backend> Builder<DB> {
             suspects: Mutex::default(),
         });
         let cache = Cache(Arc::new(Shared {
-            remote: Remote::shared(engine.node.clone()),
+            remote: Remote::shared(engine.node.clone(), &engine.node.pins.otherwise),
             engine,
             hooks: self.hooks,
             retry: self.retry,
@@ -263,10 +303,7 @@ impl<DB: Backend> Builder<DB> {
             addresses,
             server_options: self.server_options,
         }));
-        if second_level && cache.status().servers.is_empty() {
-            let message = "read_write tables need a cache server; add .servers([\"memory://\"]) or others to the builder";
-            return Err(Error::new(ErrorKind::Config, message));
-        }
+        sets.iter().try_for_each(|set| cache.require_set(set))?;
         cache.0.engine.watch_schema(self.schema_check_interval);
         for load in self.loads {
             load(cache.clone()).await?;
@@ -285,9 +322,27 @@ impl<DB: Backend> Builder<DB> {
         for (model, _) in self.options.iter().filter(|(model, _)| registered(model) == 0) {
             faults.push(format!("{} has options but is not registered", model.def.name));
         }
+        let is_named = |table: &Registration, name: &str| {
+            let def = table.model.def;
+            name == def.table
+                || name
+                    .split_once('.')
+                    .is_some_and(|(schema, rest)| def.schema == Some(schema) && rest == def.table)
+        };
+        for (name, _) in &self.named_options {
+            if !self.tables.iter().any(|table| is_named(table, name)) {
+                let names: Vec<_> = self.tables.iter().map(|table| table.model.def.table).collect();
+                faults.push(format!(
+                    "table {name} has options but is not registered; the tables are {}",
+                    names.join(", ")
+                ));
+            }
+        }
         for table in &mut self.tables {
+            let named = self.named_options.iter().rfind(|(name, _)| is_named(table, name));
             let own = self.options.iter().rfind(|(model, _)| model.id == table.model.id);
-            table.options = own.map_or(&self.defaults, |(_, options)| options).clone();
+            let own = named.map(|named| &named.1).or(own.map(|own| &own.1));
+            table.options = own.unwrap_or(&self.defaults).clone();
             faults.extend(
                 table.options.fault().map(|fault| format!("{}: {fault}", table.model.def.name)),
             );

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Cache;
+use crate::coherence::route::{occupant, seats};
 use crate::coherence::{Changes, Health, Mode};
 use crate::database::{Backend, Isolation};
 use crate::engine::Level;
@@ -68,33 +69,57 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// If the URL is wrong, the server does not answer, or the control table cannot be written.
     pub async fn add_server(&self, url: &str) -> Result<()> {
+        self.add_server_to("", url, 1).await
+    }
+
+    /// The same for a [server set](crate::Builder::server_set), `""` for the main one, and with a
+    /// [weight](crate::Builder::weight). A server that is already there takes the new weight.
+    ///
+    /// # Errors
+    ///
+    /// As for [`add_server`](Self::add_server).
+    pub async fn add_server_to(&self, set: &str, url: &str, weight: u32) -> Result<()> {
         let (address, node) = (Address::parse(url)?, &self.0.engine.node);
         let (name, options) = (address.name().to_owned(), &self.0.server_options);
+        let added = seats(set, &name, weight)?;
         let answered = Server::new(&name, address.open(options.timeout), options).identify().await;
         answered.map_err(|error| {
             Error::caused(ErrorKind::Unavailable, format!("adding {name}"), error)
         })?;
         self.0.addresses.lock().push(address);
-        node.change_servers(|servers| servers.push(name.clone())).await
+        node.change_servers(|seats| {
+            seats.retain(|seat| occupant(seat) != (set, &name));
+            seats.extend_from_slice(&added);
+        })
+        .await
     }
 
     /// Takes a server out of the ring of every process, and returns once it can be shut down.
     ///
     /// # Errors
     ///
-    /// If it is not in the ring or is the last one there, or the control table cannot be written.
+    /// If it is not in the ring or is the last of a set, or the control table cannot be written.
     pub async fn remove_server(&self, url: &str) -> Result<()> {
         let (address, node) = (Address::parse(url)?, &self.0.engine.node);
         let view = node.refresh().await?;
         let names: Vec<_> = view.servers.iter().map(|server| server.name.as_str()).collect();
+        let (going, staying): (Vec<_>, Vec<_>) = view
+            .seats()
+            .iter()
+            .map(|seat| occupant(seat))
+            .partition(|seat| seat.1 == address.name());
+        let empties = going.iter().any(|gone| staying.iter().all(|seat| seat.0 != gone.0));
         let fault = match names.as_slice() {
             names if !names.contains(&address.name()) => {
                 format!("is not in the ring, which has {}", names.join(", "))
             }
-            [_] => "is the last server; add another first, or switch the tables off".to_owned(),
+            _ if empties => {
+                "is the last server of its set; add another first, or switch the tables off"
+                    .to_owned()
+            }
             _ => {
                 return node
-                    .change_servers(|servers| servers.retain(|name| name != address.name()))
+                    .change_servers(|seats| seats.retain(|seat| occupant(seat).1 != address.name()))
                     .await;
             }
         };

@@ -97,7 +97,7 @@ impl Node {
         .map(drop)
     }
 
-    /// Changes the ring's list of servers, and waits until the ring has followed.
+    /// Changes the ring's list of seats, and waits until the ring has followed.
     pub(crate) async fn change_servers(&self, change: impl Fn(&mut Vec<String>)) -> Result<()> {
         self.update(|state| {
             change(&mut state.wanted);
@@ -113,7 +113,7 @@ impl Node {
         let drop_all = |state: &mut State| {
             for spec in gone {
                 if let Some(table) = state.tables.get_mut(&spec.table) {
-                    table.indexes.retain(|index| index.columns != spec.columns);
+                    table.indexes.retain(|index| !index.is(spec));
                 }
             }
         };

@@ -15,6 +15,7 @@ mod node;
 mod queue;
 mod read;
 mod ring;
+pub(crate) mod route;
 #[cfg(test)]
 mod simulation;
 mod state;

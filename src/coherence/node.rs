@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::env::Env;
 use super::queue::Queue;
 use super::read::Flights;
+use super::route::{Pins, servers_of};
 use super::state::{Mode, State};
 use super::view::{Layout, View};
 use super::{Control, Reading};
@@ -35,6 +36,7 @@ pub(crate) struct Settings {
     pub(crate) open: Open,
     /// Sorted. With none, the process joins whatever ring there is.
     pub(crate) servers: Vec<String>,
+    pub(crate) pins: Pins,
     pub(crate) lease: Option<Duration>,
     pub(crate) max_bypass_reads: usize,
     pub(crate) declared: Vec<Declared>,
@@ -60,6 +62,7 @@ pub(crate) struct Node {
     pub(super) id: u64,
     pub(super) control: Box<dyn Control>,
     pub(super) configured: Vec<String>,
+    pub(crate) pins: Pins,
     pub(super) flights: Flights,
     pub(super) queue: Queue,
     open: Open,
@@ -86,6 +89,7 @@ impl Node {
             abandoned: CancellationToken::new(),
             control: settings.control,
             configured: settings.servers,
+            pins: settings.pins,
             flights: Flights::default(),
             queue: Queue::new(settings.max_bypass_reads),
             open: settings.open,
@@ -283,7 +287,8 @@ impl Node {
 
     fn forget_servers(&self, state: &State) {
         self.servers.lock().retain(|name, server| {
-            let kept = state.servers.contains_key(name) || state.wanted.contains(name);
+            let kept =
+                state.servers.contains_key(name) || servers_of(&state.wanted).contains(&**name);
             self.past_round_trips.fetch_add(if kept { 0 } else { server.round_trips() }, SeqCst);
             kept
         });

@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::env::{Env, combine};
+use super::route::{occupant, servers_of};
 
 const SLOTS: u64 = 8192;
 const PAGE: usize = 64;
 const MAX_DEPARTED: usize = 16;
 
-/// Servers by name, each with a number drawn when it joined or left.
+/// [Seats](super::route) by name, each with a number drawn when it joined or left.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Ring {
     pub(super) members: BTreeMap<String, u64>,
@@ -34,7 +35,7 @@ impl Ring {
             next.departed.remove(name);
             next.members.entry(name.clone()).or_insert_with(|| env.random());
         }
-        if next.departed.len() > MAX_DEPARTED {
+        if servers_of(next.departed.keys()).len() > MAX_DEPARTED {
             next.departed.clear();
             next.epoch = env.random();
         }
@@ -50,12 +51,12 @@ pub(super) struct Slot {
     pub(super) salt: u64,
 }
 
-/// Each slot is ranked when it is first used, so that a new ring does not hold up a poll.
+/// One server set. Each slot is ranked when it is first used, so that a new ring does not hold up a poll.
 #[derive(Debug)]
 pub(super) struct Slots {
-    /// The hash of each server's name, and its number.
-    members: Vec<(u64, u64)>,
-    departed: Vec<(u64, u64)>,
+    /// The hash of each seat's name, its number, and its position in the ring.
+    members: Vec<(u64, u64, usize)>,
+    departed: Vec<(u64, u64, usize)>,
     epoch: u64,
     ranked: Box<[OnceLock<Page>]>,
 }
@@ -63,9 +64,10 @@ pub(super) struct Slots {
 type Page = Box<[OnceLock<Option<Slot>>; PAGE]>;
 
 impl Slots {
-    pub(super) fn new(ring: &Ring) -> Self {
-        let seeded = |servers: &BTreeMap<String, u64>| -> Vec<_> {
-            servers.iter().map(|(name, &number)| (xxh3_64(name.as_bytes()), number)).collect()
+    pub(super) fn new(ring: &Ring, set: &str) -> Self {
+        let seeded = |seats: &BTreeMap<String, u64>| -> Vec<_> {
+            let own = seats.iter().enumerate().filter(|(_, (seat, _))| occupant(seat).0 == set);
+            own.map(|(at, (seat, &number))| (xxh3_64(seat.as_bytes()), number, at)).collect()
         };
         Self {
             members: seeded(&ring.members),
@@ -85,9 +87,10 @@ impl Slots {
     }
 
     fn rank(&self, slot: u64) -> Option<Slot> {
-        let ranks = self.members.iter().map(|&(seed, number)| (combine(seed, slot), number));
-        let (member, (rank, number)) = ranks.enumerate().max_by_key(|&(_, ranked)| ranked)?;
-        let above = self.departed.iter().filter(|&&(seed, _)| combine(seed, slot) > rank);
+        let ranks =
+            self.members.iter().map(|&(seed, number, at)| (combine(seed, slot), number, at));
+        let (rank, number, member) = ranks.max()?;
+        let above = self.departed.iter().filter(|&&(seed, ..)| combine(seed, slot) > rank);
         let salt = above.fold(combine(self.epoch, number), |salt, gone| combine(salt, gone.1));
         Some(Slot { member, salt })
     }
@@ -102,7 +105,7 @@ mod tests {
     }
 
     fn all(ring: &Ring) -> Vec<Slot> {
-        let slots = Slots::new(ring);
+        let slots = Slots::new(ring, "");
         (0..SLOTS).filter_map(|slot| slots.rank(slot)).collect()
     }
 
@@ -138,7 +141,7 @@ mod tests {
     /// Builds of different releases must place keys alike.
     #[test]
     fn placement_is_fixed() {
-        let slots = Slots::new(&Ring::default().changed_to(&names(3), &Env::system()));
+        let slots = Slots::new(&Ring::default().changed_to(&names(3), &Env::system()), "");
         let members: String =
             (0..24).map(|n| slots.of(&format!("key{n}")).unwrap().member.to_string()).collect();
         assert_eq!(members, "211022120210020121212111");

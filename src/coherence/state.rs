@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Reading;
 use super::env::Env;
 use super::ring::Ring;
-use crate::schema::key::KeyColumn;
+use crate::schema::key::{IndexSpec, KeyColumn, Route};
 use crate::store::Identity;
 use crate::{Error, ErrorKind, Result};
 
@@ -52,10 +52,10 @@ pub(super) struct State {
     pub(super) incarnation: u64,
     pub(super) namespace: u64,
     pub(super) epoch: u64,
-    /// The servers that the last process to boot was given. One that boots with the same list
+    /// The seats that the last process to boot was given. One that boots with the same list
     /// leaves changes made at run time alone.
     pub(super) configured: Vec<String>,
-    /// The servers that the ring is to have, sorted.
+    /// The seats that the ring is to have, sorted.
     pub(super) wanted: Vec<String>,
     /// The ring that is read.
     pub(super) ring: Ring,
@@ -94,6 +94,8 @@ pub(super) struct TableState {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct IndexState {
     pub(super) columns: Vec<KeyColumn>,
+    #[serde(default, skip_serializing_if = "Route::is_plain")]
+    pub(super) route: Route,
     pub(super) phase: Phase,
     pub(super) epoch: u64,
     pub(super) step: u64,
@@ -164,6 +166,10 @@ impl ServerState {
 }
 
 impl IndexState {
+    pub(super) fn is(&self, spec: &IndexSpec) -> bool {
+        self.columns == spec.columns && self.route == spec.route
+    }
+
     pub(super) fn enter(&mut self, phase: Phase, env: &Env) {
         (self.phase, self.step) = (phase, env.random());
     }

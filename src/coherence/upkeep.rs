@@ -1,13 +1,14 @@
 //! Moves servers, indexes and the ring through their phases. Any process may take the next step,
 //! and a compare-and-swap lets only one do so.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
 use super::env::{Env, Instant};
 use super::node::{Declared, Node};
+use super::route::{occupant, servers_of};
 use super::state::{
     FORMAT, Health, IndexState, Mode, Phase, RingChange, ServerState, State, TableState,
 };
@@ -116,8 +117,8 @@ impl Node {
             && indexes.any(|index| index.seen_ms > unused_since)
     }
 
-    async fn identify(&self, names: impl Iterator<Item = &String>) -> BTreeMap<String, Identity> {
-        let names: BTreeSet<_> = names.cloned().collect();
+    async fn identify(&self, seats: impl Iterator<Item = &String>) -> BTreeMap<String, Identity> {
+        let names: Vec<_> = servers_of(seats).into_iter().map(str::to_owned).collect();
         let checks = names.into_iter().map(|name| async move {
             let identity = self.server(&name).ok()?.identify().await;
             Some((
@@ -129,8 +130,8 @@ impl Node {
     }
 }
 
-pub(super) fn is_private(server: &str) -> bool {
-    server.starts_with("memory:")
+pub(super) fn is_private(seat: &str) -> bool {
+    occupant(seat).1.starts_with("memory:")
 }
 
 impl Upkeep<'_> {
@@ -194,16 +195,17 @@ impl Upkeep<'_> {
             }
             Some(change) if self.has_stood(change.step, 1) => {
                 state.change = None;
-                state.servers.retain(|name, _| state.ring.members.contains_key(name));
+                let seated = servers_of(state.ring.members.keys());
+                state.servers.retain(|name, _| seated.contains(name.as_str()));
             }
             _ => {}
         }
     }
 
     fn add_servers(&self, state: &mut State) {
-        for name in &state.wanted {
+        for name in servers_of(&state.wanted) {
             let identity = self.identities.get(name).copied();
-            state.servers.entry(name.clone()).or_insert_with(|| ServerState {
+            state.servers.entry(name.to_owned()).or_insert_with(|| ServerState {
                 identity,
                 health: if identity.is_some() { Health::Up } else { Health::Fenced },
                 epoch: self.env.random(),
@@ -225,12 +227,13 @@ impl Upkeep<'_> {
             let (epoch, step) = (self.env.random(), self.env.random());
             let new = IndexState {
                 columns: spec.columns.clone(),
+                route: spec.route.clone(),
                 phase: first_phase,
                 epoch,
                 step,
                 seen_ms: self.now_ms,
             };
-            match table.indexes.iter_mut().find(|index| index.columns == spec.columns) {
+            match table.indexes.iter_mut().find(|index| index.is(spec)) {
                 None => table.indexes.push(new),
                 Some(index) if index.phase == Phase::Retiring => *index = new,
                 Some(index) if self.is_older(index.seen_ms, INDEX_BEAT) => {

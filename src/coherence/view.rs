@@ -1,6 +1,6 @@
 //! A process's reading of the control table, which it may act on for one lease.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::env::{Instant, combine};
 use super::ring::{Ring, Slots};
+use super::route::{destination, occupant};
 use super::state::{FORMAT, Health, Mode, Phase, ServerState, State};
 use super::{EVERY_TABLE, digest};
 use crate::schema::key::IndexSpec;
@@ -27,10 +28,14 @@ pub(crate) struct View {
 
 impl View {
     /// A ring of these servers that no database knows of. It serves only last-level values.
-    pub(crate) fn fixed(servers: BTreeMap<String, Arc<Server>>, prefix: &str) -> Self {
+    pub(crate) fn fixed(
+        servers: BTreeMap<String, Arc<Server>>,
+        seats: Vec<String>,
+        prefix: &str,
+    ) -> Self {
         let mut state = State::default();
+        state.ring.members.extend(seats.into_iter().map(|seat| (seat, 0)));
         for name in servers.keys() {
-            state.ring.members.insert(name.clone(), 0);
             let server = ServerState {
                 identity: None,
                 health: Health::Up,
@@ -118,7 +123,7 @@ impl IndexView {
 
 struct Routes {
     ring: Ring,
-    slots: Arc<Slots>,
+    sets: Arc<[(String, Slots)]>,
     /// For each of the ring's members, a position in [`Layout::servers`].
     servers: Vec<usize>,
 }
@@ -156,11 +161,14 @@ impl Layout {
         let rings = [Some(&state.ring), state.change.as_ref().map(|change| &change.other)];
         let rings = rings.into_iter().flatten().map(|ring| {
             let known = previous.rings.iter().find(|routes| routes.ring == *ring);
-            let position = |name: &String| servers.iter().position(|server| server.name == *name);
+            let position = |seat: &String| servers.iter().position(|s| s.name == occupant(seat).1);
+            let sets = || {
+                let names: BTreeSet<_> = ring.members.keys().map(|seat| occupant(seat).0).collect();
+                names.into_iter().map(|set| (set.to_owned(), Slots::new(ring, set))).collect()
+            };
             Routes {
                 ring: ring.clone(),
-                slots: known
-                    .map_or_else(|| Arc::new(Slots::new(ring)), |known| known.slots.clone()),
+                sets: known.map_or_else(sets, |known| known.sets.clone()),
                 servers: ring.members.keys().map_while(position).collect(),
             }
         });
@@ -173,7 +181,7 @@ impl Layout {
                 .into_iter()
                 .fold(state.epoch, combine);
             let specs = table.indexes.iter().map(|index| {
-                let spec = IndexSpec::new(name, index.columns.clone());
+                let spec = IndexSpec::routed(name, index.columns.clone(), index.route.clone());
                 let (active, stamp) = (index.phase == Phase::Active, combine(stamp, index.epoch));
                 indexes.insert(spec.id, IndexView { mode: table.mode, active, stamp });
                 Arc::new(spec)
@@ -226,7 +234,19 @@ impl Layout {
         self.state.tables.iter().map(|(name, table)| (name.as_str(), table.mode))
     }
 
-    /// Where `key` is read. `None` if there are no servers.
+    /// The seats that the ring has or is about to have.
+    pub(crate) fn seats(&self) -> &[String] {
+        &self.state.wanted
+    }
+
+    /// The positions of the servers that hold any of the set's keys.
+    pub(crate) fn servers_in(&self, set: &str) -> BTreeSet<usize> {
+        let seats =
+            self.rings.iter().flat_map(|routes| routes.ring.members.keys().zip(&routes.servers));
+        seats.filter(|(seat, _)| occupant(seat).0 == set).map(|(_, &server)| server).collect()
+    }
+
+    /// Where `key` is read. `None` if its set has no servers.
     #[inline]
     pub(crate) fn place(&self, key: &str) -> Option<Place> {
         self.rings.first()?.place(key)
@@ -309,7 +329,8 @@ impl ServerView {
 impl Routes {
     #[inline]
     fn place(&self, key: &str) -> Option<Place> {
-        let slot = self.slots.of(key)?;
+        let (set, key) = destination(key);
+        let slot = self.sets.iter().find(|(name, _)| name == set)?.1.of(key)?;
         Some(Place { server: *self.servers.get(slot.member)?, salt: slot.salt })
     }
 }

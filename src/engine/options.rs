@@ -38,6 +38,8 @@ pub struct TableOptions {
     pub(crate) locking: Locking,
     pub(crate) mode: Mode,
     pub(crate) verify: f64,
+    pub(crate) server_set: String,
+    pub(crate) shard_by: Option<String>,
 }
 
 impl Default for TableOptions {
@@ -49,6 +51,8 @@ impl Default for TableOptions {
             locking: Locking::Optimistic,
             mode: Mode::On,
             verify: 0.0001,
+            server_set: String::new(),
+            shard_by: None,
         }
     }
 }
@@ -86,6 +90,18 @@ impl TableOptions {
     /// in 10,000.
     pub fn verify(self, verify: f64) -> Self {
         Self { verify, ..self }
+    }
+
+    /// Keeps the table's entries on this [server set](crate::Builder::server_set), rather than on
+    /// the main servers.
+    pub fn server_set(self, name: impl Into<String>) -> Self {
+        Self { server_set: name.into(), ..self }
+    }
+
+    /// Keeps entries that have the same value in this column on one server, across tables too. It
+    /// holds for the indexes that include the column.
+    pub fn shard_by(self, column: impl Into<String>) -> Self {
+        Self { shard_by: Some(column.into()), ..self }
     }
 
     pub(crate) fn fault(&self) -> Option<&'static str> {

@@ -9,7 +9,7 @@ use super::{Level, TableOptions};
 use crate::coherence::{Declared, Ttl};
 use crate::database::Wanted;
 use crate::schema::catalog::{Catalog, Nature, Supply, TableName};
-use crate::schema::key::IndexSpec;
+use crate::schema::key::{IndexSpec, KeyColumn, Route};
 use crate::schema::sql_type::Dialect;
 use crate::schema::{Model, ModelDef, Role, Table, check};
 use crate::{Error, ErrorKind, Result};
@@ -72,6 +72,25 @@ impl Registered {
     }
 }
 
+fn routed(mut table: Table, options: &TableOptions, complain: &mut impl FnMut(&str)) -> Table {
+    let is_shard = |column: &KeyColumn| {
+        options.shard_by.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&column.name))
+    };
+    for index in &mut table.indexes {
+        let columns = index.spec.columns.clone();
+        let route =
+            Route { set: options.server_set.clone(), shard: columns.iter().position(is_shard) };
+        index.spec = IndexSpec::routed(&table.id, columns, route).into();
+    }
+    let unused = table.indexes.iter().all(|index| index.spec.route.shard.is_none());
+    if let Some(name) = options.shard_by.as_ref().filter(|_| unused) {
+        complain(&format!(
+            "no index includes its shard_by column {name}; declare one, or name another"
+        ));
+    }
+    table
+}
+
 #[derive(Default)]
 pub(crate) struct Registry {
     models: foldhash::HashMap<TypeId, Arc<Registered>>,
@@ -117,6 +136,7 @@ impl Registry {
             {
                 complain(&format!("table {} {fault}", def.table));
             }
+            let table = table.map(|table| routed(table, &registration.options, &mut complain));
             let registered = match (table, previous.models.get(&id)) {
                 (Some(table), _) if problems.len() == before => {
                     Registered::new(registration, table.into(), false)

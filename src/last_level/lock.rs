@@ -61,21 +61,19 @@ impl Remote {
     /// [`Locked`](ErrorKind::Locked) if another owner still has it, or
     /// [`Unavailable`](ErrorKind::Unavailable) if its server does not answer.
     pub async fn lock(&self, name: &str, ttl: Duration, wait: Duration) -> Result<Lock> {
-        self.lock_named(name_of("", name), ttl, wait).await
+        self.lock_in("", name, ttl, wait).await
     }
 
-    pub(super) async fn lock_named(
+    pub(super) async fn lock_in(
         &self,
-        name: String,
+        scope: &str,
+        name: &str,
         ttl: Duration,
         wait: Duration,
     ) -> Result<Lock> {
         // Made first, so that a caller who is cancelled in mid-request releases what it may have taken.
-        let mut lock = Lock {
-            remote: Some(self.clone()),
-            name,
-            token: format!("{:016x}{:016x}", unique(), unique()),
-        };
+        let mut lock =
+            self.resume_lock_in(scope, name, &format!("{:016x}{:016x}", unique(), unique()));
         let mut backoff = Backoff::new(wait);
         loop {
             let view = self.view();
@@ -96,7 +94,12 @@ impl Remote {
 
     /// The lock that [`Lock::into_token`] gave this token for, perhaps in another process.
     pub fn resume_lock(&self, name: &str, token: &str) -> Lock {
-        Lock { remote: Some(self.clone()), name: name_of("", name), token: token.to_owned() }
+        self.resume_lock_in("", name, token)
+    }
+
+    pub(super) fn resume_lock_in(&self, scope: &str, name: &str, token: &str) -> Lock {
+        let name = name_of(&self.scope(scope), name);
+        Lock { remote: Some(self.clone()), name, token: token.to_owned() }
     }
 }
 

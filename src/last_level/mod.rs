@@ -108,7 +108,7 @@ impl Values<'_> {
         if self.stash.is_none() {
             return plain::apply(self.node, &changes).await;
         }
-        plain::require_servers(&self.node.view())?;
+        changes.iter().try_for_each(|(key, _)| plain::require_server(self.node, key))?;
         let adds = changes.iter().filter(|(_, change)| matches!(change, Change::Add(..)));
         let mut taken =
             self.get_raw(&adds.map(|(key, _)| key.as_str()).collect::<Vec<_>>()).await?.into_iter();

@@ -79,9 +79,10 @@ fn tell(remote: &Weak<Inner>, notice: Option<&Notice<'_>>) {
 
 async fn follow_ring(remote: Weak<Inner>) {
     let mut subscriptions = BTreeMap::new();
-    while let Some(view) = remote.upgrade().map(|remote| remote.view()) {
+    while let Some((view, set)) = remote.upgrade().map(|remote| (remote.view(), remote.set.clone()))
+    {
         let mut before = std::mem::take(&mut subscriptions);
-        for entry in &view.servers {
+        for entry in view.servers_in(&set).into_iter().map(|server| &view.servers[server]) {
             let (Ok(server), name) = (&entry.server, (entry.name.clone(), channel(&view))) else {
                 continue;
             };

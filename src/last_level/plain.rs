@@ -5,20 +5,25 @@ use bytes::Bytes;
 use super::Change;
 use super::remote::{Spot, confirmed, name_of};
 use crate::Result;
-use crate::coherence::{Node, View};
+use crate::coherence::Node;
+use crate::coherence::route::head;
 use crate::store::{Op, Reply};
 
 const KIND: char = 'v';
 
-pub(super) fn require_servers(view: &View) -> Result<()> {
-    Spot::of(view, KIND, "").map(drop)
+fn name_in(node: &Node, key: &str) -> String {
+    name_of(&head(node.pins.set_of(key)), key)
+}
+
+pub(super) fn require_server(node: &Node, key: &str) -> Result<()> {
+    Spot::of(&node.view(), KIND, &name_in(node, key)).map(drop)
 }
 
 pub(super) async fn get(node: &Node, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
     let view = node.view();
     let spots = keys
         .iter()
-        .map(|key| Spot::of(&view, KIND, &name_of("", key)))
+        .map(|key| Spot::of(&view, KIND, &name_in(node, key)))
         .collect::<Result<Vec<_>>>()?;
     let gets = spots.iter().map(|Spot { server, key }| (*server, Op::Get { key })).collect();
     let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
@@ -34,7 +39,7 @@ pub(super) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<V
     let view = node.view();
     let (mut writes, mut elsewhere) = (Vec::new(), Vec::new());
     for (key, change) in changes {
-        let name = name_of("", key);
+        let name = name_in(node, key);
         writes.push((Spot::of(&view, KIND, &name)?, change));
         elsewhere.extend(Spot::other(&view, KIND, &name).map(|spot| (spot, &Change::Delete)));
     }

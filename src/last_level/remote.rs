@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::notices::Notices;
+use crate::coherence::route::{Seating, head};
 use crate::coherence::{Node, Place, View};
 use crate::schema::key::{push_escaped, shortened};
 use crate::store::{Address, Breaker, Reply, Server, ServerOptions, StoreError};
@@ -16,6 +17,8 @@ pub struct Remote(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     ring: Ring,
+    /// The server set; empty for the main one.
+    pub(super) set: String,
     pub(super) notices: Notices,
 }
 
@@ -28,7 +31,7 @@ enum Ring {
 /// Settings for a [`Remote`].
 #[must_use]
 pub struct RemoteBuilder {
-    urls: Vec<String>,
+    servers: Seating,
     prefix: String,
     options: ServerOptions,
 }
@@ -37,31 +40,51 @@ impl Remote {
     /// Starts setting up these servers, named as for [`Builder::servers`](crate::Builder::servers).
     /// Every process must give the same list.
     pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> RemoteBuilder {
-        let urls = urls.into_iter().map(Into::into).collect();
-        RemoteBuilder { urls, prefix: String::new(), options: ServerOptions::default() }
+        let mut servers = Seating::default();
+        servers.add("", urls);
+        RemoteBuilder { servers, prefix: String::new(), options: ServerOptions::default() }
     }
 
-    pub(crate) fn shared(node: Arc<Node>) -> Self {
-        Self(Arc::new(Inner { ring: Ring::Shared(node), notices: Notices::default() }))
+    pub(crate) fn shared(node: Arc<Node>, set: &str) -> Self {
+        Self(Arc::new(Inner {
+            ring: Ring::Shared(node),
+            set: set.to_owned(),
+            notices: Notices::default(),
+        }))
     }
 
-    fn fixed(addresses: &[Address], prefix: &str, options: &ServerOptions) -> Self {
+    fn fixed(
+        addresses: &[Address],
+        seats: Vec<String>,
+        prefix: &str,
+        options: &ServerOptions,
+    ) -> Self {
         let open =
             |address: &Address| Server::new(address.name(), address.open(options.timeout), options);
         let servers =
             addresses.iter().map(|address| (address.name().to_owned(), Arc::new(open(address))));
-        let view = View::fixed(servers.collect(), prefix);
-        Self(Arc::new(Inner { ring: Ring::Fixed(view.into()), notices: Notices::default() }))
+        let view = View::fixed(servers.collect(), seats, prefix);
+        Self(Arc::new(Inner {
+            ring: Ring::Fixed(view.into()),
+            set: String::new(),
+            notices: Notices::default(),
+        }))
     }
 
     /// Stands in where a keyspace has no servers.
     pub(super) fn in_process() -> Self {
         let memory: Vec<_> = Address::parse("memory://").into_iter().collect();
-        Self::fixed(&memory, "", &ServerOptions::default())
+        let seats = memory.iter().map(|address| address.name().to_owned()).collect();
+        Self::fixed(&memory, seats, "", &ServerOptions::default())
     }
 
     pub(super) fn view(&self) -> Arc<View> {
         self.0.view()
+    }
+
+    /// `scope`, with the head that leads names to this remote's set.
+    pub(super) fn scope(&self, scope: &str) -> String {
+        head(&self.0.set) + scope
     }
 
     /// Batches of commands sent to the servers so far.
@@ -97,6 +120,18 @@ impl RemoteBuilder {
         self
     }
 
+    /// See [`Builder::weight`](crate::Builder::weight).
+    pub fn weight(mut self, url: impl Into<String>, weight: u32) -> Self {
+        self.servers.weigh(url.into(), weight);
+        self
+    }
+
+    /// See [`Builder::server_retries`](crate::Builder::server_retries).
+    pub fn server_retries(mut self, retries: u32) -> Self {
+        self.options.retries = retries;
+        self
+    }
+
     /// The settings of each server's circuit breaker.
     pub fn breaker(mut self, breaker: Breaker) -> Self {
         self.options.breaker = breaker;
@@ -109,8 +144,7 @@ impl RemoteBuilder {
     ///
     /// [`Config`](ErrorKind::Config) for a bad URL, prefix or timeout, or for no servers.
     pub fn build(self) -> Result<Remote> {
-        let addresses =
-            self.urls.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
+        let (addresses, seats) = self.servers.resolve()?;
         let plain =
             self.prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         let fault = if addresses.is_empty() {
@@ -122,7 +156,7 @@ impl RemoteBuilder {
         {
             "timeout must be from 1 ms to a minute"
         } else {
-            return Ok(Remote::fixed(&addresses, &self.prefix, &self.options));
+            return Ok(Remote::fixed(&addresses, seats, &self.prefix, &self.options));
         };
         Err(Error::new(ErrorKind::Config, fault))
     }

@@ -76,26 +76,46 @@ impl KeyColumn {
     }
 }
 
+/// Where an index's entries go. It is part of the index's identity, so that a build which routes a
+/// table anew declares new indexes, and writers mark both the old and the new.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Route {
+    pub(crate) set: String,
+    /// The position of the column whose value alone picks the server.
+    pub(crate) shard: Option<usize>,
+}
+
+impl Route {
+    pub(crate) fn is_plain(&self) -> bool {
+        self.set.is_empty() && self.shard.is_none()
+    }
+}
+
 /// A cached index. One with no columns stands for the whole table, as the first level holds it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct IndexSpec {
     pub(crate) id: u64,
     pub(crate) table: String,
     pub(crate) columns: Vec<KeyColumn>,
+    pub(crate) route: Route,
     prefix: String,
 }
 
 impl IndexSpec {
     pub(crate) fn new(table: &str, columns: Vec<KeyColumn>) -> Self {
-        let mut prefix = String::new();
+        Self::routed(table, columns, Route::default())
+    }
+
+    pub(crate) fn routed(table: &str, columns: Vec<KeyColumn>, route: Route) -> Self {
+        let mut prefix = if route.is_plain() { String::new() } else { format!("/{}//", route.set) };
         push_escaped(&mut prefix, table.as_bytes());
         for (i, column) in columns.iter().enumerate() {
             prefix.push(if i == 0 { ':' } else { ',' });
             push_escaped(&mut prefix, column.name.as_bytes());
         }
         // Ids never leave the process, so they need not be the same in the next release.
-        let id = xxhash_rust::xxh3::xxh3_64(format!("{table:?}{columns:?}").as_bytes());
-        Self { id, table: table.to_owned(), columns, prefix }
+        let id = xxhash_rust::xxh3::xxh3_64(format!("{table:?}{columns:?}{route:?}").as_bytes());
+        Self { id, table: table.to_owned(), columns, route, prefix }
     }
 
     /// The key of the entry for `values`, which are as [`KeyColumn::selected_type`] describes.
@@ -105,9 +125,14 @@ impl IndexSpec {
     ) -> String {
         let mut key = String::with_capacity(self.prefix.len() + 24);
         key.push_str(&self.prefix);
-        for (column, value) in self.columns.iter().zip(values) {
+        for (position, (column, value)) in self.columns.iter().zip(values).enumerate() {
             key.push(':');
+            let start = key.len();
             push_value(&mut key, value, &column.fold);
+            if self.route.shard == Some(position) {
+                let shard = xxhash_rust::xxh3::xxh3_64(&key.as_bytes()[start..]);
+                key.insert_str(self.route.set.len() + 2, &format!("{shard:016x}"));
+            }
         }
         shortened(key)
     }

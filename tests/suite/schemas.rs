@@ -31,7 +31,7 @@ only! {
 }
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
-#[rapidash(table = "posts", index(author, editor), index(editor))]
+#[rapidash(table = "posts", index(author, editor))]
 struct Post {
     #[rapidash(primary_key)]
     id: i64,

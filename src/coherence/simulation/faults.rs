@@ -44,11 +44,13 @@ impl Cluster {
             Fault::ChangeRing if world.plan.private => {}
             Fault::ChangeRing => {
                 let name = STORES[if world.chance(0.3) { store } else { world.plan.stores }];
+                // A second seat changes the server's weight.
+                let name = if world.chance(0.25) { format!("#1@{name}") } else { name.to_owned() };
                 let toggle = move |names: &mut Vec<String>| {
-                    if names.len() > 1 && names.iter().any(|other| other == name) {
-                        names.retain(|other| other != name);
+                    if names.len() > 1 && names.iter().any(|other| *other == name) {
+                        names.retain(|other| *other != name);
                     } else {
-                        names.push(name.to_owned());
+                        names.push(name.clone());
                     }
                 };
                 host.spawn(async move { drop(node.change_servers(toggle).await) });

@@ -95,6 +95,7 @@ impl Process {
             control: Box::new(ControlTable(host.clone())),
             open: Box::new(open),
             servers: servers.iter().map(|&name| name.to_owned()).collect(),
+            pins: Default::default(),
             lease: Some(LEASE),
             max_bypass_reads: 2,
             declared: indexes.iter().map(declare).collect(),

@@ -115,7 +115,12 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// Also [`Locked`](ErrorKind::Locked), if another owner still has it after `wait`.
     pub async fn lock(&self, key: &K, ttl: Duration, wait: Duration) -> Result<Lock> {
-        self.tiers.locks().lock_named(name_of(&self.tiers.near.scope, &key.text()), ttl, wait).await
+        self.tiers.locks().lock_in(&self.tiers.near.scope, &key.text(), ttl, wait).await
+    }
+
+    /// The key's lock that [`Lock::into_token`] gave this token for, perhaps in another process.
+    pub fn resume_lock(&self, key: &K, token: &str) -> Lock {
+        self.tiers.locks().resume_lock_in(&self.tiers.near.scope, &key.text(), token)
     }
 
     /// The key's value, or else its lock. While another caller has the lock, it waits for either.

@@ -18,7 +18,7 @@ const TAG: char = 't';
 
 pub(super) struct Far<V> {
     pub(super) remote: Remote,
-    /// The keyspace's name as keys hold it.
+    /// The keyspace's server set and name, as keys hold them.
     pub(super) scope: String,
     /// Tells this instance's notices from others'.
     pub(super) sender: u64,
@@ -179,7 +179,8 @@ impl<V> Far<V> {
     }
 
     fn notice(&self, subject: Subject<'_>) -> Vec<u8> {
-        Notice { sender: self.sender, keyspace: &self.scope, subject }.to_bytes()
+        let keyspace = self.scope.rsplit('/').next().unwrap_or_default();
+        Notice { sender: self.sender, keyspace, subject }.to_bytes()
     }
 
     /// Sets or deletes keys whatever they hold, which also ends any lease on them.
@@ -244,7 +245,7 @@ impl<V> Far<V> {
         let view = self.remote.view();
         let (channel, message) = (&channel(&view), &self.notice(subject));
         let mut outcome = Ok(());
-        for server in 0..view.servers.len() {
+        for server in view.servers_in(&self.remote.0.set) {
             outcome = confirm_all(&view, vec![(server, Op::Publish { channel, message })]).await;
             if outcome.is_ok() {
                 break;
@@ -267,7 +268,9 @@ impl<V> Far<V> {
         let view = self.remote.view();
         delete_all(
             &view,
-            &(0..view.servers.len())
+            &view
+                .servers_in(&self.remote.0.set)
+                .into_iter()
                 .map(|server| generation_spot(&view, server, &self.scope))
                 .collect::<Vec<_>>(),
         )

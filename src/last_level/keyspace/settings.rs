@@ -230,9 +230,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
         near.life = self.remote.as_ref().map(|_| self.local_ttl.unwrap_or((settings.ttl / 2, 0.5)));
 
         let (sender, compress_above) = (near.sender, self.compress_above);
-        let far = |remote, scope, codec| Far {
+        let far = |remote: Remote, scope: String, codec| Far {
+            scope: remote.scope(&scope),
             remote,
-            scope,
             sender,
             codec,
             compress_above,
