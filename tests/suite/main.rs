@@ -19,6 +19,7 @@ mod locks;
 mod outages;
 mod queries;
 mod races;
+mod routing;
 mod schemas;
 mod transactions;
 mod types;

@@ -47,7 +47,7 @@ impl Cluster {
                 // A second seat changes the server's weight.
                 let name = if world.chance(0.25) { format!("#1@{name}") } else { name.to_owned() };
                 let toggle = move |names: &mut Vec<String>| {
-                    if names.len() > 1 && names.iter().any(|other| *other == name) {
+                    if names.len() > 1 && names.contains(&name) {
                         names.retain(|other| *other != name);
                     } else {
                         names.push(name.clone());
