@@ -1,6 +1,7 @@
 //! Tells other processes, by Redis pub/sub, to drop their local copies.
 
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -74,7 +75,10 @@ fn tell(remote: &Weak<Inner>, notice: Option<&Notice<'_>>) {
         .listeners
         .lock()
         .retain(|listener| listener.upgrade().map(|it| alive.push(it)).is_some());
-    alive.iter().for_each(|listener| listener.hear(notice));
+    for listener in alive {
+        // A user's eviction listener that panics must not end the subscription.
+        let _ = std::panic::catch_unwind(AssertUnwindSafe(|| listener.hear(notice)));
+    }
 }
 
 async fn follow_ring(remote: Weak<Inner>) {

@@ -82,6 +82,15 @@ impl Remote {
         self.0.view()
     }
 
+    /// The same for remotes of this process that are known to be the same servers.
+    pub(super) fn identity(&self) -> u64 {
+        let ring = match &self.0.ring {
+            Ring::Shared(node) => Arc::as_ptr(node).addr(),
+            Ring::Fixed(view) => Arc::as_ptr(view).addr(),
+        };
+        xxhash_rust::xxh3::xxh3_64_with_seed(self.0.set.as_bytes(), ring as u64)
+    }
+
     /// `scope`, with the head that leads names to this remote's set.
     pub(super) fn scope(&self, scope: &str) -> String {
         head(&self.0.set) + scope

@@ -67,7 +67,7 @@ pub(super) trait Staged: Any + Send + Sync {
 #[derive(Default)]
 pub(crate) struct Stash {
     pub(super) plain: Log<Change>,
-    /// These three go by a keyspace's name, a colon and the key.
+    /// These three go by a keyspace's name, a colon, the key, a space and where it is kept.
     pub(super) staged: Log<Arc<dyn Staged>>,
     pub(super) versions: foldhash::HashMap<String, u64>,
     pub(super) locks: foldhash::HashMap<String, Lock>,
@@ -105,7 +105,8 @@ impl Stash {
 
     pub(crate) fn keys(&self) -> Vec<String> {
         let plain = self.plain.outcome().into_iter().map(|(key, _)| key);
-        plain.chain(self.staged.outcome().into_iter().map(|(key, _)| key)).cloned().collect()
+        let staged = self.staged.outcome().into_iter().filter_map(|(key, _)| key.rsplit_once(' '));
+        plain.cloned().chain(staged.map(|(key, _)| key.to_owned())).collect()
     }
 
     /// Takes its locks in the keys' order, so that two transactions cannot wait for each other.

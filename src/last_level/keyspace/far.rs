@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::record::{Codec, Header, Record, until};
+use super::record::{Codec, Header, Record, checksum, until};
 use super::tokens::{self, Generations, generation_spot};
 use crate::coherence::View;
 use crate::last_level::notices::{Notice, Subject, channel};
@@ -47,6 +47,28 @@ pub(super) struct Seen<V> {
 impl Slot {
     pub(super) fn is_leased(&self, now: u64) -> bool {
         self.item.as_ref().is_some_and(|(header, _)| now < header.lease.1)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.token.is_none()
+    }
+
+    /// Whether it holds a record that was written under other tokens than these.
+    pub(super) fn predates(&self, tokens: &Tokens) -> bool {
+        let mut tags = self.item.iter().flat_map(|(header, _)| &header.tags);
+        tags.any(|(tag, own)| tokens.get(tag).is_some_and(|token| token != own))
+    }
+
+    /// Ends the lease with this id, if the server has it. The request for it may have been cut short.
+    pub(super) async fn release(mut self, id: u64, now: u64) {
+        let Spot { server, key } = &self.spot;
+        if let Ok(Reply::Found(item, token)) = self.view.send_one(*server, Op::Get { key }).await
+            && let Some(item) = Header::parse(&item).filter(|item| item.0.lease.0 == id)
+        {
+            (self.item, self.token) = (Some(item), Some(token));
+            let before = self.with_lease((0, 0));
+            swap(vec![(&mut self, before)], now).await;
+        }
     }
 
     /// What it holds, under this lease or none. `None` if that is nothing.
@@ -134,14 +156,16 @@ impl<V> Far<V> {
         let tags: Vec<_> = seen.iter().flat_map(tags_of).map(|(tag, _)| tag).collect();
         let current = self.tag_tokens(view, tags, None).await?;
         for seen in seen {
-            if tags_of(seen).iter().any(|(tag, token)| current.get(tag) != Some(token)) {
+            if seen.slot.as_ref().is_some_and(|slot| slot.predates(&current)) {
                 seen.record = None;
+            } else if tags_of(seen).iter().any(|(tag, _)| !current.contains_key(tag)) {
+                *seen = Seen { record: None, slot: None };
             }
         }
         Ok(())
     }
 
-    /// The tags' tokens, less those that are absent or unreachable. See [`tokens::fetch`] for `needed`.
+    /// The tags' tokens, less those that are unreachable. See [`tokens::fetch`] for `needed`.
     pub(super) async fn tag_tokens(
         &self,
         view: &View,
@@ -164,8 +188,9 @@ impl<V> Far<V> {
             .collect::<Option<_>>()
             .ok_or_else(unreachable)?;
         let Record { version, fresh_until, expires, .. } = *record;
+        let (lease, checksum) = ((0, 0), checksum(&body));
         let header =
-            Header { terms, lease: (0, 0), version, fresh_until, expires, tags, compressed };
+            Header { terms, lease, version, fresh_until, expires, tags, compressed, checksum };
         Ok(Item { bytes: header.item(&body)?, expires })
     }
 
@@ -176,6 +201,12 @@ impl<V> Far<V> {
         tokens: &Tokens,
     ) -> Result<Item> {
         self.item(slot.terms, record, tokens)
+    }
+
+    /// Fails if the record could never be stored.
+    pub(super) fn check(&self, record: &Record<V>) -> Result<()> {
+        let tokens = record.tags.iter().map(|tag| (tag.clone(), u64::MAX)).collect();
+        self.item(u64::MAX, record, &tokens).map(drop)
     }
 
     fn notice(&self, subject: Subject<'_>) -> Vec<u8> {
@@ -238,6 +269,13 @@ impl<V> Far<V> {
         }
         confirm_all(&view, ops).await?;
         if unreached { Err(unreachable()) } else { Ok(()) }
+    }
+
+    /// Follows a [`swap`] that changed the key: ends the copies that others might read.
+    pub(super) async fn changed(&self, key: &str) -> Result<()> {
+        let view = self.remote.view();
+        delete_all(&view, Spot::other(&view, ENTRY, &name_of(&self.scope, key)).as_slice()).await?;
+        self.announce(Subject::Key(key)).await
     }
 
     /// Tells other processes to drop their copies, through any one server that answers.

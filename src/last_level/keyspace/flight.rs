@@ -9,6 +9,7 @@ use super::Cached;
 use super::far::{self, Seen, Slot, Tokens};
 use super::near::{Answer, Lead};
 use super::record::{Record, after};
+use super::spare::Reserved;
 use super::tiers::Tiers;
 use crate::last_level::lock::Backoff;
 use crate::{Error, ErrorKind, Result};
@@ -49,20 +50,24 @@ pub(super) struct Wanted<V> {
 
 struct Claim<'a, V: Send + Sync + 'static> {
     position: usize,
+    /// What the cache had when the key was claimed.
+    old: Option<Record<V>>,
     lead: Lead<'a, V>,
     lease: Lease,
 }
 
-/// A lease on a server, if it could be reached. Dropping it lets the next loader in at once.
-struct Lease(Option<Slot>, u64);
+/// A lease that a server may have. Dropping it lets the next loader in at once.
+struct Lease {
+    slot: Option<Slot>,
+    id: u64,
+    taken: u64,
+}
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let (Some(mut slot), Ok(runtime), now) =
-            (self.0.take(), tokio::runtime::Handle::try_current(), self.1)
+        if let (Some(slot), Ok(runtime)) = (self.slot.take(), tokio::runtime::Handle::try_current())
         {
-            let before = slot.with_lease((0, 0));
-            runtime.spawn(async move { far::swap(vec![(&mut slot, before)], now).await });
+            runtime.spawn(slot.release(self.id, self.taken));
         }
     }
 }
@@ -77,12 +82,13 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         mut source: impl Source<V>,
     ) -> Result<Vec<Answer<V>>> {
         let mut answers: Vec<_> = wanted.iter().map(|_| None).collect();
+        let mut again = false;
         while answers.iter().any(Option::is_none) {
             let (mut leads, mut follows) = (Vec::new(), Vec::new());
             for (position, wanted) in
                 wanted.iter().enumerate().filter(|(position, _)| answers[*position].is_none())
             {
-                match self.near.lead_or_follow(&wanted.key) {
+                match self.near.lead_or_follow(&wanted.key, &wanted.tags) {
                     Ok(lead) => leads.push((position, lead)),
                     Err(flight) => follows.push((position, flight)),
                 }
@@ -99,9 +105,12 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             for (position, flight) in follows {
                 answers[position] = match &wanted[position].old {
                     Some(old) if !patient => Some(Ok(self.answer(old, self.now()))),
-                    _ => flight.await.ok(),
+                    // A write that beat the first load may have come before we asked. Any later
+                    // load began after we asked.
+                    _ => flight.await.ok().filter(|(_, beaten)| again || !beaten).map(|end| end.0),
                 };
             }
+            again = true;
         }
         Ok(answers.into_iter().flatten().collect())
     }
@@ -117,44 +126,54 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     ) -> Result<Vec<Claim<'a, V>>> {
         let keys: Vec<_> =
             leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
+        let stamps: Vec<_> = keys.iter().map(|key| self.near.stamp(key)).collect();
         let seen = match &self.far {
             Some(far) => far.read(&keys).await?,
             None => keys.iter().map(|_| Seen { record: None, slot: None }).collect(),
         };
         let (now, mut claims, mut free) = (self.now(), Vec::new(), Vec::new());
-        for ((position, lead), Seen { record, slot }) in std::mem::take(leads).into_iter().zip(seen)
-        {
+        let led = std::mem::take(leads).into_iter().zip(keys.into_iter().zip(stamps));
+        for (((position, lead), (key, stamp)), Seen { record, slot }) in led.zip(seen) {
             // Another load may have ended between our miss and our lead.
-            let local = || self.near.get(&wanted[position].key).map(Arc::unwrap_or_clone);
-            let record =
+            let local = || self.near.get(key).map(Arc::unwrap_or_clone);
+            let old =
                 if slot.is_some() { record.filter(|record| now < record.expires) } else { local() };
             let busy = !overdue && slot.as_ref().is_some_and(|slot| slot.is_leased(now));
-            match (record, slot) {
-                (Some(record), slot) if self.is_settled(&record, now) || busy && !patient => {
+            match old {
+                Some(record) if self.is_settled(&record, now) || busy && !patient => {
                     let answer = answers[position].insert(Ok(self.answer(&record, now)));
-                    lead.finish(slot.and(Some(record)), answer, now);
+                    if slot.is_some() {
+                        self.near.copy(key, Some(record), stamp, now);
+                    }
+                    lead.finish(None, answer, now);
                 }
-                (_, Some(_)) if busy => leads.push((position, lead)),
-                (_, Some(slot)) => free.push((position, lead, slot)),
-                (_, None) => claims.push(Claim { position, lead, lease: Lease(None, now) }),
+                _ if busy => leads.push((position, lead)),
+                old => {
+                    let list = if slot.is_some() { &mut free } else { &mut claims };
+                    let lease = Lease { slot, id: lead.id, taken: now };
+                    list.push(Claim { position, old, lead, lease });
+                }
             }
         }
 
         let deadline = after(now, self.settings.load_timeout);
-        let mut leases = Vec::new();
-        for (_, lead, slot) in &mut free {
-            let item = slot.with_lease((lead.id, deadline));
-            leases.push((slot, item));
-        }
-        let outcomes = far::swap(leases, now).await;
-        for ((position, lead, slot), outcome) in free.into_iter().zip(outcomes) {
+        let leases = free.iter_mut().filter_map(|Claim { lease, .. }| {
+            let slot = lease.slot.as_mut()?;
+            let item = slot.with_lease((lease.id, deadline));
+            Some((slot, item))
+        });
+        let outcomes = far::swap(leases.collect(), now).await;
+        for (mut claim, outcome) in free.into_iter().zip(outcomes) {
             match outcome {
-                Ok(false) if !overdue => leads.push((position, lead)),
-                won => claims.push(Claim {
-                    position,
-                    lead,
-                    lease: Lease(Some(slot).filter(|_| won == Ok(true)), now),
-                }),
+                Ok(true) => {}
+                Ok(false) => claim.lease.slot = None,
+                // The server may have taken it all the same.
+                Err(_) => drop(Lease { slot: claim.lease.slot.take(), ..claim.lease }),
+            }
+            if outcome == Ok(false) && !overdue {
+                leads.push((claim.position, claim.lead));
+            } else {
+                claims.push(claim);
             }
         }
         Ok(claims)
@@ -169,26 +188,19 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     ) -> Result<()> {
         let positions: Vec<_> = claims.iter().map(|claim| claim.position).collect();
         // Read first, so that a tag which is invalidated during the load voids its result.
+        let tags: Vec<_> = positions.iter().flat_map(|&at| wanted[at].tags.clone()).collect();
+        let keys: Vec<_> = positions.iter().map(|&at| wanted[at].key.as_str()).collect();
+        let (now, until) = (self.now(), after(self.now(), self.settings.longest_life()));
+        let reserved = self.reserve_spares(&keys, &tags, until).await?;
         let tokens = match &self.far {
-            Some(far) => {
-                let (tags, now) = (
-                    positions.iter().flat_map(|&at| wanted[at].tags.clone()).collect(),
-                    self.now(),
-                );
-                far.tag_tokens(
-                    &far.remote.view(),
-                    tags,
-                    Some((now, after(now, self.settings.longest_life()))),
-                )
-                .await?
-            }
+            Some(far) => far.tag_tokens(&far.remote.view(), tags, Some((now, until))).await?,
             None => Tokens::default(),
         };
         self.counters.loads.add(1);
         let load = AssertUnwindSafe(async { source.load(positions).await }).catch_unwind();
         let error = match tokio::time::timeout(self.settings.load_timeout, load).await {
             Ok(Ok(Ok(values))) => {
-                return self.store(wanted, claims, values, &tokens, answers).await;
+                return self.store(wanted, claims, values, &tokens, reserved, answers).await;
             }
             Ok(Ok(Err(error))) => error,
             Ok(Err(_)) => Error::new(ErrorKind::Load, "the loader panicked"),
@@ -207,6 +219,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         mut claims: Vec<Claim<'_, V>>,
         values: Vec<Option<V>>,
         tokens: &Tokens,
+        reserved: Reserved,
         answers: &mut [Option<Answer<V>>],
     ) -> Result<()> {
         let record = |(claim, value): (&Claim<'_, V>, Option<V>)| {
@@ -214,10 +227,6 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         };
         let records: Vec<_> = claims.iter().zip(values).map(record).collect();
         let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
-        // Before the entries: a delete then either finds these, or makes the swap below fail.
-        let _ = self
-            .write_spares(&keys.iter().copied().zip(records.iter().map(Some)).collect::<Vec<_>>())
-            .await;
 
         let (now, kept) = (self.now(), |record: &Record<V>| {
             record.value.is_some() || self.settings.missing_ttl.is_some()
@@ -227,7 +236,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         };
         let mut swaps = Vec::new();
         for (claim, record) in claims.iter_mut().zip(&records) {
-            if let (Some(slot), Some(far)) = (&mut claim.lease.0, &self.far) {
+            if let (Some(slot), Some(far)) = (&mut claim.lease.slot, &self.far) {
                 // A value that cannot be stored is still an answer.
                 let item = far
                     .item_for(slot, record, tokens)
@@ -235,28 +244,31 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                 swaps.push((slot, item.ok().filter(|_| shared(record))));
             }
         }
-        let (mut outcomes, mut beaten) = (far::swap(swaps, now).await.into_iter(), Vec::new());
-        for ((Claim { position, lead, mut lease }, record), key) in
-            claims.into_iter().zip(records).zip(keys)
+        let (mut outcomes, mut copies) = (far::swap(swaps, now).await.into_iter(), Vec::new());
+        for ((Claim { position, lead, mut lease, old }, record), key) in
+            claims.into_iter().zip(&records).zip(keys)
         {
             let answer = answers[position]
                 .insert(Ok(record.value.clone().map(|value| Cached { value, stale: false })));
-            if lease.0.take().and_then(|_| outcomes.next()) == Some(Ok(false)) || !lead.is_current()
-            {
-                // Followers may have asked after the write that beat this load, so they start over.
-                beaten.push((key, None));
-            } else if kept(&record) {
-                lead.finish(Some(record), answer, now);
+            let beaten = lease.slot.take().and_then(|_| outcomes.next()) == Some(Ok(false))
+                || !lead.is_current();
+            copies.push((!beaten).then_some(record));
+            if beaten {
+                lead.give_way(answer);
+            } else if kept(record) {
+                lead.finish(Some(record.clone()), answer, now);
             } else {
                 lead.finish(None, answer, now);
-                if self.far.is_none() && wanted[position].old.is_some() {
+                if self.far.is_none() && old.is_some() {
                     self.near.write(key, now, |near| {
                         near.get(key).filter(|left| !self.is_settled(left, now)).map(|_| None)
                     });
                 }
             }
         }
-        let _ = self.write_spares(&beaten).await;
+        if let Some(spare) = &self.spare {
+            spare.fill(reserved, &copies, now).await;
+        }
         Ok(())
     }
 
@@ -264,42 +276,40 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     async fn fall_back(
         &self,
         wanted: &[Wanted<V>],
-        claims: Vec<Claim<'_, V>>,
+        mut claims: Vec<Claim<'_, V>>,
         error: &Error,
         answers: &mut [Option<Answer<V>>],
     ) -> Result<()> {
         let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
+        let (now, dropped) = (self.now(), self.settings.drop_on_error);
+        let releases = claims.iter_mut().filter_map(|Claim { lease, .. }| {
+            let slot = lease.slot.as_mut()?;
+            let before = slot.with_lease((0, 0)).filter(|_| !dropped);
+            Some((slot, before))
+        });
+        let mut outcomes = far::swap(releases.collect(), now).await.into_iter();
         let mut spares = match &self.spare {
-            Some((spare, _)) => spare.read(&keys).await?,
+            Some(spare) => spare.far.read(&keys).await?,
             None => Vec::new(),
         }
         .into_iter();
-        let now = self.now();
-        for Claim { position, lead, mut lease } in claims {
-            let (Wanted { key, old, .. }, spare) =
-                (&wanted[position], spares.next().and_then(|seen| seen.record));
-            let dropped = self.settings.drop_on_error && old.is_some();
-            let old = old
-                .as_ref()
-                .filter(|_| !dropped && lead.is_current())
-                .and_then(|old| self.answer(old, now));
-            let spare = || {
-                spare
-                    .filter(|copy| now < copy.expires)?
-                    .value
-                    .map(|value| Cached { value, stale: true })
-            };
-            let answer = old.or_else(|| spare().inspect(|_| self.counters.stale.add(1)));
-            if let Some(mut slot) = lease.0.take_if(|_| dropped) {
-                far::swap(vec![(&mut slot, None)], now).await;
+        for (Claim { position, lead, mut lease, old }, key) in claims.into_iter().zip(keys) {
+            let beaten = lease.slot.take().and_then(|_| outcomes.next()) == Some(Ok(false))
+                || !lead.is_current();
+            let kept =
+                old.as_ref().filter(|_| !dropped && !beaten).and_then(|old| self.answer(old, now));
+            let spare =
+                spares.next().and_then(|seen| seen.record).filter(|copy| now < copy.expires);
+            let spare =
+                spare.and_then(|copy| copy.value).map(|value| Cached { value, stale: true });
+            let answer = kept.or_else(|| spare.inspect(|_| self.counters.stale.add(1)));
+            let answer = answers[position].insert(answer.map(Some).ok_or_else(|| error.clone()));
+            if beaten {
+                lead.give_way(answer);
+            } else {
+                lead.finish(None, answer, now);
+                self.near.write(key, now, |_| (dropped && old.is_some()).then_some(None));
             }
-            let current = lead.is_current();
-            lead.finish(
-                None,
-                answers[position].insert(answer.map(Some).ok_or_else(|| error.clone())),
-                now,
-            );
-            self.near.write(key, now, |_| (dropped && current).then_some(None));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod loading;
 mod near;
 mod record;
 mod settings;
+mod spare;
 mod staged;
 mod stats;
 mod tiers;

@@ -20,7 +20,8 @@ use crate::last_level::notices::{Listener, Notice, Subject};
 const STRIPES: usize = 64;
 
 pub(super) type Answer<V> = Result<Option<Cached<V>>>;
-pub(super) type Flight<V> = Shared<oneshot::Receiver<Answer<V>>>;
+/// Ends with the answer, and whether a write beat the load.
+pub(super) type Flight<V> = Shared<oneshot::Receiver<(Answer<V>, bool)>>;
 
 pub(super) struct Near<V> {
     pub(super) values: Option<LocalCache<String, Record<V>>>,
@@ -36,7 +37,8 @@ pub(super) struct Near<V> {
 
 pub(super) struct Stripe<V> {
     writes: u64,
-    flights: foldhash::HashMap<String, (u64, Flight<V>)>,
+    /// Each load's id, and the tags of its key.
+    flights: foldhash::HashMap<String, (u64, Vec<String>, Flight<V>)>,
 }
 
 /// The right to load a key. Dropping it sends its followers back to try for themselves.
@@ -44,7 +46,7 @@ pub(super) struct Lead<'a, V: Send + Sync + 'static> {
     near: &'a Near<V>,
     key: &'a str,
     pub(super) id: u64,
-    tell: Option<oneshot::Sender<Answer<V>>>,
+    tell: Option<oneshot::Sender<(Answer<V>, bool)>>,
 }
 
 impl<V: Send + Sync + 'static> Near<V> {
@@ -85,12 +87,11 @@ impl<V: Send + Sync + 'static> Near<V> {
         other.iter().for_each(|tier| drop(tier.remove(key)));
         match (home, record) {
             (Some(tier), Some(record)) => {
-                let life =
-                    self.life.filter(|_| !apart).map_or(Duration::MAX, |(typical, spread)| {
-                        let seconds =
-                            typical.as_secs_f64() * (1.0 + spread * (2.0 * fastrand::f64() - 1.0));
-                        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
-                    });
+                let life = self.life.map_or(Duration::MAX, |(typical, spread)| {
+                    let seconds =
+                        typical.as_secs_f64() * (1.0 + spread * (2.0 * fastrand::f64() - 1.0));
+                    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+                });
                 let ttl = until(now, record.expires).min(life);
                 tier.insert_with_ttl(key.to_owned(), record, ttl);
             }
@@ -131,16 +132,15 @@ impl<V: Send + Sync + 'static> Near<V> {
             self.write(key, 0, |_| Some(None));
             return;
         }
+        let spared = |tags: &[String]| matches!(subject, Subject::Tag(tag) if tags.iter().all(|own| own != tag));
         for stripe in &self.stripes {
             let mut stripe = stripe.lock();
             stripe.writes += 1;
-            stripe.flights.clear();
+            stripe.flights.retain(|_, (_, tags, _)| spared(tags));
         }
         for tier in self.tiers() {
             match subject {
-                Subject::Tag(tag) => {
-                    tier.retain(|_, record| record.tags.iter().all(|own| own != tag))
-                }
+                Subject::Tag(_) => tier.retain(|_, record| spared(&record.tags)),
                 _ => tier.clear(),
             }
         }
@@ -150,13 +150,17 @@ impl<V: Send + Sync + 'static> Near<V> {
         self.stripe(key).flights.contains_key(key)
     }
 
-    pub(super) fn lead_or_follow<'a>(&'a self, key: &'a str) -> Result<Lead<'a, V>, Flight<V>> {
+    pub(super) fn lead_or_follow<'a>(
+        &'a self,
+        key: &'a str,
+        tags: &[String],
+    ) -> Result<Lead<'a, V>, Flight<V>> {
         let mut stripe = self.stripe(key);
-        if let Some((_, flight)) = stripe.flights.get(key) {
+        if let Some((.., flight)) = stripe.flights.get(key) {
             return Err(flight.clone());
         }
         let ((tell, flight), id) = (oneshot::channel(), unique());
-        stripe.flights.insert(key.to_owned(), (id, flight.shared()));
+        stripe.flights.insert(key.to_owned(), (id, tags.to_vec(), flight.shared()));
         Ok(Lead { near: self, key, id, tell: Some(tell) })
     }
 }
@@ -165,22 +169,29 @@ impl<V: Send + Sync + 'static> Lead<'_, V> {
     /// Gives followers the answer, and keeps `record` unless the key was written meanwhile.
     pub(super) fn finish(mut self, record: Option<Record<V>>, answer: &Answer<V>, now: u64) {
         let mut stripe = self.near.stripe(self.key);
-        if self.end(&mut stripe) && record.is_some() {
+        let current = self.end(&mut stripe);
+        if current && record.is_some() {
             stripe.writes += 1;
             self.near.put(self.key, record, now);
         }
         drop(stripe);
-        self.tell.take().map(|followers| followers.send(answer.clone()));
+        self.tell.take().map(|followers| followers.send((answer.clone(), !current)));
+    }
+
+    /// Ends a load that a write on the server has beaten.
+    pub(super) fn give_way(self, answer: &Answer<V>) {
+        self.end(&mut self.near.stripe(self.key));
+        self.finish(None, answer, 0);
     }
 
     fn end(&self, stripe: &mut Stripe<V>) -> bool {
-        stripe.flights.get(self.key).is_some_and(|(id, _)| *id == self.id)
+        stripe.flights.get(self.key).is_some_and(|(id, ..)| *id == self.id)
             && stripe.flights.remove(self.key).is_some()
     }
 
     /// Whether no write has ended the load.
     pub(super) fn is_current(&self) -> bool {
-        self.near.stripe(self.key).flights.get(self.key).is_some_and(|(id, _)| *id == self.id)
+        self.near.stripe(self.key).flights.get(self.key).is_some_and(|(id, ..)| *id == self.id)
     }
 }
 

@@ -57,6 +57,8 @@ pub(super) struct Header {
     /// Each tag with the token that it had.
     pub(super) tags: Vec<(String, u64)>,
     pub(super) compressed: bool,
+    /// Of the value as it is stored.
+    pub(super) checksum: u32,
 }
 
 impl Header {
@@ -73,6 +75,10 @@ impl Header {
         let limit = MAX_VALUE - if self.lease.0 == 0 { 16 } else { 0 };
         if item.len() > limit { Err(too_large(item.len(), limit)) } else { Ok(item) }
     }
+}
+
+pub(super) fn checksum(body: &[u8]) -> u32 {
+    xxhash_rust::xxh3::xxh3_64(body) as u32
 }
 
 fn unserializable(error: rmp_serde::encode::Error) -> Error {
@@ -132,6 +138,9 @@ impl<V> Codec<V> {
 
     /// `None` for a damaged item, or one that this `V` does not fit.
     pub(super) fn record(&self, header: &Header, body: &[u8]) -> Option<Record<V>> {
+        if header.checksum != checksum(body) {
+            return None;
+        }
         let plain = if header.compressed {
             let (size, packed) = lz4_flex::block::uncompressed_size(body)
                 .ok()
@@ -153,9 +162,12 @@ mod tests {
 
     #[test]
     fn an_item_of_the_first_format_opens() {
-        let item =
-            Bytes::from_static(b"\x01\x97\x05\x92\x00\x00\x07\x08\x09\x91\x92\xa1t\x03\xc2\xa2hi");
+        let item = Bytes::from_static(
+            b"\x01\x98\x05\x92\x00\x00\x07\x08\x09\x91\x92\xa1t\x03\xc2\xceCSUM\xa2hi",
+        );
         let (header, body) = Header::parse(&item).unwrap();
+        assert_eq!(header.checksum, checksum(&body));
+        assert!(Codec::<String>::new().record(&header, b"\xa2ho").is_none());
         let record = Codec::<String>::new().record(&header, &body).unwrap();
         assert_eq!((record.value.unwrap().as_str(), record.version, record.expires), ("hi", 7, 9));
         assert_eq!(

@@ -10,10 +10,11 @@ use super::far::Far;
 use super::loading::Loader;
 use super::near::Near;
 use super::record::Codec;
+use super::spare::Spare;
 use super::tiers::Tiers;
 use super::{Key, Keyspace, Tagger};
 use crate::engine::Locking;
-use crate::last_level::local::Local;
+use crate::last_level::local::{Expiry, Local};
 use crate::last_level::remote::name_of;
 use crate::last_level::{Clock, Remote};
 
@@ -99,7 +100,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
     }
 
     /// Keeps entries in this process, by their keys' text. The keyspace's TTL and clock replace the
-    /// tier's own. Over servers, it holds copies that expire sooner.
+    /// tier's own, and every write starts the TTL anew. Over servers, it holds copies that expire
+    /// sooner and that reads do not renew. Its listener and weigher must not use the keyspace, which
+    /// is locked while they run.
     pub fn local(self, local: Local<String, V>) -> Self {
         Self { local: Some(local), ..self }
     }
@@ -219,6 +222,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
             self.local.or_else(|| self.remote.is_none().then(|| Local::new(DEFAULT_CAPACITY)));
         let clock = || settings.clock.clone();
         near.values = local.map(|local| {
+            // A copy that reads renewed would outlive its entry.
+            let local =
+                if self.remote.is_some() { local.expiry(Expiry::AfterUpdate) } else { local };
             local
                 .around(|record: &super::record::Record<V>| record.value.as_deref())
                 .jitter(0.0)
@@ -241,10 +247,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
         let own = self.remote.as_ref().map(|(remote, _)| remote.clone());
         let spare = self.failover.map(|(ttl, servers, codec)| {
             // No escaped name holds a `!`.
-            (
-                far(servers.or(own).unwrap_or_else(Remote::in_process), format!("{scope}!"), codec),
-                ttl,
-            )
+            let servers = servers.or(own).unwrap_or_else(Remote::in_process);
+            Spare { far: far(servers, format!("{scope}!"), codec), ttl }
         });
         let tiers = Tiers {
             far: self.remote.map(|(remote, codec)| far(remote, scope, codec)),

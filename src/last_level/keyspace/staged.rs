@@ -52,7 +52,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
     /// Takes the key's lock if it must, and returns its name in the stash.
     async fn enter(&mut self, key: &K) -> Result<String> {
         let tiers = &self.keyspace.tiers;
-        let name = format!("{}{}", tiers.near.scope, key.text());
+        let home = tiers.far.as_ref().map_or(tiers.near.sender, |far| far.remote.identity());
+        let name = format!("{}{} {home:x}", tiers.near.scope, key.text());
         if tiers.settings.locking == Locking::Pessimistic && !self.stash.locks.contains_key(&name) {
             self.stash.locks.insert(name.clone(), lock(self.keyspace, key).await?);
         }
@@ -84,7 +85,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
     ///
     /// # Errors
     ///
-    /// If a pessimistic lock cannot be had, or a write that is made at once fails.
+    /// If a pessimistic lock cannot be had, the value cannot be stored, or a write that is made at
+    /// once fails.
     pub async fn set(&mut self, key: &K, value: V) -> Result<()> {
         self.write(key, Some(value.into())).await
     }
@@ -100,6 +102,11 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
 
     async fn write(&mut self, key: &K, value: Option<Arc<V>>) -> Result<()> {
         let name = self.enter(key).await?;
+        let tiers = &self.keyspace.tiers;
+        // Found now, while the transaction can still roll back.
+        if let Some(far) = tiers.far.as_ref().filter(|_| value.is_some()) {
+            far.check(&tiers.record(value.clone(), None, self.keyspace.tags_of(key)))?;
+        }
         let write = Write { keyspace: self.keyspace.clone(), key: key.to_owned(), value };
         if self.keyspace.tiers.settings.write_at_once {
             return write.apply(None, true).await.map(drop);

@@ -4,10 +4,12 @@ use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use super::Cached;
+use super::atomic::version_of;
 use super::far::{self, Far};
 use super::near::Near;
 use super::record::{Record, after};
 use super::settings::Settings;
+use super::spare::{Reserved, Spare};
 use super::stats::Counters;
 use super::tokens::GENERATION_LEASE;
 use crate::last_level::Remote;
@@ -22,8 +24,7 @@ pub(super) struct Tiers<V> {
     pub(super) settings: Settings,
     pub(super) near: Arc<Near<V>>,
     pub(super) far: Option<Far<V>>,
-    /// The failover copies, and how long they live.
-    pub(super) spare: Option<(Far<V>, Duration)>,
+    pub(super) spare: Option<Spare<V>>,
     pub(super) locks: OnceLock<Remote>,
     pub(super) counters: Counters,
     pub(super) listening: Once,
@@ -135,29 +136,23 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                 Ok(())
             }
         };
-        written.and(self.write_spares(&borrowed).await)
+        match &self.spare {
+            Some(spare) => written.and(spare.write(&borrowed, now).await),
+            None => written,
+        }
     }
 
-    pub(super) async fn write_spares(&self, writes: &[(&str, Option<&Record<V>>)]) -> Result<()> {
-        let (Some((spare, ttl)), now) = (&self.spare, self.now()) else { return Ok(()) };
-        let lasting = |record: &Record<V>| Record {
-            expires: after(now, *ttl).max(record.expires),
-            ..record.clone()
-        };
-        let copies: Vec<_> = writes
-            .iter()
-            .map(|write| write.1.filter(|record| record.value.is_some()).map(lasting))
-            .collect();
-        spare
-            .write(
-                &writes
-                    .iter()
-                    .zip(&copies)
-                    .map(|(write, copy)| (write.0, copy.as_ref()))
-                    .collect::<Vec<_>>(),
-                now,
-            )
-            .await
+    /// See [`Spare::reserve`].
+    pub(super) async fn reserve_spares(
+        &self,
+        keys: &[&str],
+        tags: &[String],
+        until: u64,
+    ) -> Result<Reserved> {
+        match &self.spare {
+            Some(spare) => spare.reserve(keys, tags.to_vec(), self.now(), until).await,
+            None => Ok(Reserved::default()),
+        }
     }
 
     /// Writes the record that `decide` makes of the key's fresh one, if any, as one atomic step.
@@ -169,57 +164,56 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let current = |record: Option<&Record<V>>, now| {
             decide(record.filter(|r| r.value.is_some() && self.is_fresh(r, now)))
         };
-        let mut written = None;
-        if let Some(far) = &self.far {
-            let _forget = Forget(&self.near, vec![Subject::Key(key)]);
-            for attempt in 1.. {
-                let (seen, now) =
-                    (far.read(&[key]).await?.pop().ok_or_else(far::unreachable)?, self.now());
-                let mut slot = seen.slot.ok_or_else(far::unreachable)?;
-                let Some(record) = current(seen.record.as_ref(), now) else { break };
-                let tokens = far
-                    .tag_tokens(
-                        &far.remote.view(),
-                        record.tags.clone(),
-                        Some((now, record.expires)),
-                    )
-                    .await?;
+        let _forget = self.far.as_ref().map(|_| Forget(&self.near, vec![Subject::Key(key)]));
+        for _ in 0..MAX_ATTEMPTS {
+            let (old, slot) = match &self.far {
+                Some(far) => {
+                    let seen = far.read(&[key]).await?.pop().ok_or_else(far::unreachable)?;
+                    (seen.record, Some((far, seen.slot.ok_or_else(far::unreachable)?)))
+                }
+                None => (self.near.get(key).map(Arc::unwrap_or_clone), None),
+            };
+            let now = self.now();
+            let Some(record) = current(old.as_ref(), now) else { return Ok(false) };
+            let reserved = self.reserve_spares(&[key], &record.tags, record.expires).await?;
+            if let Some((far, mut slot)) = slot {
+                let needed = Some((now, record.expires));
+                let tokens =
+                    far.tag_tokens(&far.remote.view(), record.tags.clone(), needed).await?;
+                // A tag of the record that was read has been invalidated since.
+                if old.is_some() && slot.predates(&tokens) {
+                    continue;
+                }
                 let item = far.item_for(&slot, &record, &tokens)?;
                 match far::swap(vec![(&mut slot, Some(item))], now).await.pop() {
-                    Some(Ok(true)) => {
-                        far.announce(Subject::Key(key)).await?;
-                        written = Some(record);
-                        break;
-                    }
-                    Some(Ok(false)) if attempt < MAX_ATTEMPTS => {}
-                    Some(Ok(false)) => {
-                        return Err(Error::new(
-                            ErrorKind::Conflict,
-                            "the key keeps changing; try again",
-                        ));
-                    }
+                    Some(Ok(true)) => far.changed(key).await?,
+                    Some(Ok(false)) => continue,
                     _ => return Err(far::unreachable()),
                 }
+            } else if !self.near.write(key, now, |near| {
+                let unchanged = version_of(near.get(key).as_deref()) == version_of(old.as_ref());
+                unchanged.then(|| Some(record.clone()))
+            }) {
+                continue;
             }
-        } else {
-            let now = self.now();
-            self.near.write(key, now, |near| {
-                written = current(near.get(key).as_deref(), now);
-                written.clone().map(Some)
-            });
+            if let Some(spare) = &self.spare {
+                spare.fill(reserved, &[Some(&record)], now).await;
+            }
+            return Ok(true);
         }
-        if written.is_some() {
-            self.write_spares(&[(key, written.as_ref())]).await?;
-        }
-        Ok(written.is_some())
+        Err(Error::new(ErrorKind::Conflict, "the key keeps changing; try again"))
     }
 
     /// Invalidates the entries with this tag, or all of them.
     pub(super) async fn invalidate(&self, tag: Option<&str>) -> Result<()> {
         let (subject, mut outcome) = (tag.map_or(Subject::All, Subject::Tag), Ok(()));
+        // The entries go before their failover copies, so that no copy is made of one afterwards.
+        if self.far.is_none() {
+            self.near.forget(subject);
+        }
         let _forget = Forget(&self.near, vec![subject]);
         for far in
-            [self.far.as_ref(), self.spare.as_ref().map(|spare| &spare.0)].into_iter().flatten()
+            [self.far.as_ref(), self.spare.as_ref().map(|spare| &spare.far)].into_iter().flatten()
         {
             outcome = outcome.and(match tag {
                 Some(tag) => far.drop_tag(tag).await,

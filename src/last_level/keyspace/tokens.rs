@@ -22,7 +22,7 @@ fn parse(item: &[u8]) -> Option<(u64, u64)> {
 }
 
 /// The tokens at `spots`. With `needed`, a pair of the time now and a later one, each is made or
-/// kept to last until then.
+/// kept to last until then. Without it, one that is absent is 0. `None` if its server did not answer.
 pub(super) async fn fetch(
     view: &View,
     spots: &[Spot],
@@ -41,7 +41,7 @@ pub(super) async fn fetch(
                 Ok(Reply::Missing) => (None, None),
                 _ => continue,
             };
-            tokens[at] = found.map(|(token, _)| token);
+            tokens[at] = found.map(|(token, _)| token).or(needed.is_none().then_some(0));
             if let Some((now, needed)) =
                 needed.filter(|(_, needed)| found.is_none_or(|(_, expires)| expires < *needed))
             {

@@ -1,6 +1,7 @@
 //! Typed keyspaces, in each of their forms and on each store.
 
 mod loading;
+mod races;
 mod remote;
 mod tiers;
 mod transactions;

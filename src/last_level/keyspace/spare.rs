@@ -1,0 +1,80 @@
+//! The failover copies, which answer when a loader fails.
+
+use std::time::Duration;
+
+use super::far::{self, Far, Slot, Tokens};
+use super::record::{Record, after};
+use crate::Result;
+use crate::last_level::lock::unique;
+
+pub(super) struct Spare<V> {
+    pub(super) far: Far<V>,
+    pub(super) ttl: Duration,
+}
+
+/// The copies' slots as they were before a value was made. Whatever writes, deletes or invalidates
+/// one after that keeps the value out of it.
+#[derive(Default)]
+pub(super) struct Reserved {
+    slots: Vec<Option<Slot>>,
+    tokens: Tokens,
+}
+
+impl<V> Spare<V> {
+    fn copy_of(&self, record: &Record<V>, now: u64) -> Option<Record<V>> {
+        let expires = after(now, self.ttl).max(record.expires);
+        record.value.is_some().then(|| Record { expires, ..record.clone() })
+    }
+
+    /// Sets or deletes copies whatever they hold.
+    pub(super) async fn write(
+        &self,
+        writes: &[(&str, Option<&Record<V>>)],
+        now: u64,
+    ) -> Result<()> {
+        let copies: Vec<_> = writes.iter().map(|write| self.copy_of(write.1?, now)).collect();
+        let writes = writes.iter().zip(&copies).map(|(write, copy)| (write.0, copy.as_ref()));
+        self.far.write(&writes.collect::<Vec<_>>(), now).await
+    }
+
+    /// Holds the keys' slots for values that are made and last `until` then.
+    pub(super) async fn reserve(
+        &self,
+        keys: &[&str],
+        tags: Vec<String>,
+        now: u64,
+        until: u64,
+    ) -> Result<Reserved> {
+        let (view, until) = (self.far.remote.view(), after(until, self.ttl));
+        let tokens = self.far.tag_tokens(&view, tags, Some((now, until))).await?;
+        let mut slots: Vec<_> =
+            self.far.read(keys).await?.into_iter().map(|seen| seen.slot).collect();
+        // A delete of an empty slot would leave no trace, so each is given something to delete.
+        let mut empty: Vec<_> =
+            slots.iter_mut().filter(|slot| slot.as_ref().is_some_and(Slot::is_empty)).collect();
+        let fills = empty.iter_mut().filter_map(|slot| slot.as_mut()).map(|slot| {
+            let item = slot.with_lease((unique(), until));
+            (slot, item)
+        });
+        let outcomes = far::swap(fills.collect(), now).await;
+        for (slot, outcome) in empty.into_iter().zip(outcomes) {
+            slot.take_if(|_| outcome != Ok(true));
+        }
+        Ok(Reserved { slots, tokens })
+    }
+
+    /// Copies a record, where there is one, into each of the slots.
+    pub(super) async fn fill(
+        &self,
+        mut reserved: Reserved,
+        records: &[Option<&Record<V>>],
+        now: u64,
+    ) {
+        let swaps = reserved.slots.iter_mut().zip(records).filter_map(|(slot, record)| {
+            let (slot, copy) = (slot.as_mut()?, self.copy_of((*record)?, now));
+            let item = copy.and_then(|copy| self.far.item_for(slot, &copy, &reserved.tokens).ok());
+            Some((slot, item))
+        });
+        far::swap(swaps.collect(), now).await;
+    }
+}
