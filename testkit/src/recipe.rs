@@ -7,33 +7,29 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, iter};
 
-use crate::Product;
 use crate::process::Group;
+use crate::{Builder, Product};
 
 /// The user and group `nobody`, for the programs that refuse to run as root.
 const NOBODY: u32 = 65534;
 
 pub(crate) struct Recipe {
-    pub(crate) product: Product,
+    pub(crate) settings: Builder,
     pub(crate) folder: PathBuf,
-    args: Vec<String>,
-    durable: bool,
     root: bool,
     oracle_mysqld: Option<PathBuf>,
 }
 
 impl Recipe {
-    pub(crate) fn new(product: Product, folder: PathBuf, args: Vec<String>, durable: bool) -> Self {
+    pub(crate) fn new(settings: Builder, folder: PathBuf) -> Self {
         let root = fs::metadata(&folder).expect("the folder exists").uid() == 0;
-        let oracle_mysqld =
-            env::var_os("RAPIDASH_TEST_MYSQLD").filter(|path| !path.is_empty()).map(PathBuf::from);
-        Self { product, folder, args, durable, root, oracle_mysqld }
+        Self { settings, folder, root, oracle_mysqld: given("RAPIDASH_TEST_MYSQLD") }
     }
 
     /// Creates the data folder.
     pub(crate) fn initialise(&self, group: &mut Group) -> Result<(), String> {
         let log = self.folder.join("initialise.log");
-        match self.product {
+        match self.settings.product {
             Product::MySql => {
                 // MySQL runs this file under its built-in character set, not the configured one.
                 let create = "CREATE DATABASE IF NOT EXISTS rapidash CHARACTER SET utf8mb4;\n";
@@ -68,37 +64,52 @@ impl Recipe {
                 single.args(["--single", "-F", "-D", "data", "postgres"]);
                 group.run(single.stdin(script.expect("the script was just written")), &log)
             }
-            Product::Memcached | Product::Redis => Ok(()),
+            Product::Redis => {
+                // Only once, since a sentinel keeps its state there.
+                self.write("redis.conf", self.settings.config.as_deref().unwrap_or_default());
+                Ok(())
+            }
+            Product::Memcached => Ok(()),
         }
     }
 
     pub(crate) fn serve(&self, port: u16) -> Command {
         let port = port.to_string();
-        let mut command = match self.product {
+        let mut command = match self.settings.product {
             Product::MySql => self.serve_mysql(&port),
             Product::Postgres => {
                 let mut command = self.postgres("postgres");
                 command.args(["-h", "127.0.0.1", "-p", &port, "-k", "", "-N", "520"]);
                 command.args(["-c", "dynamic_shared_memory_type=mmap"]);
-                command.args((!self.durable).then_some("-F"));
+                command.args((!self.settings.durable).then_some("-F"));
                 command
             }
             Product::Memcached => {
                 let mut command = self.command(find("memcached", "memcached"));
                 command.args(["-l", "127.0.0.1", "-p", &port, "-U", "0"]);
                 command.args(self.root.then_some("--user=root"));
+                if let Some([ca, cert, key]) = &self.settings.tls {
+                    let files = format!("ssl_ca_cert={ca},ssl_chain_cert={cert},ssl_key={key}");
+                    command.args(["-Z", "-o", &files, "-o", "ssl_verify_mode=2"]);
+                }
                 command
             }
             Product::Redis => {
-                let mut command = self.command(find("redis-server", "redis-server"));
-                command.args(["--bind", "127.0.0.1", "--port", &port]);
-                if !self.durable {
+                let program = given("RAPIDASH_TEST_REDIS");
+                let mut command =
+                    self.command(program.unwrap_or_else(|| find("redis-server", "redis-server")));
+                command.args(["redis.conf", "--bind", "127.0.0.1", "--port", &port]);
+                if let Some([ca, cert, key]) = &self.settings.tls {
+                    command.args(["--port", "0", "--tls-port", &port, "--tls-ca-cert-file", ca]);
+                    command.args(["--tls-cert-file", cert, "--tls-key-file", key]);
+                }
+                if !self.settings.durable {
                     command.args(["--save", ""]);
                 }
                 command
             }
         };
-        command.args(&self.args);
+        command.args(&self.settings.args);
         command
     }
 
@@ -129,7 +140,7 @@ impl Recipe {
             Some(_) => "--mysqlx=OFF",
             None => "--collation-server=utf8mb4_general_ci",
         });
-        if !self.durable {
+        if !self.settings.durable {
             // 2 still writes the log at each commit, so a killed server loses none.
             command.args(["--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=0"]);
             command.args(["--innodb-flush-method=nosync", "--skip-log-bin"]);
@@ -172,6 +183,10 @@ impl Recipe {
         fs::write(&path, text).expect("the folder is writable");
         path
     }
+}
+
+fn given(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// Debian keeps servers off an ordinary user's `PATH`.

@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use crate::Certificates;
 use crate::process::Group;
 use crate::recipe::Recipe;
 
@@ -28,9 +29,13 @@ pub enum Product {
 /// The settings of a [`Server`] that has yet to start.
 #[derive(Debug, Clone)]
 pub struct Builder {
-    product: Product,
-    args: Vec<String>,
-    durable: bool,
+    pub(crate) product: Product,
+    pub(crate) args: Vec<String>,
+    pub(crate) durable: bool,
+    pub(crate) config: Option<String>,
+    /// The paths of the authority, the certificate and its key.
+    pub(crate) tls: Option<[String; 3]>,
+    pub(crate) ready_at: Option<&'static str>,
 }
 
 impl Builder {
@@ -46,13 +51,34 @@ impl Builder {
         self
     }
 
+    /// Gives Redis a configuration file.
+    pub fn config(mut self, text: String) -> Self {
+        self.config = Some(text);
+        self
+    }
+
+    /// Has a cache server speak only TLS, and only to clients with a certificate.
+    pub fn tls(mut self, files: &Certificates) -> Self {
+        self.tls = Some(["ca.pem", "leaf.pem", "leaf.key"].map(|file| files.path(file)));
+        match self.product {
+            Product::Memcached => self.args(["-vv"]).ready_at("server listening"),
+            _ => self,
+        }
+    }
+
+    /// Takes the server for ready once its log has `text`, in place of the product's usual sign.
+    pub fn ready_at(mut self, text: &'static str) -> Self {
+        self.ready_at = Some(text);
+        self
+    }
+
     /// Starts the server and blocks until it accepts commands.
     pub fn start(self) -> Server {
         let product = self.product;
         let folder = tempfile::Builder::new().prefix("rapidash-").tempdir();
         let folder = folder.expect("a temporary folder can be created").keep();
         let mut group = Group::new(&folder);
-        let recipe = Recipe::new(product, folder, self.args, self.durable);
+        let recipe = Recipe::new(self, folder);
         if let Err(log) = recipe.initialise(&mut group) {
             panic!("cannot initialise {product:?}: {log}");
         }
@@ -91,7 +117,14 @@ impl Server {
 
     /// A server with other settings.
     pub fn builder(product: Product) -> Builder {
-        Builder { product, args: Vec::new(), durable: false }
+        Builder {
+            product,
+            args: Vec::new(),
+            durable: false,
+            config: None,
+            tls: None,
+            ready_at: None,
+        }
     }
 
     /// This process's one server of that kind, started on first use.
@@ -102,7 +135,7 @@ impl Server {
 
     /// What kind of server this is.
     pub fn product(&self) -> Product {
-        self.recipe.product
+        self.recipe.settings.product
     }
 
     /// The port in [`url`](Self::url).
@@ -199,6 +232,9 @@ impl Server {
 
     /// An open port is no proof: it may be another process's, or the server may be recovering.
     fn is_ready(&self, pid: u32) -> bool {
+        if let Some(text) = self.recipe.settings.ready_at {
+            return self.read("server.log").contains(text);
+        }
         let ask = |line| exchange(self.port, line).unwrap_or_default();
         match self.product() {
             Product::MySql => self.read("server.log").contains("ready for connections"),
@@ -217,7 +253,7 @@ impl Server {
     }
 }
 
-fn exchange(port: u16, line: &str) -> io::Result<String> {
+pub(crate) fn exchange(port: u16, line: &str) -> io::Result<String> {
     let mut socket = TcpStream::connect(("127.0.0.1", port))?;
     socket.set_read_timeout(Some(Duration::from_secs(10)))?;
     socket.write_all(format!("{line}\r\n").as_bytes())?;
@@ -228,7 +264,7 @@ fn exchange(port: u16, line: &str) -> io::Result<String> {
 }
 
 /// Below the ephemeral range, where no outgoing connection takes it while its server is down.
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     (0..1000)
         .map(|attempt| 12_000 + (RandomState::new().hash_one(attempt) % 20_000) as u16)
         .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())

@@ -1,0 +1,51 @@
+//! What a cluster and a Sentinel set both ask of their Redis servers.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::Server;
+use crate::server::exchange;
+
+/// By default a primary waits five seconds for more replicas before it sends its data.
+pub(crate) const PROMPT: [&str; 2] = ["--repl-diskless-sync-delay", "0"];
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Empty if the server is down.
+pub(crate) fn ask(server: &Server, line: &str) -> String {
+    exchange(server.port(), line).unwrap_or_default()
+}
+
+pub(crate) fn order(server: &Server, line: &str) {
+    let reply = server.command(line);
+    assert!(reply.starts_with('+'), "`{line}` answered {reply}");
+}
+
+/// The value in a reply of `name:value` lines, or nothing.
+pub(crate) fn field(server: &Server, line: &str, name: &str) -> String {
+    let reply = ask(server, line);
+    let value = reply.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    value.unwrap_or_default().to_owned()
+}
+
+pub(crate) fn is_primary(server: &Server) -> bool {
+    field(server, "INFO replication", "role") == "master"
+}
+
+pub(crate) fn is_in_step(server: &Server) -> bool {
+    is_primary(server) || field(server, "INFO replication", "master_link_status") == "up"
+}
+
+pub(crate) fn hosts(servers: &[Server]) -> String {
+    let hosts: Vec<_> =
+        servers.iter().map(|server| format!("127.0.0.1:{}", server.port())).collect();
+    hosts.join(",")
+}
+
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        thread::sleep(Duration::from_millis(25));
+    }
+}
