@@ -1,7 +1,6 @@
 //! The one connection to a server: made on demand, replaced when it breaks or goes silent.
 
 use std::future::Future;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -10,15 +9,16 @@ use arc_swap::ArcSwapOption;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 use tokio::time::Instant;
 
-use super::address::Endpoint;
 use super::{Identity, Op, Reply, StoreError};
 
 /// A multiplexed connection in one protocol. Dropping it closes it.
 pub(super) trait Connection: Sized + Send + Sync + 'static {
-    fn open(endpoint: &Endpoint) -> impl Future<Output = Result<Self, StoreError>> + Send;
+    /// What it takes to find the server.
+    type Target: Clone + Send + Sync + 'static;
+
+    fn open(target: &Self::Target) -> impl Future<Output = Result<Self, StoreError>> + Send;
 
     fn is_closed(&self) -> bool;
 
@@ -42,16 +42,16 @@ struct Slot<C> {
 
 /// Calls have no timer here. [`Server`](super::Server) has the one timer of a call, and drops the
 /// call when it fires; a link sees that, and replaces the connection.
-pub(super) struct Link<C> {
-    pub(super) endpoint: Endpoint,
+pub(super) struct Link<C: Connection> {
+    pub(super) target: C::Target,
     pub(super) timeout: Duration,
     slot: Arc<Slot<C>>,
 }
 
 impl<C: Connection> Link<C> {
-    pub(super) fn new(endpoint: Endpoint, timeout: Duration) -> Self {
+    pub(super) fn new(target: C::Target, timeout: Duration) -> Self {
         let slot = Slot { current: ArcSwapOption::empty(), attempt: Mutex::new(None) };
-        Self { endpoint, timeout, slot: Arc::new(slot) }
+        Self { target, timeout, slot: Arc::new(slot) }
     }
 
     pub(super) async fn run(
@@ -101,11 +101,11 @@ impl<C: Connection> Link<C> {
         {
             return attempt.clone();
         }
-        let (slot, endpoint, timeout) = (self.slot.clone(), self.endpoint.clone(), self.timeout);
+        let (slot, target, timeout) = (self.slot.clone(), self.target.clone(), self.timeout);
         let started = Instant::now();
         let task = tokio::spawn(async move {
             let result = within(timeout, async {
-                let connection = C::open(&endpoint).await?;
+                let connection = C::open(&target).await?;
                 let identity = AtomicU64::new(connection.identify().await?);
                 Ok(Arc::new(Session { connection, identity }))
             })
@@ -122,13 +122,13 @@ impl<C: Connection> Link<C> {
 }
 
 /// One use of the connection.
-pub(super) struct Call<'a, C> {
+pub(super) struct Call<'a, C: Connection> {
     link: &'a Link<C>,
     session: Arc<Session<C>>,
     unanswered_since: Option<Instant>,
 }
 
-impl<C> Call<'_, C> {
+impl<C: Connection> Call<'_, C> {
     pub(super) fn connection(&self) -> &C {
         &self.session.connection
     }
@@ -147,7 +147,7 @@ impl<C> Call<'_, C> {
     }
 }
 
-impl<C> Drop for Call<'_, C> {
+impl<C: Connection> Drop for Call<'_, C> {
     fn drop(&mut self) {
         // The caller's timer started a little before this call did.
         let patience = self.link.timeout / 4 * 3;
@@ -155,13 +155,6 @@ impl<C> Drop for Call<'_, C> {
             self.retire();
         }
     }
-}
-
-/// Resolves the host anew, since a failover often moves its name.
-pub(super) async fn dial(endpoint: &Endpoint) -> io::Result<TcpStream> {
-    let socket = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
-    socket.set_nodelay(true)?;
-    Ok(socket)
 }
 
 pub(super) async fn within<T>(

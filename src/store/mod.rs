@@ -11,8 +11,12 @@ mod op;
 #[cfg(feature = "redis")]
 mod redis;
 mod server;
+#[cfg(any(feature = "memcached", feature = "redis"))]
+mod socket;
 #[cfg(all(test, feature = "memcached", feature = "redis"))]
 mod tests;
+#[cfg(all(feature = "tls", any(feature = "memcached", feature = "redis")))]
+mod tls;
 
 use std::fmt;
 use std::time::Duration;
@@ -116,6 +120,8 @@ impl std::error::Error for StoreError {}
 pub(crate) trait Store: Send + Sync + 'static {
     /// Runs `ops` in order, in one round trip, and answers each. With `expect`, they are sent only
     /// on a connection whose server has that identity.
+    ///
+    /// A cluster keeps only the order of each key's commands, and publishes last.
     fn run<'a>(
         &'a self,
         expect: Option<Identity>,

@@ -20,6 +20,7 @@ mod outages;
 mod queries;
 mod races;
 mod schemas;
+mod topologies;
 mod transactions;
 mod types;
 mod warm_up;

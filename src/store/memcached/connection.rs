@@ -9,10 +9,10 @@ use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::command::{self, Request};
-use super::parse;
 use super::pipeline::Pipeline;
+use super::{login, parse};
 use crate::store::address::Endpoint;
-use crate::store::link::{Connection, dial, unavailable};
+use crate::store::link::{Connection, unavailable};
 use crate::store::{Identity, Op, Reply, StoreError, Token};
 
 /// Holds a random number, since containers that start together share a pid and a start time.
@@ -35,9 +35,11 @@ pub(super) struct MetaConnection {
 }
 
 impl Connection for MetaConnection {
+    type Target = Endpoint;
+
     async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let pipeline = Pipeline::new(dial(endpoint).await.map_err(unavailable)?);
+        let pipeline = Pipeline::new(login::dial(endpoint).await?);
         let [max_item] = stats(&pipeline, b"stats settings\r\n", ["item_size_max"]).await?;
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),

@@ -3,6 +3,8 @@
 mod command;
 mod connection;
 mod expiry;
+mod login;
+mod output;
 mod parse;
 mod pipeline;
 mod purge;

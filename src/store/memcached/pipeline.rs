@@ -13,15 +13,15 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_util::future::select;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 
+use super::output::Output;
 use super::parse::{self, Status};
 use crate::store::StoreError;
 use crate::store::link::unavailable;
+use crate::store::socket::Socket;
 
 /// How many bytes of requests may be unanswered before further callers wait.
 const MAX_QUEUED: usize = 8 * 1024 * 1024;
@@ -60,7 +60,7 @@ struct Queue {
 }
 
 struct Shared {
-    socket: OwnedWriteHalf,
+    socket: Output,
     queue: Mutex<Queue>,
     room: Semaphore,
     has_output: Notify,
@@ -72,8 +72,20 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn new(socket: TcpStream) -> Self {
-        let (reader, socket) = socket.into_split();
+    pub(super) fn new(socket: Socket) -> Self {
+        match socket {
+            Socket::Tcp(socket) => {
+                let (reader, writer) = socket.into_split();
+                Self::start(reader, Output::Tcp(writer))
+            }
+            Socket::Other(socket) => {
+                let (reader, writer) = tokio::io::split(socket);
+                Self::start(reader, Output::Other(writer.into()))
+            }
+        }
+    }
+
+    fn start(reader: impl AsyncRead + Send + Unpin + 'static, socket: Output) -> Self {
         let shared = Arc::new(Shared {
             socket,
             queue: Mutex::default(),
@@ -133,7 +145,7 @@ impl Shared {
         // A lone caller has nobody to batch with, so it saves the hop to the task. If its write
         // fails, the task meets the same error.
         if queue.waiters.is_empty() && !queue.flushing && !queue.crowded {
-            request = &request[self.socket.try_write(request).unwrap_or(0)..];
+            request = &request[self.socket.write_now(request)..];
         }
         queue.waiters.push_back(waiter);
         if request.is_empty() {
@@ -154,7 +166,7 @@ impl Shared {
                 // Callers that are ready to run get to add their requests to this write.
                 tokio::task::yield_now().await;
                 mem::swap(&mut batch, &mut self.queue.lock().output);
-                self.write_all(&batch).await.map_err(unavailable)?;
+                self.socket.write_all(&batch).await.map_err(unavailable)?;
                 batch.clear();
                 batch.shrink_to(KEPT_WRITE_BUFFER);
                 let mut queue = self.queue.lock();
@@ -166,19 +178,7 @@ impl Shared {
         }
     }
 
-    async fn write_all(&self, mut bytes: &[u8]) -> std::io::Result<()> {
-        while !bytes.is_empty() {
-            self.socket.writable().await?;
-            match self.socket.try_write(bytes) {
-                Ok(written) => bytes = &bytes[written..],
-                Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
-
-    async fn read(&self, mut socket: OwnedReadHalf) -> Result<Infallible, StoreError> {
+    async fn read(&self, mut socket: impl AsyncRead + Unpin) -> Result<Infallible, StoreError> {
         let mut input = BytesMut::new();
         let mut frames = Vec::new();
         let mut answered = Vec::new();

@@ -7,7 +7,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::{Instant, sleep};
 
 use super::connection::{MetaConnection, NONCE_KEY};
-use crate::store::link::{Link, dial, unavailable, within};
+use super::login;
+use crate::store::link::{Link, unavailable, within};
 use crate::store::{Op, Reply, StoreError};
 
 /// The server has one crawler, which also has work of its own and waits for a growing hash table.
@@ -45,11 +46,12 @@ async fn list(
     // The crawler may be slow, so a dead server is told from a busy one first.
     let mut socket = within(link.timeout, async {
         link.identify().await?;
-        dial(&link.endpoint).await.map(BufReader::new).map_err(unavailable)
+        Ok(BufReader::new(login::dial(&link.target).await?.boxed()))
     })
     .await?;
     // `all` would walk the LRU lists, and miss items that move or are in use meanwhile.
     socket.write_all(b"lru_crawler metadump hash\r\n").await.map_err(unavailable)?;
+    socket.flush().await.map_err(unavailable)?;
     let mut keys = Vec::new();
     let mut line = Vec::new();
     loop {

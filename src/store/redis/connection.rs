@@ -1,25 +1,43 @@
 //! One connection to Redis.
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, Value};
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Value};
 use tokio::task::JoinHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::gather::Gather;
-use super::{command, login};
+use super::{Topology, command, login};
 use crate::store::address::Endpoint;
-use crate::store::link::{Connection, dial, unavailable};
+use crate::store::link::{Connection, unavailable};
+use crate::store::socket::{Duplex, Socket};
 use crate::store::{Identity, Op, Reply, StoreError};
 
 pub(super) struct RedisConnection {
     socket: MultiplexedConnection,
     /// Ends when the server closes the connection, so the next call need not fail to find out.
     driver: JoinHandle<()>,
-    database: u32,
+    pub(super) endpoint: Endpoint,
     gets: Gather,
 }
 
 impl RedisConnection {
+    async fn log_in(stream: impl Duplex, endpoint: &Endpoint) -> Result<Self, StoreError> {
+        let config = AsyncConnectionConfig::new().set_response_timeout(None);
+        let connected =
+            MultiplexedConnection::new_with_config(&login::info(endpoint), stream, config).await;
+        let (socket, driver) = connected.map_err(login::error)?;
+        Ok(Self {
+            socket,
+            driver: tokio::spawn(driver),
+            endpoint: endpoint.clone(),
+            gets: Gather::default(),
+        })
+    }
+
+    pub(super) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        command.query_async(&mut self.socket()).await.map_err(unavailable)
+    }
+
     pub(super) fn socket(&self) -> MultiplexedConnection {
         self.socket.clone()
     }
@@ -69,18 +87,13 @@ impl RedisConnection {
 }
 
 impl Connection for RedisConnection {
+    type Target = Endpoint;
+
     async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
-        let config = AsyncConnectionConfig::new().set_response_timeout(None);
-        let stream = dial(endpoint).await.map_err(unavailable)?;
-        let connected =
-            MultiplexedConnection::new_with_config(&login::info(endpoint), stream, config).await;
-        let (socket, driver) = connected.map_err(login::error)?;
-        Ok(Self {
-            socket,
-            driver: tokio::spawn(driver),
-            database: endpoint.database,
-            gets: Gather::default(),
-        })
+        match Socket::dial(endpoint).await? {
+            Socket::Tcp(stream) => Self::log_in(stream, endpoint).await,
+            Socket::Other(stream) => Self::log_in(stream, endpoint).await,
+        }
     }
 
     fn is_closed(&self) -> bool {
@@ -101,7 +114,8 @@ impl Connection for RedisConnection {
             return Err(unavailable("it is a replica; use the address of its master"));
         }
         // `run_id` survives a demotion and a promotion, between which writes may have been lost.
-        let parts = format!("{} {} {}", field("run_id")?, field("master_replid")?, self.database);
+        let parts =
+            format!("{} {} {}", field("run_id")?, field("master_replid")?, self.endpoint.database);
         Ok(xxh3_64(parts.as_bytes()))
     }
 
@@ -118,6 +132,12 @@ impl Connection for RedisConnection {
             [_, ..] if ops.iter().all(is_get) => Box::pin(self.get_many(ops)).await,
             _ => Box::pin(self.pipeline(ops)).await,
         }
+    }
+}
+
+impl Topology for RedisConnection {
+    fn primaries(&self) -> &[Self] {
+        std::slice::from_ref(self)
     }
 }
 

@@ -1,54 +1,83 @@
-//! Redis, over one multiplexed connection.
+//! Redis and Valkey: one server, a Sentinel set or a cluster, over multiplexed connections.
 
+mod cluster;
 mod command;
 mod connection;
 mod gather;
 mod login;
+mod sentinel;
 mod subscription;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
+use self::cluster::ClusterConnection;
 use self::connection::RedisConnection;
-use super::address::Endpoint;
-use super::link::{Link, unavailable, within};
+use self::sentinel::{MasterConnection, Sentinels};
+use super::address::Remote;
+use super::link::{Connection, Link, unavailable, within};
 use super::{Identity, Op, Reply, Store, StoreError};
 
-pub(super) struct Redis(Link<RedisConnection>);
+pub(super) fn single(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
+    Arc::new(Redis::<RedisConnection>(Link::new(remote.endpoint.clone(), timeout)))
+}
 
-impl Redis {
-    pub(super) fn new(endpoint: Endpoint, timeout: Duration) -> Self {
-        Self(Link::new(endpoint, timeout))
+pub(super) fn sentinel(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
+    let sentinels = Arc::new(Sentinels::new(remote, timeout));
+    Arc::new(Redis::<MasterConnection>(Link::new(sentinels, timeout)))
+}
+
+pub(super) fn cluster(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
+    let seeds = remote.places.iter().map(|place| remote.endpoint.at(place.clone())).collect();
+    Arc::new(Redis::<ClusterConnection>(Link::new(seeds, timeout)))
+}
+
+/// Connections to the servers that together hold a store's keys.
+trait Topology: Connection {
+    /// At least one. The first carries the notifications.
+    fn primaries(&self) -> &[RedisConnection];
+
+    fn unlink(&self, keys: &[Vec<u8>]) -> impl Future<Output = Result<(), StoreError>> + Send {
+        async move { self.primaries()[0].query(redis::cmd("UNLINK").arg(keys)).await }
     }
+}
 
-    /// Deletes one page of matching keys, and returns the cursor of the next.
+struct Redis<C: Topology>(Link<C>);
+
+impl<C: Topology> Redis<C> {
+    /// Deletes one page of a primary's matching keys, and returns the primary and cursor of the next.
     async fn purge_page(
         &self,
         identity: Identity,
         pattern: &str,
-        cursor: u64,
-    ) -> Result<u64, StoreError> {
+        (primary, cursor): (usize, u64),
+    ) -> Result<Option<(usize, u64)>, StoreError> {
         // A cursor means nothing to another server.
         let call = self.0.call(Some(identity)).await?;
-        let mut socket = call.connection().socket();
         let page = async {
+            let primaries = call.connection().primaries();
+            let server = primaries.get(primary).ok_or_else(|| unavailable("a primary has left"))?;
             let mut scan = redis::cmd("SCAN");
             scan.arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(1000);
-            let (next, keys): (u64, Vec<Vec<u8>>) = scan.query_async(&mut socket).await?;
+            let (next, keys): (u64, Vec<Vec<u8>>) = server.query(&scan).await?;
             if !keys.is_empty() {
-                redis::cmd("UNLINK").arg(keys).exec_async(&mut socket).await?;
+                call.connection().unlink(&keys).await?;
             }
-            redis::RedisResult::Ok(next)
+            Ok(match next {
+                0 => (primary + 1 < primaries.len()).then_some((primary + 1, 0)),
+                _ => Some((primary, next)),
+            })
         };
-        let result = page.await.map_err(unavailable);
+        let result = page.await;
         call.finish(result)
     }
 }
 
-impl Store for Redis {
+impl<C: Topology> Store for Redis<C> {
     fn run<'a>(
         &'a self,
         expect: Option<Identity>,
@@ -66,7 +95,11 @@ impl Store for Redis {
         channel: &'a str,
     ) -> BoxFuture<'a, Result<Option<BoxStream<'static, Bytes>>, StoreError>> {
         Box::pin(async move {
-            subscription::open(&self.0.endpoint, channel, self.0.timeout).await.map(Some)
+            let call = self.0.call(None).await?;
+            let endpoint = &call.connection().primaries()[0].endpoint;
+            let result = subscription::open(endpoint, channel, self.0.timeout).await;
+            // Not an error of the shared connection, whatever it was.
+            call.finish(Ok(result))?.map(Some)
         })
     }
 
@@ -75,14 +108,11 @@ impl Store for Redis {
             // Escaping every character leaves none with a meaning in the pattern.
             let pattern: String = prefix.chars().flat_map(|c| ['\\', c]).chain(['*']).collect();
             let identity = within(self.0.timeout, self.0.identify()).await?;
-            let mut cursor = 0;
-            loop {
-                cursor =
-                    within(self.0.timeout, self.purge_page(identity, &pattern, cursor)).await?;
-                if cursor == 0 {
-                    return Ok(());
-                }
+            let mut next = Some((0, 0));
+            while let Some(page) = next {
+                next = within(self.0.timeout, self.purge_page(identity, &pattern, page)).await?;
             }
+            Ok(())
         })
     }
 }

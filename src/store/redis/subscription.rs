@@ -18,7 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::login;
 use crate::store::StoreError;
 use crate::store::address::Endpoint;
-use crate::store::link::{dial, unavailable};
+use crate::store::link::unavailable;
+use crate::store::socket::Socket;
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -35,7 +36,7 @@ pub(super) async fn open(
     channel: &str,
     timeout: Duration,
 ) -> Result<BoxStream<'static, Bytes>, StoreError> {
-    let socket = dial(endpoint).await.map_err(unavailable)?;
+    let socket = Socket::dial(endpoint).await?.boxed();
     let mut connection = PubSub::new(&login::info(endpoint), socket).await.map_err(login::error)?;
     connection.subscribe(channel).await.map_err(unavailable)?;
     let (requests, messages) = connection.split();

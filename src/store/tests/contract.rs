@@ -1,14 +1,16 @@
 //! What every store does alike.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use rapidash_testkit::{self as testkit, Product};
+use rapidash_testkit::{self as testkit, Cluster, Product};
 use tokio::time::{Instant, sleep};
 
 use super::{MINUTE, get, one, open, set, token, value};
 use crate::store::{MAX_KEY, MAX_VALUE, Op, Reply, Server, StoreError};
+
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::start(&[]));
 
 macro_rules! on_every_store {
     ($($test:ident),* $(,)?) => {$(
@@ -30,6 +32,12 @@ macro_rules! on_every_store {
             #[ignore = "needs servers; run scripts/test"]
             async fn redis() {
                 $test(open(&testkit::Server::shared(Product::Redis).url())).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs servers; run scripts/test"]
+            async fn cluster() {
+                $test(open(&CLUSTER.url())).await;
             }
         }
     )*};

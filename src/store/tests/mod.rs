@@ -5,7 +5,9 @@ mod memcached;
 mod memory;
 mod notifications;
 mod redis;
+mod replicated;
 mod server;
+mod transports;
 
 use std::time::Duration;
 

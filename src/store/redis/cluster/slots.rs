@@ -1,0 +1,85 @@
+//! Which slot a key is in, and who a node says has each slot.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use redis::Value;
+
+use crate::store::StoreError;
+use crate::store::address::Place;
+use crate::store::link::unavailable;
+use crate::store::redis::command::mismatch;
+use crate::store::redis::connection::RedisConnection;
+
+pub(super) const SLOTS: usize = 16384;
+
+/// CRC-16/XMODEM of each byte.
+const CRC: [u16; 256] = {
+    let mut table = [0; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let (mut crc, mut bit) = ((byte as u16) << 8, 0);
+        while bit < 8 {
+            crc = (crc << 1) ^ ((crc >> 15) * 0x1021);
+            bit += 1;
+        }
+        table[byte] = crc;
+        byte += 1;
+    }
+    table
+};
+
+pub(super) fn slot_of(key: &str) -> usize {
+    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
+    let hashed = tag.filter(|tag| !tag.is_empty()).unwrap_or(key);
+    let step = |crc: u16, byte: u8| (crc << 8) ^ CRC[usize::from((crc >> 8) as u8 ^ byte)];
+    usize::from(hashed.bytes().fold(0, step)) % SLOTS
+}
+
+pub(super) struct Shard {
+    pub(super) place: Place,
+    pub(super) slots: Vec<RangeInclusive<usize>>,
+}
+
+/// The primaries that have slots, by node id. Never empty.
+pub(super) type Shards = BTreeMap<String, Shard>;
+
+/// What `node` knows of the cluster, unless it finds the cluster down or itself cut off.
+pub(super) async fn survey(node: &RedisConnection) -> Result<Shards, StoreError> {
+    let mut questions = redis::pipe();
+    questions.cmd("CLUSTER").arg("INFO").cmd("CLUSTER").arg("SLOTS");
+    let (info, ranges): (String, Vec<Vec<Value>>) =
+        questions.query_async(&mut node.socket()).await.map_err(unavailable)?;
+    if !info.lines().any(|line| line == "cluster_state:ok") || ranges.is_empty() {
+        return Err(unavailable(format!("{} finds the cluster down", node.endpoint.place)));
+    }
+    let mut shards = Shards::new();
+    for range in &ranges {
+        let (id, place, slots) = parse_range(range, &node.endpoint.place).ok_or_else(mismatch)?;
+        shards.entry(id).or_insert(Shard { place, slots: Vec::new() }).slots.push(slots);
+    }
+    Ok(shards)
+}
+
+fn parse_range(range: &[Value], asked: &Place) -> Option<(String, Place, RangeInclusive<usize>)> {
+    let [Value::Int(first), Value::Int(last), Value::Array(primary), ..] = range else {
+        return None;
+    };
+    let [host, Value::Int(port), Value::BulkString(id), ..] = &primary[..] else { return None };
+    let host = match host {
+        Value::BulkString(host) => str::from_utf8(host).ok()?,
+        Value::Nil => "",
+        _ => return None,
+    };
+    let slot = |number: i64| usize::try_from(number).ok().filter(|&slot| slot < SLOTS);
+    let place = announced(host, u16::try_from(*port).ok()?, asked);
+    Some((String::from_utf8(id.clone()).ok()?, place, slot(*first)?..=slot(*last)?))
+}
+
+/// A node leaves the host out to mean the one by which it was reached.
+pub(super) fn announced(host: &str, port: u16, asked: &Place) -> Place {
+    match asked {
+        Place::Tcp { host: same, .. } if host.is_empty() => Place::Tcp { host: same.clone(), port },
+        _ => Place::Tcp { host: host.to_owned(), port },
+    }
+}
