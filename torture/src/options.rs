@@ -15,6 +15,7 @@ Starting servers and checking take extra time. Needs Linux.
 
   --database mysql|postgres   Only this database.
   --cache memcached|redis     Only this cache.
+  --cache cluster|sentinel    A Redis Cluster or Sentinel set instead, with failovers.
   --seed NUMBER               Repeat a run's choice of faults. Timing still differs.
   --rogue-writer              Add a writer that does not tell the cache. The run must fail.
   --help                      Show this text.
@@ -24,7 +25,13 @@ unless the last four are 0 and each pair had hits and writes, and 2 for a bad ar
 
 const DATABASES: [(&str, Product); 2] =
     [("mysql", Product::MySql), ("postgres", Product::Postgres)];
-const STORES: [(&str, Store); 2] = [("memcached", Store::Memcached), ("redis", Store::Redis)];
+/// The first two run by default.
+const STORES: [(&str, Store); 4] = [
+    ("memcached", Store::Memcached),
+    ("redis", Store::Redis),
+    ("cluster", Store::Cluster),
+    ("sentinel", Store::Sentinel),
+];
 
 pub(crate) struct Options {
     seconds: u32,
@@ -43,7 +50,7 @@ impl Options {
         let mut options = Self {
             seconds: 30,
             databases: DATABASES.to_vec(),
-            stores: STORES.to_vec(),
+            stores: STORES[..2].to_vec(),
             seed: fastrand::u32(..).into(),
             rogue_writer: false,
         };

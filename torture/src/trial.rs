@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use crate::check::{Checker, Commits, Tally};
 use crate::history::{Event, Index, Read, replay};
 use crate::options::Options;
-use crate::rig::{Node, Rig, Store};
+use crate::rig::{Rig, Store};
 use crate::tables::{Change, Database, GROUPS, Item, keys};
 use crate::worker::{Role, observe};
 use crate::{Result, faults};
@@ -29,12 +29,12 @@ pub(crate) async fn run<DB: Database>(
     // Full servers evict from the first second on.
     sweep(&rig.cache).await?;
     rig.crew.start()?;
-    let filled = evictions(&rig.nodes);
+    let filled = rig.evictions();
     let faults = faults::inject(&rig, Rng::with_seed(seed), Instant::now() + options.share()).await;
     let mut problems = rig.crew.dismiss().await?;
     match faults {
         Ok(faults) => {
-            let evictions = evictions(&rig.nodes) - filled;
+            let evictions = rig.evictions().saturating_sub(filled);
             println!("  faults: {faults:?}, and {evictions} evictions");
         }
         Err(error) => problems.push(error.to_string()),
@@ -67,10 +67,6 @@ pub(crate) async fn run<DB: Database>(
     let mut tally = checker.finish();
     problems.iter().for_each(|problem| tally.error(problem));
     Ok(tally)
-}
-
-fn evictions(nodes: &[Node]) -> u64 {
-    nodes.iter().map(Node::evictions).sum()
 }
 
 /// Reads every key. The hot groups come first, before the sweep's own fills can evict them.

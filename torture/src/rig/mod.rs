@@ -2,12 +2,14 @@
 
 mod crew;
 mod door;
+mod replicated;
 mod topology;
 
 use rapidash::Cache;
 use sqlx::Pool;
 
 use crew::Crew;
+pub(crate) use replicated::Replicated;
 pub(crate) use topology::{Node, Store};
 
 use crate::Result;
@@ -18,7 +20,9 @@ pub(crate) struct Rig<DB: Database> {
     pub(crate) crew: Crew,
     /// This process's own, for ring changes and the sweep.
     pub(crate) cache: Cache<DB>,
+    /// Empty if the store is replicated.
     pub(crate) nodes: Vec<Node>,
+    pub(crate) replicated: Option<Replicated>,
     pub(crate) store: Store,
 }
 
@@ -33,9 +37,24 @@ impl<DB: Database> Rig<DB> {
         let pool = Pool::<DB>::connect(url).await?;
         tables::create(&pool).await?;
         let crew = Crew::new(roles, url.to_owned(), seed)?;
-        let nodes = Node::start_all(store, &crew.pids).await?;
-        // The first is the spare.
-        let cache = tables::cache(pool).servers(nodes[1..].iter().map(Node::url)).warm_up().await?;
-        Ok(Self { crew, cache, nodes, store })
+        let replicated = store.start_replicated();
+        let (nodes, urls) = match &replicated {
+            Some(servers) => (Vec::new(), vec![servers.url()]),
+            None => {
+                let nodes = Node::start_all(store, &crew.pids).await?;
+                // The first is the spare.
+                let urls = nodes[1..].iter().map(Node::url).collect();
+                (nodes, urls)
+            }
+        };
+        let cache = tables::cache(pool).servers(urls).warm_up().await?;
+        Ok(Self { crew, cache, nodes, replicated, store })
+    }
+
+    /// A replicated store's count leaves out what a server evicted before it restarted.
+    pub(crate) fn evictions(&self) -> u64 {
+        let replicated = self.replicated.iter().flat_map(Replicated::nodes);
+        let replicated = replicated.map(|server| self.store.evictions(server));
+        self.nodes.iter().map(Node::evictions).chain(replicated).sum()
     }
 }

@@ -2,18 +2,24 @@
 
 use std::cell::Cell;
 
-use rapidash_testkit::{Product, Proxy, Server};
+use rapidash_testkit::{Cluster, Product, Proxy, Sentinels, Server};
 
+use super::Replicated;
 use super::door::{Door, Pids};
 use crate::Result;
 use crate::faults::Fault;
 
 const SERVERS: usize = 4;
 
+/// Evicting at random takes marks and leases too.
+const EVICT: [&str; 2] = ["--maxmemory-policy", "allkeys-random"];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Store {
     Memcached,
     Redis,
+    Cluster,
+    Sentinel,
 }
 
 impl Store {
@@ -21,7 +27,7 @@ impl Store {
     pub(crate) fn faults(self) -> &'static [Fault] {
         match self {
             Self::Memcached => &[],
-            Self::Redis => &[Fault::RestoreSnapshot],
+            Self::Redis | Self::Cluster | Self::Sentinel => &[Fault::RestoreSnapshot],
         }
     }
 
@@ -29,23 +35,30 @@ impl Store {
     fn start(self) -> Server {
         let builder = match self {
             Self::Memcached => Server::builder(Product::Memcached).args(["-m", "2", "-t", "1"]),
-            // Evicting at random takes marks and leases too.
-            Self::Redis => Server::builder(Product::Redis).args([
-                "--maxmemory",
-                "2mb",
-                "--maxmemory-policy",
-                "allkeys-random",
-            ]),
+            _ => Server::builder(Product::Redis).args(["--maxmemory", "2mb"]).args(EVICT),
         };
         builder.start()
     }
 
-    /// The command that lists statistics, and what precedes the count of evictions there.
-    fn eviction_statistic(self) -> (&'static str, &'static str) {
+    pub(super) fn start_replicated(self) -> Option<Replicated> {
+        // Replication and the cluster's tables take memory before any key does.
+        let args =
+            |limit| [EVICT, ["--maxmemory", limit], ["--repl-backlog-size", "64kb"]].concat();
         match self {
-            Self::Memcached => ("stats", "STAT evictions "),
-            Self::Redis => ("INFO stats", "evicted_keys:"),
+            Self::Memcached | Self::Redis => None,
+            Self::Cluster => Some(Replicated::Cluster(Cluster::start(&args("3mb")))),
+            Self::Sentinel => Some(Replicated::Sentinels(Sentinels::start(&args("4mb")))),
         }
+    }
+
+    pub(super) fn evictions(self, server: &Server) -> u64 {
+        let (command, label) = match self {
+            Self::Memcached => ("stats", "STAT evictions "),
+            _ => ("INFO stats", "evicted_keys:"),
+        };
+        let reply = server.command(command);
+        let count = reply.lines().find_map(|line| line.strip_prefix(label)?.parse().ok());
+        count.expect("the server counts evictions")
     }
 }
 
@@ -85,9 +98,6 @@ impl Node {
     }
 
     pub(crate) fn evictions(&self) -> u64 {
-        let (command, label) = self.store.eviction_statistic();
-        let reply = self.server.command(command);
-        let count = reply.lines().find_map(|line| line.strip_prefix(label)?.parse::<u64>().ok());
-        self.evicted_before_crash.get() + count.expect("the server counts evictions")
+        self.evicted_before_crash.get() + self.store.evictions(&self.server)
     }
 }

@@ -1,12 +1,14 @@
 //! Bursts of overlapping faults, with calm between them.
 
+mod replicated;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::join_all;
 use rapidash::ErrorKind;
-use rapidash_testkit::Mode;
+use rapidash_testkit::{Mode, Server};
 use rustix::process::Signal;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -30,6 +32,8 @@ pub(crate) enum Fault {
     Refuse,
     BlackHole,
     ChangeRing,
+    Failover,
+    MigrateSlot,
 }
 
 /// Dealt like cards, so that even a short run meets many kinds.
@@ -50,6 +54,9 @@ pub(crate) async fn inject<DB: Database>(
     mut rng: Rng,
     end: Instant,
 ) -> Result<BTreeMap<Fault, u32>> {
+    if let Some(servers) = &rig.replicated {
+        return replicated::inject(rig, servers, rng, end).await;
+    }
     let (mut deck, mut counts, mut calm) = (Vec::new(), BTreeMap::new(), 1000);
     for round in 1.. {
         sleep_until(end.min(Instant::now() + Duration::from_millis(calm))).await;
@@ -84,22 +91,15 @@ async fn strike<DB: Database>(
     mut rng: Rng,
     end: Instant,
 ) -> Result<bool> {
-    let roles = &rig.crew.roles;
-    let seat = rng.usize(..roles.len());
+    let seat = rng.usize(..rig.crew.roles.len());
     // From well within the timeout to two leases.
     let (proxy, length) = (node.proxy(seat), Duration::from_millis(rng.u64(50..2000)));
     sleep(Duration::from_millis(rng.u64(..500))).await;
     match fault {
-        Fault::KillWriter => {
-            let writers: Vec<_> = (0..roles.len()).filter(|&s| roles[s] == Role::Writer).collect();
-            sleep(length / 2).await;
-            rig.crew.kill_and_replace(writers[rng.usize(..writers.len())])?;
-        }
+        Fault::KillWriter => kill_writer(rig, rng, length / 2).await?,
         Fault::StopWorker => {
             let long = rng.u8(..5) == 0 && Instant::now() + LONG_STOP * 2 < end;
-            rig.crew.signal(seat, Signal::STOP)?;
-            sleep(if long { LONG_STOP } else { length }).await;
-            rig.crew.signal(seat, Signal::CONT)?;
+            stop_worker(rig, seat, if long { LONG_STOP } else { length }).await?;
         }
         Fault::StopServer => {
             node.server.freeze();
@@ -112,10 +112,7 @@ async fn strike<DB: Database>(
             node.server.restart();
         }
         Fault::RestoreSnapshot => {
-            let reply = node.server.command("SAVE");
-            if !reply.starts_with("+OK") {
-                return Err(format!("Redis did not save: {reply}").into());
-            }
+            save(&node.server)?;
             sleep(length).await;
             // At once, so that little but its identity gives it away.
             node.crash();
@@ -142,8 +139,31 @@ async fn strike<DB: Database>(
             proxy.set_mode(Mode::Pass);
         }
         Fault::ChangeRing => return change_ring(rig, node).await,
+        Fault::Failover | Fault::MigrateSlot => {
+            return Err(format!("{fault:?} needs a replicated store").into());
+        }
     }
     Ok(true)
+}
+
+async fn kill_writer<DB: Database>(rig: &Rig<DB>, mut rng: Rng, after: Duration) -> Result<()> {
+    let roles = &rig.crew.roles;
+    let writers: Vec<_> = (0..roles.len()).filter(|&s| roles[s] == Role::Writer).collect();
+    sleep(after).await;
+    rig.crew.kill_and_replace(writers[rng.usize(..writers.len())])
+}
+
+async fn stop_worker<DB: Database>(rig: &Rig<DB>, seat: usize, length: Duration) -> Result<()> {
+    rig.crew.signal(seat, Signal::STOP)?;
+    sleep(length).await;
+    rig.crew.signal(seat, Signal::CONT)
+}
+
+fn save(server: &Server) -> Result<()> {
+    match server.command("SAVE") {
+        reply if reply.starts_with("+OK") => Ok(()),
+        reply => Err(format!("Redis did not save: {reply}").into()),
+    }
 }
 
 /// Removes `node` if the ring has it and can spare it, and otherwise adds a server.
