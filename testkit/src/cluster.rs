@@ -96,11 +96,20 @@ impl Cluster {
 
     /// Has the replica of `primary` take its place without telling it first, and returns that one.
     pub fn depose(&self, primary: &Server) -> &Server {
-        let port = primary.port().to_string();
-        let follows = |node: &&Server| field(node, "INFO replication", "master_port") == port;
-        let replica = self.nodes.iter().find(follows).expect("the primary has a replica");
+        let replica = self.replica(primary);
         order(replica, "CLUSTER FAILOVER TAKEOVER");
         replica
+    }
+
+    /// Has `primary` ignore its replica, so that it does not find out when that one deposes it.
+    pub fn estrange(&self, primary: &Server) {
+        order(primary, &format!("CLUSTER FORGET {}", id(self.replica(primary))));
+    }
+
+    fn replica(&self, primary: &Server) -> &Server {
+        let port = primary.port().to_string();
+        let follows = |node: &&Server| field(node, "INFO replication", "master_port") == port;
+        self.nodes.iter().find(follows).expect("the primary has a replica")
     }
 
     /// Moves `slot` and its keys to another primary. `between` runs before each step after the first.

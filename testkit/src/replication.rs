@@ -1,5 +1,7 @@
 //! What a cluster and a Sentinel set both ask of their Redis servers.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,8 +18,13 @@ pub(crate) fn ask(server: &Server, line: &str) -> String {
     exchange(server.port(), line).unwrap_or_default()
 }
 
+/// Stays connected until the reply, which Valkey may hold back until its replicas have the change.
 pub(crate) fn order(server: &Server, line: &str) {
-    let reply = server.command(line);
+    let mut socket = TcpStream::connect(("127.0.0.1", server.port())).expect("the server is up");
+    socket.set_read_timeout(Some(PATIENCE)).expect("the timeout is not zero");
+    socket.write_all(format!("{line}\r\n").as_bytes()).expect("the server takes the command");
+    let mut reply = String::new();
+    BufReader::new(socket).read_line(&mut reply).expect("the server answers");
     assert!(reply.starts_with('+'), "`{line}` answered {reply}");
 }
 

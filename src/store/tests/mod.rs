@@ -26,6 +26,11 @@ fn open_with(url: &str, timeout: Duration) -> Server {
     Server::new(address.name(), address.open(timeout), &options)
 }
 
+fn documented_acl_rules() -> &'static str {
+    let page = include_str!("../../../docs/topologies.md");
+    page.lines().find(|line| line.starts_with("~*")).unwrap()
+}
+
 async fn one(server: &Server, op: Op<'_>) -> Reply {
     server.run(None, &[op]).await.unwrap().remove(0)
 }

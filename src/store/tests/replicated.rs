@@ -7,7 +7,7 @@ use rapidash_testkit::{Cluster, Sentinels};
 use tokio::runtime::Handle;
 use tokio::task::block_in_place;
 
-use super::{MINUTE, get, one, open, set, token, value};
+use super::{MINUTE, documented_acl_rules, get, one, open, set, token, value};
 use crate::store::{Identity, Op, Reply, Server, StoreError};
 
 async fn next_identity(server: &Server, old: Identity) -> Identity {
@@ -24,7 +24,11 @@ async fn next_identity(server: &Server, old: Identity) -> Identity {
 #[ignore = "needs servers; run scripts/test"]
 async fn a_cluster_keeps_its_identity_through_a_migration_but_not_a_failover() {
     let cluster = Cluster::start(&[]);
-    let server = open(&cluster.url());
+    let rules = "+cluster|info +cluster|slots +asking";
+    for node in cluster.nodes() {
+        node.command(&format!("ACL SETUSER app on >secret {} {rules}", documented_acl_rules()));
+    }
+    let server = open(&cluster.url().replace("//", "//app:secret@"));
     let identity = server.identify().await.unwrap();
     assert_eq!(open(&cluster.url()).identify().await, Ok(identity));
 
@@ -60,9 +64,28 @@ async fn a_cluster_keeps_its_identity_through_a_migration_but_not_a_failover() {
     one(&open(&cluster.url()), Op::Publish { channel: "news", message: b"hello" }).await;
     assert_eq!(messages.next().await.unwrap(), "hello");
 
-    cluster.depose(cluster.owner(slot));
-    next_identity(&server, identity).await;
+    let old = cluster.owner(slot);
+    cluster.estrange(old);
+    cluster.depose(old);
+    let left = async {
+        while server.identify().await == Ok(identity) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), left).await.unwrap();
+    assert!(old.command("INFO replication").contains("role:master"));
     assert!(server.run(Some(identity), &[Op::Get { key: "plain" }]).await.is_err());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_cluster_is_another_store_once_any_primary_has_restarted() {
+    let cluster = Cluster::start(&[]);
+    let server = open(&cluster.url());
+    let (identity, primary) = (server.identify().await.unwrap(), cluster.owner(9000));
+    primary.restart();
+    next_identity(&server, identity).await;
+    assert!(server.run(Some(identity), &[Op::Get { key: "key" }]).await.is_err());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,7 +3,7 @@
 use futures_util::StreamExt;
 use rapidash_testkit::{self as testkit, Certificates, Product, Sentinels};
 
-use super::{MINUTE, get, one, open, set};
+use super::{MINUTE, documented_acl_rules, get, one, open, set};
 use crate::store::{MAX_VALUE, Op, Reply, Server};
 
 /// Memcached's words when it listens, with `-vv`.
@@ -64,8 +64,7 @@ async fn ipv6_addresses_and_host_names_are_dialled_again_after_a_restart() {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn the_documented_acl_rules_are_enough() {
-    let page = include_str!("../../../docs/topologies.md");
-    let rules = page.lines().find(|line| line.starts_with("~*")).unwrap();
+    let rules = documented_acl_rules();
     let real = testkit::Server::start(Product::Redis);
     real.command(&format!("ACL SETUSER app on >secret {rules}\r\nACL SETUSER default off"));
     let server = open(&format!("redis://app:secret@127.0.0.1:{}/1", real.port()));
