@@ -34,6 +34,7 @@ pub(in crate::store) struct Tls {
 
 impl Endpoint {
     /// Another server with the same way in.
+    #[cfg(feature = "redis")]
     pub(in crate::store) fn at(&self, place: Place) -> Self {
         Self { place, ..self.clone() }
     }
