@@ -21,6 +21,7 @@ mod queries;
 mod races;
 mod routing;
 mod schemas;
+mod topologies;
 mod transactions;
 mod types;
 mod warm_up;

@@ -5,7 +5,9 @@ mod memcached;
 mod memory;
 mod notifications;
 mod redis;
+mod replicated;
 mod server;
+mod transports;
 
 use std::time::Duration;
 
@@ -22,6 +24,11 @@ fn open_with(url: &str, timeout: Duration) -> Server {
     let address = Address::parse(url).unwrap();
     let options = ServerOptions { timeout, ..ServerOptions::default() };
     Server::new(address.name(), address.open(timeout), &options)
+}
+
+fn documented_acl_rules() -> &'static str {
+    let page = include_str!("../../../docs/topologies.md");
+    page.lines().find(|line| line.starts_with("~*")).unwrap()
 }
 
 async fn one(server: &Server, op: Op<'_>) -> Reply {
