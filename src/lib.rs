@@ -2,6 +2,7 @@
 
 mod cache;
 mod coherence;
+mod config;
 mod database;
 mod engine;
 mod error;
@@ -17,6 +18,7 @@ mod transaction;
 
 pub use cache::{Builder, Cache, ServerStatus, Status};
 pub use coherence::{Health, Mode};
+pub use config::{Config, Servers};
 pub use database::control::migrate;
 pub use database::{Backend, Isolation};
 pub use engine::{Effects, Level, Locking, Mismatch, TableOptions};
