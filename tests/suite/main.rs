@@ -8,6 +8,7 @@ mod adoption;
 mod cancellation;
 mod cascades;
 mod commits;
+mod config;
 mod conflicts;
 mod deploys;
 mod differential;
