@@ -7,6 +7,7 @@ mod engine;
 mod error;
 mod execute;
 mod first_level;
+pub mod hot_keys;
 mod last_level;
 mod observe;
 mod query;
