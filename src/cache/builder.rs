@@ -15,6 +15,8 @@ use crate::engine::reach::Declaration;
 use crate::engine::registry::{ModelId, Registration};
 use crate::engine::{Effects, Engine, Level, Mismatch, MismatchHook, TableOptions, Watch};
 use crate::first_level::Shelf;
+use crate::hot_keys::HotKeyOptions;
+use crate::hot_keys::servers::Tracker;
 use crate::last_level::Remote;
 use crate::query::Query;
 use crate::schema::Model;
@@ -34,6 +36,7 @@ pub struct Builder<DB: Backend> {
     control_pool: Option<Pool<DB>>,
     servers: Vec<String>,
     server_options: ServerOptions,
+    hot_keys: HotKeyOptions,
     lease: Option<Duration>,
     max_bypass_reads: Option<usize>,
     schema_check_interval: Duration,
@@ -55,6 +58,7 @@ impl<DB: Backend> Builder<DB> {
             control_pool: None,
             servers: Vec::new(),
             server_options: ServerOptions::default(),
+            hot_keys: HotKeyOptions::default(),
             lease: None,
             max_bypass_reads: None,
             schema_check_interval: Duration::from_secs(10),
@@ -155,6 +159,11 @@ impl<DB: Backend> Builder<DB> {
         self
     }
 
+    /// How hot keys are found, and the policies for them.
+    pub fn hot_keys(self, hot_keys: HotKeyOptions) -> Self {
+        Self { hot_keys, ..self }
+    }
+
     /// How long a process trusts what it has read of the control table, from 50 ms to a minute. The
     /// first process sets it for all; the default is one second.
     pub fn lease(self, lease: Duration) -> Self {
@@ -209,6 +218,7 @@ impl<DB: Backend> Builder<DB> {
     /// [`Config`](ErrorKind::Config) for a bad setting; or the database's own.
     pub async fn warm_up(mut self) -> Result<Cache<DB>> {
         self.check()?;
+        self.server_options.hot_keys = Some(Tracker::new(self.hot_keys)?);
         let addresses =
             self.servers.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
         let mut connection = Connection::acquire(&self.pool).await?;

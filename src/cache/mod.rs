@@ -81,6 +81,11 @@ impl<DB: Backend> Cache<DB> {
         &self.0.remote
     }
 
+    /// The second-level entries and values that this process reads most.
+    pub fn hot_keys(&self) -> crate::hot_keys::Report {
+        self.0.remote.hot_keys()
+    }
+
     fn values(&self) -> Values<'_> {
         Values { node: &self.0.engine.node, ttl: self.0.value_ttl, stash: None }
     }

@@ -15,6 +15,7 @@ use super::node::Node;
 use super::queue::SHARE_TIMEOUT;
 use super::view::View;
 use crate::Result;
+use crate::hot_keys::servers::Gets;
 use crate::schema::encoding::Shape;
 use crate::store::{Op, Reply, Token};
 
@@ -28,6 +29,8 @@ pub(crate) struct Lookup<'a> {
     pub(crate) ttl: Ttl,
     /// The reader holds a database connection, so it must not wait for a load that needs one.
     pub(crate) pinned: bool,
+    /// Whether a hot entry's local copy may answer, if a policy keeps one.
+    pub(crate) copies: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -157,7 +160,14 @@ impl Node {
         let replies = {
             let (servers, ops): (SmallVec<[_; 1]>, SmallVec<[_; 1]>) =
                 wanted.iter().map(|wanted| (wanted.server, Op::Get { key: &wanted.key })).unzip();
-            view.send(true, &servers, &ops).await
+            // Only a value is copied, and only under the stamp that this reader wants.
+            let is_hit = |at: usize, item: &[u8]| {
+                let entry = Log::parse(item, view.shared_ms(self.env.now())).map(Log::entry);
+                matches!(entry, Some(Entry::Value { stamp, payload })
+                    if stamp == wanted[at].stamp && lookup.shape.accepts(&item[payload.clone()]))
+            };
+            let copies = lookup.copies;
+            Gets { view, strict: true, copies, servers: &servers, ops: &ops }.send(is_hit).await
         };
         let (now_ms, mut hits) = (view.shared_ms(self.env.now()), 0);
         for (wanted, reply) in wanted.into_iter().zip(replies) {

@@ -24,14 +24,14 @@ impl Clock {
 
     /// Nanoseconds from some point in this process's past. It never goes back.
     #[inline]
-    pub(super) fn ticks(&self) -> u64 {
+    pub(crate) fn ticks(&self) -> u64 {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
         self.0.as_ref().map_or_else(|| nanos(START.elapsed()), |now| now.load(Relaxed))
     }
 
     /// Milliseconds since 1970, for times that other processes read.
     #[inline]
-    pub(super) fn unix_ms(&self) -> u64 {
+    pub(crate) fn unix_ms(&self) -> u64 {
         self.0.as_ref().map_or_else(|| nanos(unix_time()), |now| now.load(Relaxed)) / 1_000_000
     }
 }

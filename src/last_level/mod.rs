@@ -79,11 +79,11 @@ fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<Option<V>> {
 impl Values<'_> {
     async fn get_raw(&self, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
         let Some(stash) = self.stash.as_deref().filter(|stash| !stash.is_empty()) else {
-            return plain::get(self.node, keys).await;
+            return plain::get(self.node, keys, self.stash.is_none()).await;
         };
         let unwritten: Vec<_> =
             keys.iter().copied().filter(|key| stash.plain.get(key).is_none()).collect();
-        let mut found = plain::get(self.node, &unwritten).await?.into_iter();
+        let mut found = plain::get(self.node, &unwritten, false).await?.into_iter();
         let value = |key: &&str| match stash.plain.get(key) {
             Some(Change::Set(bytes, _) | Change::Add(bytes, _)) => Some(bytes.clone()),
             Some(Change::Delete) => None,

@@ -6,6 +6,7 @@ use super::Change;
 use super::remote::{Spot, confirmed, name_of};
 use crate::Result;
 use crate::coherence::{Node, View};
+use crate::hot_keys::servers;
 use crate::store::{Op, Reply};
 
 const KIND: char = 'v';
@@ -14,7 +15,7 @@ pub(super) fn require_servers(view: &View) -> Result<()> {
     Spot::of(view, KIND, "").map(drop)
 }
 
-pub(super) async fn get(node: &Node, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
+pub(super) async fn get(node: &Node, keys: &[&str], copies: bool) -> Result<Vec<Option<Bytes>>> {
     let view = node.view();
     let spots = keys
         .iter()
@@ -22,7 +23,7 @@ pub(super) async fn get(node: &Node, keys: &[&str]) -> Result<Vec<Option<Bytes>>
         .collect::<Result<Vec<_>>>()?;
     let gets = spots.iter().map(|Spot { server, key }| (*server, Op::Get { key })).collect();
     let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
-    let values: Vec<_> = view.send_each(false, gets).await.into_iter().map(found).collect();
+    let values: Vec<_> = servers::get(&view, copies, gets).await.into_iter().map(found).collect();
     let hits = values.iter().flatten().count();
     node.counters.value_hits.add(hits);
     node.counters.value_misses.add(values.len() - hits);
@@ -43,7 +44,7 @@ pub(super) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<V
         Change::Add(value, ttl) => (*server, Op::Add { key, value, ttl: Some(*ttl) }),
         Change::Delete => (*server, Op::Delete { key }),
     });
-    let replies = view.send_each(false, ops.collect()).await.into_iter().zip(&writes);
+    let replies = servers::write(&view, ops.collect()).await.into_iter().zip(&writes);
     replies
         .map(|(reply, (spot, _))| Ok(confirmed(&view, spot.server, reply)? != Reply::Refused))
         .collect()

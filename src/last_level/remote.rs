@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::notices::Notices;
 use crate::coherence::{Node, Place, View};
+use crate::hot_keys::servers::{self, Tracker};
+use crate::hot_keys::{HotKeyOptions, Report};
 use crate::schema::key::{push_escaped, shortened};
 use crate::store::{Address, Breaker, Reply, Server, ServerOptions, StoreError};
 use crate::{Error, ErrorKind, Result};
@@ -31,6 +33,7 @@ pub struct RemoteBuilder {
     urls: Vec<String>,
     prefix: String,
     options: ServerOptions,
+    hot_keys: HotKeyOptions,
 }
 
 impl Remote {
@@ -38,7 +41,12 @@ impl Remote {
     /// Every process must give the same list.
     pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> RemoteBuilder {
         let urls = urls.into_iter().map(Into::into).collect();
-        RemoteBuilder { urls, prefix: String::new(), options: ServerOptions::default() }
+        RemoteBuilder {
+            urls,
+            prefix: String::new(),
+            options: ServerOptions::default(),
+            hot_keys: HotKeyOptions::default(),
+        }
     }
 
     pub(crate) fn shared(node: Arc<Node>) -> Self {
@@ -62,6 +70,11 @@ impl Remote {
 
     pub(super) fn view(&self) -> Arc<View> {
         self.0.view()
+    }
+
+    /// The keys that this process reads most from these servers.
+    pub fn hot_keys(&self) -> Report {
+        servers::report(&self.view())
     }
 
     /// Batches of commands sent to the servers so far.
@@ -103,12 +116,18 @@ impl RemoteBuilder {
         self
     }
 
+    /// How hot keys are found, and the policies for them.
+    pub fn hot_keys(self, hot_keys: HotKeyOptions) -> Self {
+        Self { hot_keys, ..self }
+    }
+
     /// Checks the settings. Connections are made when they are first needed.
     ///
     /// # Errors
     ///
-    /// [`Config`](ErrorKind::Config) for a bad URL, prefix or timeout, or for no servers.
-    pub fn build(self) -> Result<Remote> {
+    /// [`Config`](ErrorKind::Config) for a bad URL, prefix, timeout or hot-key option, or for no servers.
+    pub fn build(mut self) -> Result<Remote> {
+        self.options.hot_keys = Some(Tracker::new(self.hot_keys)?);
         let addresses =
             self.urls.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
         let plain =

@@ -33,7 +33,9 @@ pub(crate) async fn read<DB: Adapter>(
     if changes.is_some_and(|changes| changes.affects(spec, &entries.keys)) {
         return Ok(false);
     }
-    let lookup = lookup(registered, entries, connection.is_some());
+    // A transaction may write from what it reads, and would conflict until a stale copy expired.
+    let copies = changes.is_none();
+    let lookup = Lookup { copies, ..lookup(registered, entries, connection.is_some()) };
     let answers = engine
         .node
         .read(&view, &lookup, &mut EntryLoader { engine, registered, entries, connection })
@@ -62,6 +64,7 @@ pub(super) fn lookup<'a>(
         shape: &table.shape,
         ttl: registered.ttl(),
         pinned,
+        copies: false,
     }
 }
 

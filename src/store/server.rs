@@ -11,6 +11,7 @@ use futures_util::stream::BoxStream;
 
 use super::breaker::Circuit;
 use super::{Breaker, BreakerState, Identity, Op, Reply, Store, StoreError, Token};
+use crate::hot_keys::servers::Tracker;
 
 /// A chunk is small enough to finish well within the timeout, and not to hold up other callers.
 const CHUNK_OPS: usize = 1024;
@@ -23,11 +24,17 @@ pub(crate) struct ServerOptions {
     /// How often a batch that is safe to repeat is sent again after its connection broke.
     pub(crate) retries: u32,
     pub(crate) breaker: Breaker,
+    pub(crate) hot_keys: Option<Tracker>,
 }
 
 impl Default for ServerOptions {
     fn default() -> Self {
-        Self { timeout: Duration::from_millis(250), retries: 1, breaker: Breaker::default() }
+        Self {
+            timeout: Duration::from_millis(250),
+            retries: 1,
+            breaker: Breaker::default(),
+            hot_keys: None,
+        }
     }
 }
 
@@ -38,6 +45,7 @@ pub(crate) struct Server {
     retries: u32,
     circuit: Circuit,
     round_trips: AtomicU64,
+    hot_keys: Option<Tracker>,
 }
 
 impl Server {
@@ -49,6 +57,7 @@ impl Server {
             retries: options.retries,
             circuit: Circuit::new(name, options.breaker.clone()),
             round_trips: AtomicU64::new(0),
+            hot_keys: options.hot_keys.clone(),
         }
     }
 
@@ -62,6 +71,15 @@ impl Server {
         self.round_trips.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    #[inline]
+    pub(crate) fn hot_keys(&self) -> Option<&Tracker> {
+        self.hot_keys.as_ref()
+    }
+
     pub(crate) fn breaker_state(&self) -> BreakerState {
         self.circuit.state()
     }
@@ -72,6 +90,7 @@ impl Server {
         expect: Option<Identity>,
         mut ops: &[Op<'_>],
     ) -> Result<Vec<Reply>, StoreError> {
+        let _writing = self.hot_keys.as_ref().and_then(|tracker| tracker.writing(ops));
         let mut replies = Vec::new();
         while !ops.is_empty() {
             let (chunk, rest) = ops.split_at(chunk_length(ops));

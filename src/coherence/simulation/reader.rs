@@ -54,6 +54,7 @@ impl Process {
             shape: &world.schema.shape,
             ttl: Ttl { base: world.plan.ttl, jitter: 0.1 },
             pinned: world.chance(0.1),
+            copies: false,
         };
         let mut load = Load { host: &self.host, keys, asked: Vec::new() };
         let Ok(answers) = self.node.read(&self.node.view(), &lookup, &mut load).await else {

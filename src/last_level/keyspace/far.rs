@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::record::{Codec, Header, Record, until};
 use super::tokens::{self, Generations, generation_spot};
 use crate::coherence::View;
+use crate::hot_keys::servers;
 use crate::last_level::notices::{Notice, Subject, channel};
 use crate::last_level::remote::{Remote, Spot, confirmed, name_of};
 use crate::store::{Op, Reply, StoreError, Token};
@@ -84,13 +85,14 @@ impl<V> Far<V> {
         keys.map(|key| Spot::of(view, kind, &name_of(&self.scope, key))).collect()
     }
 
-    pub(super) async fn read(&self, keys: &[&str]) -> Result<Vec<Seen<V>>> {
+    /// If hot keys' `copies` may answer, the slots cannot be swapped.
+    pub(super) async fn read(&self, keys: &[&str], copies: bool) -> Result<Vec<Seen<V>>> {
         let view = self.remote.view();
         let spots = self.spots(&view, ENTRY, keys.iter().copied())?;
         let generations = self.generations.of(&view, &self.scope, &spots).await;
         let asked = spots.iter().filter(|spot| generations[spot.server].is_some());
         let gets = asked.map(|Spot { server, key }| (*server, Op::Get { key })).collect();
-        let mut replies = view.send_each(false, gets).await.into_iter();
+        let mut replies = servers::get(&view, copies, gets).await.into_iter();
 
         let mut seen = Vec::with_capacity(keys.len());
         for spot in spots {
@@ -287,7 +289,7 @@ async fn delete_all(view: &View, spots: &[Spot]) -> Result<()> {
 
 async fn confirm_all(view: &View, ops: Vec<(usize, Op<'_>)>) -> Result<()> {
     let servers: Vec<_> = ops.iter().map(|op| op.0).collect();
-    let replies = view.send_each(false, ops).await;
+    let replies = servers::write(view, ops).await;
     servers
         .into_iter()
         .zip(replies)
@@ -315,7 +317,7 @@ pub(super) async fn swap(
             },
         ));
     }
-    let replies = view.send_each(false, ops).await;
+    let replies = servers::write(&view, ops).await;
     let mut outcomes = Vec::new();
     for ((slot, _), reply) in swaps.into_iter().zip(replies) {
         outcomes.push(match reply {

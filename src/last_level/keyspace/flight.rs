@@ -118,7 +118,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let keys: Vec<_> =
             leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
         let seen = match &self.far {
-            Some(far) => far.read(&keys).await?,
+            Some(far) => far.read(&keys, false).await?,
             None => keys.iter().map(|_| Seen { record: None, slot: None }).collect(),
         };
         let (now, mut claims, mut free) = (self.now(), Vec::new(), Vec::new());
@@ -270,7 +270,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     ) -> Result<()> {
         let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
         let mut spares = match &self.spare {
-            Some((spare, _)) => spare.read(&keys).await?,
+            Some((spare, _)) => spare.read(&keys, false).await?,
             None => Vec::new(),
         }
         .into_iter();

@@ -96,7 +96,10 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             let stamps: Vec<_> =
                 open.iter().filter(|_| copies).map(|&at| near.stamp(keys[at])).collect();
             let seen = far
-                .read(&open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>())
+                .read(
+                    &open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>(),
+                    !latest,
+                )
                 .await?;
             // A server that does not answer leaves the local copy as the best there is.
             for (n, (&at, seen)) in
@@ -173,8 +176,10 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         if let Some(far) = &self.far {
             let _forget = Forget(&self.near, vec![Subject::Key(key)]);
             for attempt in 1.. {
-                let (seen, now) =
-                    (far.read(&[key]).await?.pop().ok_or_else(far::unreachable)?, self.now());
+                let (seen, now) = (
+                    far.read(&[key], false).await?.pop().ok_or_else(far::unreachable)?,
+                    self.now(),
+                );
                 let mut slot = seen.slot.ok_or_else(far::unreachable)?;
                 let Some(record) = current(seen.record.as_ref(), now) else { break };
                 let tokens = far

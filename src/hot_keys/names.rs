@@ -1,0 +1,109 @@
+//! Keys as users name them, and the allow-lists that match them.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode;
+
+use super::{Keys, Source};
+
+pub(super) struct Name<'a> {
+    pub(super) source: Source,
+    pub(super) text: Cow<'a, [u8]>,
+}
+
+impl<'a> Name<'a> {
+    pub(super) fn plain(key: &'a [u8]) -> Self {
+        Self { source: Source::Value, text: key.into() }
+    }
+
+    /// The name in a key of the library's own, which is `rd1:<prefix>:<kind>:` and then either a
+    /// second-level key or `<salt>:<name>`. `None` for locks, tags and the like.
+    pub(super) fn stored(key: &'a [u8]) -> Option<Self> {
+        let rest = after_colon(after_colon(key)?)?;
+        let (source, text) = match rest.split_at_checked(2)? {
+            (b"r:", text) => (Source::Rows, text),
+            (b"v:", salted) => (Source::Value, after_colon(salted)?),
+            (b"k:", salted) => (Source::Keyspace, after_colon(salted)?),
+            _ => return None,
+        };
+        Some(Self { source, text: percent_decode(text).into() })
+    }
+}
+
+fn after_colon(text: &[u8]) -> Option<&[u8]> {
+    text.splitn(2, |&byte| byte == b':').nth(1)
+}
+
+impl Keys {
+    pub(super) fn allow(&self, name: &Name<'_>) -> bool {
+        let text = &*name.text;
+        let within = |text: &[u8], scope: &str| {
+            text.strip_prefix(scope.as_bytes()).is_some_and(|rest| rest.starts_with(b":"))
+        };
+        match (self, name.source) {
+            (Self::Table(table), Source::Rows) => {
+                let unqualified = text.splitn(2, |&byte| byte == b'.').nth(1);
+                within(text, table) || unqualified.is_some_and(|text| within(text, table))
+            }
+            (Self::Rows(pattern), Source::Rows) => glob(pattern.as_bytes(), text),
+            (Self::Table(_) | Self::Rows(_), _) | (_, Source::Rows) => false,
+            (Self::Key(key), _) => key.as_bytes() == text,
+            (Self::Pattern(pattern), _) => glob(pattern.as_bytes(), text),
+            (Self::Keyspace(keyspace), source) => {
+                source == Source::Keyspace && within(text, keyspace)
+            }
+        }
+    }
+}
+
+/// Only the last `*` is ever retried, so no pattern takes exponential time.
+fn glob(pattern: &[u8], text: &[u8]) -> bool {
+    let (mut in_pattern, mut in_text, mut retry) = (0, 0, None);
+    while in_text < text.len() {
+        match (pattern.get(in_pattern), retry) {
+            (Some(b'*'), _) => {
+                in_pattern += 1;
+                retry = Some((in_pattern, in_text));
+            }
+            (Some(&byte), _) if byte == b'?' || byte == text[in_text] => {
+                (in_pattern, in_text) = (in_pattern + 1, in_text + 1);
+            }
+            (_, Some((after_star, from))) => {
+                (in_pattern, in_text) = (after_star, from + 1);
+                retry = Some((in_pattern, in_text));
+            }
+            (_, None) => return false,
+        }
+    }
+    pattern[in_pattern..].iter().all(|&byte| byte == b'*')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_allow_list_takes_only_its_own_keys() {
+        let stored = [
+            "rd1:0a:r:app.users:id:1",
+            "rd1:0a:r:app.users_old:id:1",
+            "rd1::v:00ff:ranks%3Aeu",
+            "rd1::k:00ff:ranks:eu%20west",
+        ];
+        let cases = [
+            (Keys::table("users"), [true, false, false, false]),
+            (Keys::table("app.users"), [true, false, false, false]),
+            (Keys::rows("*:id:?"), [true, true, false, false]),
+            (Keys::pattern("*"), [false, false, true, true]),
+            (Keys::pattern("r*s:*e*t"), [false, false, false, true]),
+            (Keys::pattern("ranks:e"), [false; 4]),
+            (Keys::key("ranks:eu"), [false, false, true, false]),
+            (Keys::keyspace("ranks"), [false, false, false, true]),
+        ];
+        for (keys, expected) in cases {
+            let allowed = stored.map(|key| keys.allow(&Name::stored(key.as_bytes()).unwrap()));
+            assert_eq!(allowed, expected, "{keys:?}");
+        }
+        assert!(Name::stored(b"rd1::l:00ff:a-lock").is_none());
+    }
+}

@@ -1,0 +1,163 @@
+//! The library's own reads of cache servers, counted and shielded.
+
+use std::sync::Arc;
+
+use futures_util::future::{join, join_all};
+use smallvec::SmallVec;
+
+use super::names::Name;
+use super::shield::Ask;
+pub(crate) use super::split::write;
+use super::{HotKeyOptions, Report, Shield, Source, split};
+use crate::coherence::View;
+use crate::store::{Op, Reply, Server, StoreError};
+use crate::{Clock, Result};
+
+pub(super) type Answer = Result<Reply, StoreError>;
+
+/// One for all the servers of a cache or a remote.
+#[derive(Debug, Clone)]
+pub(crate) struct Tracker(pub(super) Arc<Shield<Reply, StoreError>>);
+
+/// Drops the local copies of the keys that some commands write, however those end.
+pub(crate) struct Writing<'a>(&'a Tracker, &'a [Op<'a>]);
+
+impl Tracker {
+    pub(crate) fn new(options: HotKeyOptions) -> Result<Self> {
+        Ok(Self(Arc::new(Shield::for_servers(options, Clock::default())?)))
+    }
+
+    pub(crate) fn writing<'a>(&'a self, ops: &'a [Op<'a>]) -> Option<Writing<'a>> {
+        self.0.has_copies().then(|| Writing(self, ops))
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        self.0.detector.report_named(|key| {
+            let Name { source, text } = Name::stored(key).unwrap_or_else(|| Name::plain(key));
+            (source, String::from_utf8_lossy(&text).into_owned())
+        })
+    }
+}
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        self.1.iter().filter(|op| is_write(op)).for_each(|op| self.0.0.forget(op.key()));
+    }
+}
+
+pub(super) fn is_write(op: &Op<'_>) -> bool {
+    !matches!(op, Op::Get { .. } | Op::Publish { .. })
+}
+
+pub(super) fn tracked(view: &View, server: usize) -> Option<(&Server, &Tracker)> {
+    let server = view.servers.get(server)?.server.as_deref().ok()?;
+    Some((server, server.hot_keys()?))
+}
+
+/// The report of the tracker that the view's servers share.
+pub(crate) fn report(view: &View) -> Report {
+    let mut servers = (0..view.servers.len()).filter_map(|server| tracked(view, server));
+    servers.next().map(|(_, tracker)| tracker.report()).unwrap_or_default()
+}
+
+/// A batch of `Get`s.
+#[derive(Clone, Copy)]
+pub(crate) struct Gets<'a> {
+    pub(crate) view: &'a View,
+    /// Whether they go only to the very servers that the view names.
+    pub(crate) strict: bool,
+    /// Whether copies may answer. Their tokens are of no use for a swap.
+    pub(crate) copies: bool,
+    pub(crate) servers: &'a [usize],
+    pub(crate) ops: &'a [Op<'a>],
+}
+
+/// Reads last-level items.
+pub(crate) async fn get(view: &View, copies: bool, gets: Vec<(usize, Op<'_>)>) -> Vec<Answer> {
+    let (servers, ops): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) = gets.into_iter().unzip();
+    Gets { view, strict: false, copies, servers: &servers, ops: &ops }.send(|_, _| true).await
+}
+
+impl Gets<'_> {
+    /// Answers each. `usable` tells whether the item at a position is fit to be a local copy.
+    pub(crate) async fn send(self, usable: impl Fn(usize, &[u8]) -> bool + Sync) -> Vec<Answer> {
+        let mut hot = SmallVec::<[_; 1]>::new();
+        for (at, (&server, op)) in self.servers.iter().zip(self.ops).enumerate() {
+            if let Some((server, tracker)) = tracked(self.view, server)
+                && tracker.0.detector.record(op.key())
+            {
+                hot.push(self.plan(at, server, tracker));
+            }
+        }
+        // Taking a key out of a batch only to share it would cost more requests than it saves.
+        hot.retain(|plan| self.ops.len() == 1 || plan.ask.shelf.is_some() || plan.ways > 1);
+        if hot.is_empty() {
+            return self.view.send(self.strict, self.servers, self.ops).await;
+        }
+        // Boxed, so that the future of a cold read stays small.
+        if self.ops.len() == 1 {
+            return vec![Box::pin(self.read_hot(hot.remove(0), &usable)).await];
+        }
+        Box::pin(self.read_mixed(hot.into_vec(), &usable)).await
+    }
+
+    async fn read_mixed(
+        &self,
+        hot: Vec<Plan<'_>>,
+        usable: &(impl Fn(usize, &[u8]) -> bool + Sync),
+    ) -> Vec<Answer> {
+        let positions: Vec<_> = hot.iter().map(|plan| plan.at).collect();
+        let is_hot = |at: &usize| positions.binary_search(at).is_ok();
+        let cold = (0..self.ops.len()).filter(|at| !is_hot(at));
+        let cold: Vec<_> = cold.map(|at| (self.servers[at], self.ops[at])).collect();
+        let hot: Vec<_> = hot.into_iter().map(|plan| self.read_hot(plan, usable)).collect();
+        let (hot, cold) = join(join_all(hot), self.view.send_each(self.strict, cold)).await;
+        let (mut hot, mut cold) = (hot.into_iter(), cold.into_iter());
+        let next = |at| if is_hot(&at) { hot.next() } else { cold.next() };
+        (0..self.ops.len()).filter_map(next).collect()
+    }
+
+    fn plan<'a>(&'a self, at: usize, server: &Server, tracker: &'a Tracker) -> Plan<'a> {
+        let (shield, key) = (&tracker.0, self.ops[at].key().as_bytes());
+        let has_policies = self.copies && (shield.has_copies() || shield.has_splits());
+        let name = has_policies.then(|| Name::stored(key)).flatten();
+        let value = name.as_ref().filter(|name| name.source != Source::Rows);
+        let ways = value.map_or(1, |name| shield.ways(name));
+        // Readers under another layout may expect another server. Each holds its view, so no other
+        // layout can have this address while they wait.
+        let layout = std::ptr::from_ref(&**self.view).addr();
+        let ask = Ask {
+            key,
+            scope: [layout, 2 * self.servers[at] + usize::from(ways > 1)],
+            shelf: name.as_ref().and_then(|name| shield.shelf(name)),
+            patience: server.timeout(),
+        };
+        Plan { at, tracker, ask, ways }
+    }
+
+    async fn read_hot(
+        &self,
+        Plan { at, tracker, ask, ways }: Plan<'_>,
+        usable: &(impl Fn(usize, &[u8]) -> bool + Sync),
+    ) -> Answer {
+        let (server, op) = (self.servers[at], self.ops[at]);
+        // Boxed, since most readers of a hot key never send it.
+        let fetch = async {
+            if ways > 1 {
+                return Box::pin(split::read(self.view, server, op.key(), ways)).await;
+            }
+            let replies = Box::pin(self.view.send(self.strict, &[server], &[op])).await;
+            replies.into_iter().next().unwrap_or(Err(StoreError::Timeout))
+        };
+        let usable = |reply: &Reply| matches!(reply, Reply::Found(item, _) if usable(at, item));
+        tracker.0.read_hot(ask, usable, fetch).await
+    }
+}
+
+/// How one hot key of a batch is read.
+struct Plan<'a> {
+    at: usize,
+    tracker: &'a Tracker,
+    ask: Ask<'a, Reply>,
+    ways: usize,
+}
