@@ -12,6 +12,7 @@ mod conflicts;
 mod deploys;
 mod differential;
 mod first_level;
+mod hot_keys;
 mod indexes;
 mod keyspaces;
 mod last_level;
