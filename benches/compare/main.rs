@@ -7,6 +7,7 @@ mod bare;
 mod database;
 mod first_level;
 mod hits;
+mod hot_keys;
 mod measure;
 mod models;
 mod outage;
@@ -67,6 +68,7 @@ async fn run(arguments: Arguments) -> Result<(), String> {
     second_level::<MySql>(&mut report).await;
     second_level::<Postgres>(&mut report).await;
     values::run(&mut report).await;
+    hot_keys::run(&mut report).await;
     outage::run(&mut report).await;
     report.finish(arguments.json.as_deref())
 }
