@@ -9,11 +9,13 @@ use super::{Keys, Source};
 pub(super) struct Name<'a> {
     pub(super) source: Source,
     pub(super) text: Cow<'a, [u8]>,
+    /// Its server set.
+    pub(super) set: &'a str,
 }
 
 impl<'a> Name<'a> {
     pub(super) fn plain(key: &'a [u8]) -> Self {
-        Self { source: Source::Value, text: key.into() }
+        Self { source: Source::Value, text: key.into(), set: "" }
     }
 
     /// The name in a key of the library's own, which is `rd1:<prefix>:<kind>:` and then either a
@@ -26,7 +28,13 @@ impl<'a> Name<'a> {
             (b"k:", salted) => (Source::Keyspace, after_colon(salted)?),
             _ => return None,
         };
-        Some(Self { source, text: percent_decode(text).into() })
+        // A route, `/set/shard/`, is no part of the name.
+        let mut parts = text.splitn(4, |&byte| byte == b'/');
+        let (set, text) = match std::array::from_fn(|_| parts.next()) {
+            [Some(b""), Some(set), Some(_), Some(text)] => (str::from_utf8(set).ok()?, text),
+            _ => ("", text),
+        };
+        Some(Self { source, text: percent_decode(text).into(), set })
     }
 }
 
@@ -85,10 +93,10 @@ mod tests {
     #[test]
     fn each_allow_list_takes_only_its_own_keys() {
         let stored = [
-            "rd1:0a:r:app.users:id:1",
+            "rd1:0a:r:/rows/00ff/app.users:id:1",
             "rd1:0a:r:app.users_old:id:1",
             "rd1::v:00ff:ranks%3Aeu",
-            "rd1::k:00ff:ranks:eu%20west",
+            "rd1::k:00ff:/values//ranks:eu%20west",
         ];
         let cases = [
             (Keys::table("users"), [true, false, false, false]),

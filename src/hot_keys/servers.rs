@@ -33,7 +33,7 @@ impl Tracker {
 
     pub(crate) fn report(&self) -> Report {
         self.0.detector.report_named(|key| {
-            let Name { source, text } = Name::stored(key).unwrap_or_else(|| Name::plain(key));
+            let Name { source, text, .. } = Name::stored(key).unwrap_or_else(|| Name::plain(key));
             (source, String::from_utf8_lossy(&text).into_owned())
         })
     }

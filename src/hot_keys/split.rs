@@ -22,10 +22,10 @@ pub(super) fn new_lease() -> String {
     format!("?{:032x}", fastrand::u128(..))
 }
 
-/// The servers of a value that is split this many ways, its own first.
-fn homes(view: &View, own: usize, ways: usize) -> impl ExactSizeIterator<Item = usize> + use<> {
-    let servers = view.servers.len();
-    (0..ways.min(servers)).map(move |step| (own + step) % servers)
+/// The servers of a value that is split this many ways: its own, and the next in its set.
+fn homes(view: &View, set: &str, own: usize, ways: usize) -> Vec<usize> {
+    let servers = view.servers_in(set);
+    servers.range(own..).chain(servers.range(..own)).take(ways).copied().collect()
 }
 
 /// No name has a `~`, so this is never a value's own key.
@@ -35,7 +35,9 @@ fn copy_key(key: &str) -> String {
 
 pub(super) async fn read(view: &View, own: usize, key: &str, ways: usize) -> Answer {
     let original = || view.send_one(own, Op::Get { key });
-    let Some(server) = fastrand::choice(homes(view, own, ways)).filter(|&home| home != own) else {
+    let set = Name::stored(key.as_bytes()).map_or("", |name| name.set);
+    let Some(server) = fastrand::choice(homes(view, set, own, ways)).filter(|&home| home != own)
+    else {
         return original().await;
     };
     let (key, ttl) = (&copy_key(key), Some(COPY_TTL));
@@ -69,8 +71,9 @@ pub(crate) async fn write(view: &View, ops: Vec<(usize, Op<'_>)>) -> Vec<Answer>
     for (at, (own, op)) in ops.iter().enumerate().filter(|(_, (_, op))| is_write(op)) {
         if let Some((_, tracker)) = tracked(view, *own).filter(|(_, it)| it.0.has_splits())
             && let Some(name) = Name::stored(op.key().as_bytes())
+            && let ways @ 2.. = tracker.0.ways(&name)
         {
-            let others = homes(view, *own, tracker.0.ways(&name)).skip(1);
+            let others = homes(view, name.set, *own, ways).into_iter().skip(1);
             copies.extend(others.map(|server| (at, *op, server, copy_key(op.key()))));
         }
     }

@@ -14,6 +14,7 @@ use crate::support::*;
 matrix!(stores: rows_and_values_are_reported);
 matrix!(store_servers: readers_share_only_a_request_that_is_sent_after_they_asked,
     a_rows_copy_yields_to_own_commits_transactions_and_epochs, a_values_copy_yields_to_own_writes,
+    a_split_stays_in_its_server_set,
     a_split_value_is_read_everywhere_and_written_everywhere, a_delayed_fill_of_a_split_loses_to_a_write);
 
 async fn users<DB: TestDb>(world: &World<DB>, options: HotKeyOptions) -> Cache<DB> {
@@ -160,6 +161,20 @@ async fn a_split_value_is_read_everywhere_and_written_everywhere<DB: TestDb>(mut
         assert_eq!(lone.delete("a").await.unwrap_err().kind(), ErrorKind::Unavailable);
         proxy.set_mode(rapidash_testkit::Mode::default());
     }
+}
+
+async fn a_split_stays_in_its_server_set<DB: TestDb>(mut world: World<DB>) {
+    let servers = world.own_servers(3);
+    let builder = world.builder_on(world.pool.clone()).servers(&world.servers[..1]);
+    let builder = builder.server_set("values", &world.servers[1..]);
+    let cache =
+        builder.hot_keys(eager().split(Keys::keyspace("numbers"), 3)).warm_up().await.unwrap();
+    let numbers = Keyspace::builder("numbers").remote(&cache.remote_on("values").unwrap()).build();
+    // A copy on the other set's server could not be deleted, and would fail the write.
+    servers[0].kill();
+    numbers.set("a", 1).await.unwrap();
+    assert_eq!(got(&numbers).await, Some(1));
+    assert_eq!(cache.hot_keys().keys[0].key, "numbers:a");
 }
 
 async fn a_delayed_fill_of_a_split_loses_to_a_write<DB: TestDb>(mut world: World<DB>) {
