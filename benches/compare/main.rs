@@ -7,6 +7,7 @@ mod bare;
 mod database;
 mod first_level;
 mod hits;
+mod hot_keys;
 mod local;
 mod measure;
 mod models;
@@ -69,6 +70,7 @@ async fn run(arguments: Arguments) -> Result<(), String> {
     second_level::<MySql>(&mut report).await;
     second_level::<Postgres>(&mut report).await;
     values::run(&mut report).await;
+    hot_keys::run(&mut report).await;
     outage::run(&mut report).await;
     report.finish(arguments.json.as_deref())
 }

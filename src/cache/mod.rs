@@ -82,6 +82,11 @@ impl<DB: Backend> Cache<DB> {
         &self.0.remote
     }
 
+    /// The second-level entries and values that this process reads most.
+    pub fn hot_keys(&self) -> crate::hot_keys::Report {
+        self.0.remote.hot_keys()
+    }
+
     /// One of this cache's [server sets](Builder::server_set), to pin keyspaces or locks to.
     ///
     /// # Errors

@@ -7,6 +7,7 @@ use super::remote::{Spot, confirmed, name_of};
 use crate::Result;
 use crate::coherence::Node;
 use crate::coherence::route::head;
+use crate::hot_keys::servers;
 use crate::store::{Op, Reply};
 
 const KIND: char = 'v';
@@ -19,7 +20,7 @@ pub(super) fn require_server(node: &Node, key: &str) -> Result<()> {
     Spot::of(&node.view(), KIND, &name_in(node, key)).map(drop)
 }
 
-pub(super) async fn get(node: &Node, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
+pub(super) async fn get(node: &Node, keys: &[&str], copies: bool) -> Result<Vec<Option<Bytes>>> {
     let view = node.view();
     let spots = keys
         .iter()
@@ -27,7 +28,7 @@ pub(super) async fn get(node: &Node, keys: &[&str]) -> Result<Vec<Option<Bytes>>
         .collect::<Result<Vec<_>>>()?;
     let gets = spots.iter().map(|Spot { server, key }| (*server, Op::Get { key })).collect();
     let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
-    let values: Vec<_> = view.send_each(false, gets).await.into_iter().map(found).collect();
+    let values: Vec<_> = servers::get(&view, copies, gets).await.into_iter().map(found).collect();
     let hits = values.iter().flatten().count();
     node.counters.value_hits.add(hits);
     node.counters.value_misses.add(values.len() - hits);
@@ -48,7 +49,7 @@ pub(super) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<V
         Change::Add(value, ttl) => (*server, Op::Add { key, value, ttl: Some(*ttl) }),
         Change::Delete => (*server, Op::Delete { key }),
     });
-    let replies = view.send_each(false, ops.collect()).await.into_iter().zip(&writes);
+    let replies = servers::write(&view, ops.collect()).await.into_iter().zip(&writes);
     replies
         .map(|(reply, (spot, _))| Ok(confirmed(&view, spot.server, reply)? != Reply::Refused))
         .collect()
