@@ -6,6 +6,7 @@
 mod cache;
 mod fault;
 mod file;
+mod hot_keys;
 mod keyspace;
 mod local;
 mod resilience;

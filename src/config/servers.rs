@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use super::secret::{self, Environment};
 use super::value::{MILLISECOND, MINUTE};
 use super::{Checked, Config, Given, Table, Value, find, resilience, suggest};
+use crate::hot_keys::HotKeyOptions;
 use crate::store::Address;
 use crate::{Backend, Breaker, Builder, Remote, RemoteBuilder, Result};
 
 pub(super) const KEYS: &[&str] =
-    &["servers", "server_sets", "prefix", "timeout", "server_retries", "breaker"];
+    &["servers", "server_sets", "prefix", "timeout", "server_retries", "breaker", "hot_keys"];
 
 /// The name that `servers` has among the sets.
 const MAIN_SET: &str = "";
@@ -24,6 +25,7 @@ pub(super) struct Settings {
     timeout: Option<Duration>,
     retries: Option<u32>,
     pub(super) breaker: Option<Breaker>,
+    pub(super) hot_keys: Option<HotKeyOptions>,
     /// By set, so that keyspaces share connections, breakers and `memory://`.
     remotes: Mutex<BTreeMap<String, Remote>>,
 }
@@ -84,6 +86,7 @@ impl Settings {
             timeout: root.get("timeout", |timeout| timeout.duration(MILLISECOND..=MINUTE))?,
             retries: root.get("server_retries", |retries| retries.integer(0..=100))?,
             breaker: root.get("breaker", resilience::breaker)?,
+            hot_keys: root.get("hot_keys", super::hot_keys::read)?,
             remotes: Mutex::default(),
         })
     }
@@ -113,6 +116,7 @@ impl Settings {
             .given(self.timeout, Builder::timeout)
             .given(self.retries, Builder::server_retries)
             .given(self.breaker.clone(), Builder::breaker)
+            .given(self.hot_keys.clone(), Builder::hot_keys)
     }
 
     fn remote(&self, servers: &[Server]) -> Result<Remote> {
@@ -125,6 +129,7 @@ impl Settings {
             .given(self.timeout, RemoteBuilder::timeout)
             .given(self.retries, RemoteBuilder::server_retries)
             .given(self.breaker.clone(), RemoteBuilder::breaker)
+            .given(self.hot_keys.clone(), RemoteBuilder::hot_keys)
             .build()
     }
 }

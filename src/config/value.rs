@@ -11,6 +11,7 @@ use super::fault::{Checked, Fault, LONGEST_NAME, Step, is_name, suggest};
 
 pub(super) const MILLISECOND: Duration = Duration::from_millis(1);
 pub(super) const MINUTE: Duration = Duration::from_secs(60);
+pub(super) const HOUR: Duration = Duration::from_secs(3600);
 pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
 /// As humantime counts it.
 const YEAR: Duration = Duration::from_secs(31_557_600);

@@ -242,6 +242,19 @@ async fn large_values_are_compressed<DB: TestDb>(world: World<DB>) {
 }
 
 #[tokio::test]
+async fn hot_keys_are_found_by_the_files_threshold() {
+    let rest = "hot_keys = { sample = 1, threshold = 7, window = '1h' }\n[keyspaces.k]";
+    let config = config(&["memory://".into()], rest);
+    let keyspace = config.keyspace::<str, u8>("k", &config).unwrap().build();
+    for _ in 0..200 {
+        keyspace.get("key").await.unwrap();
+    }
+    let report = config.remote().unwrap().hot_keys();
+    assert!(report.keys.iter().any(|key| key.hot && key.key == "k:key"), "{report:?}");
+    assert_eq!(report.threshold, 7);
+}
+
+#[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_password_from_the_environment_logs_in() {
     // Cargo sets it, and its slashes would break the URL unless they were encoded.

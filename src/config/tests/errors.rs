@@ -34,6 +34,7 @@ fn mistakes_name_their_line_key_and_fix() {
         ("[breaker]\ncount_window = 1\ntime_window = '1s'", "2: `breaker.count_window`", "remove"),
         ("retry.backoff = { first = '2s', longest = '1s' }", "1: `retry.backoff`", "swap"),
         ("keyspaces.a.missing_capacity = 1", "1: `keyspaces.a.missing_capacity`", "remove"),
+        ("[[hot_keys.splits]]\nservers = 2", "1: `hot_keys.splits[0]`", "exactly one of `key`"),
     ];
     for (text, place, fix) in cases {
         for text in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {

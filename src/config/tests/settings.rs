@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{example, read};
 use crate::config::cache::Settings;
+use crate::hot_keys::{HotKeyOptions, Keys, LocalCopy};
 use crate::local::{Expiry, Local, Policy};
 use crate::{Breaker, Effects, Keyspace, Locking, Mode, Retry, TableOptions};
 
@@ -83,6 +84,42 @@ fn the_breaker() {
     ] {
         assert_eq!(read(format!("breaker.{keys}")).unwrap().0.servers.breaker, Some(breaker));
     }
+}
+
+#[test]
+fn hot_keys() {
+    let config = read(
+        "[hot_keys]
+        error_rate = 0.01
+        top = 2
+        window = '3s'
+        decay = 0.4
+        threshold = 5
+        sample = 6
+        history = 7
+        share_reads = false
+        splits = [{ key = 'a', servers = 2 }, { pattern = 'b*', servers = 3 }, { keyspace = 'c', servers = 4 }]
+        local_copies = [
+            { table = 'd', stale_for_up_to = '8s', jitter = 0.9, capacity = 10, refresh_ahead = '1s' },
+            { rows = 'e*', stale_for_up_to = '9s' },
+        ]",
+    );
+    let copy = LocalCopy::stale_for_up_to(secs(8)).jitter(0.9).capacity(10).refresh_ahead(secs(1));
+    let expected = HotKeyOptions::default()
+        .error_rate(0.01)
+        .top(2)
+        .window(secs(3))
+        .decay(0.4)
+        .threshold(5)
+        .sample(6)
+        .history(7)
+        .share_reads(false)
+        .split(Keys::key("a"), 2)
+        .split(Keys::pattern("b*"), 3)
+        .split(Keys::keyspace("c"), 4)
+        .local_copy(Keys::table("d"), copy)
+        .local_copy(Keys::rows("e*"), LocalCopy::stale_for_up_to(secs(9)));
+    assert_eq!(config.unwrap().0.servers.hot_keys, Some(expected));
 }
 
 #[test]
