@@ -2,11 +2,13 @@
 
 mod cache;
 mod coherence;
+mod config;
 mod database;
 mod engine;
 mod error;
 mod execute;
 mod first_level;
+pub mod hot_keys;
 mod last_level;
 mod observe;
 mod query;
@@ -17,6 +19,7 @@ mod transaction;
 
 pub use cache::{Builder, Cache, ServerStatus, Status};
 pub use coherence::{Health, Mode};
+pub use config::{Config, Servers};
 pub use database::control::migrate;
 pub use database::{Backend, Isolation};
 pub use engine::{Effects, Level, Locking, Mismatch, TableOptions};

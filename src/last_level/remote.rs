@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::notices::Notices;
 use crate::coherence::route::{Seating, head};
 use crate::coherence::{Node, Place, View};
+use crate::hot_keys::servers::{self, Tracker};
+use crate::hot_keys::{HotKeyOptions, Report};
 use crate::schema::key::{push_escaped, shortened};
 use crate::store::{Address, Breaker, Reply, Server, ServerOptions, StoreError};
 use crate::{Error, ErrorKind, Result};
@@ -34,6 +36,7 @@ pub struct RemoteBuilder {
     servers: Seating,
     prefix: String,
     options: ServerOptions,
+    hot_keys: HotKeyOptions,
 }
 
 impl Remote {
@@ -42,7 +45,12 @@ impl Remote {
     pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> RemoteBuilder {
         let mut servers = Seating::default();
         servers.add("", urls);
-        RemoteBuilder { servers, prefix: String::new(), options: ServerOptions::default() }
+        RemoteBuilder {
+            servers,
+            prefix: String::new(),
+            options: ServerOptions::default(),
+            hot_keys: HotKeyOptions::default(),
+        }
     }
 
     pub(crate) fn shared(node: Arc<Node>, set: &str) -> Self {
@@ -89,6 +97,11 @@ impl Remote {
             Ring::Fixed(view) => Arc::as_ptr(view).addr(),
         };
         xxhash_rust::xxh3::xxh3_64_with_seed(self.0.set.as_bytes(), ring as u64)
+    }
+
+    /// The keys that this process reads most from these servers.
+    pub fn hot_keys(&self) -> Report {
+        servers::report(&self.view())
     }
 
     /// `scope`, with the head that leads names to this remote's set.
@@ -147,12 +160,18 @@ impl RemoteBuilder {
         self
     }
 
+    /// How hot keys are found, and the policies for them.
+    pub fn hot_keys(self, hot_keys: HotKeyOptions) -> Self {
+        Self { hot_keys, ..self }
+    }
+
     /// Checks the settings. Connections are made when they are first needed.
     ///
     /// # Errors
     ///
-    /// [`Config`](ErrorKind::Config) for a bad URL, prefix or timeout, or for no servers.
-    pub fn build(self) -> Result<Remote> {
+    /// [`Config`](ErrorKind::Config) for a bad URL, prefix, timeout or hot-key option, or for no servers.
+    pub fn build(mut self) -> Result<Remote> {
+        self.options.hot_keys = Some(Tracker::new(self.hot_keys)?);
         let (addresses, seats) = self.servers.resolve()?;
         let plain =
             self.prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));

@@ -144,7 +144,7 @@ async fn mistakes_in_routing_are_named<DB: TestDb>(world: World<DB>) {
         (users().server_set("a/b", ["memory://"]), "at most 16 letters"),
         (users().weight(&world.servers[0], 0), "from 1 to 100"),
         (users().weight("memory://", 2), "not among the servers"),
-        (users().options_for("user", options()), "the tables are users"),
+        (users().options_for("user", options()), "did you mean `users`"),
     ];
     for (builder, text) in mistakes {
         assert_fails(builder.warm_up().await, ErrorKind::Config, text);

@@ -128,7 +128,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
         let stamps: Vec<_> = keys.iter().map(|key| self.near.stamp(key)).collect();
         let seen = match &self.far {
-            Some(far) => far.read(&keys).await?,
+            Some(far) => far.read(&keys, false).await?,
             None => keys.iter().map(|_| Seen { record: None, slot: None }).collect(),
         };
         let (now, mut claims, mut free) = (self.now(), Vec::new(), Vec::new());
@@ -289,7 +289,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         });
         let mut outcomes = far::swap(releases.collect(), now).await.into_iter();
         let mut spares = match &self.spare {
-            Some(spare) => spare.far.read(&keys).await?,
+            Some(spare) => spare.far.read(&keys, false).await?,
             None => Vec::new(),
         }
         .into_iter();

@@ -163,7 +163,7 @@ mod tests {
     #[test]
     fn an_item_of_the_first_format_opens() {
         let item = Bytes::from_static(
-            b"\x01\x98\x05\x92\x00\x00\x07\x08\x09\x91\x92\xa1t\x03\xc2\xceCSUM\xa2hi",
+            b"\x01\x98\x05\x92\x00\x00\x07\x08\x09\x91\x92\xa1t\x03\xc2\xce\x90\xe4\xb2\x0f\xa2hi",
         );
         let (header, body) = Header::parse(&item).unwrap();
         assert_eq!(header.checksum, checksum(&body));

@@ -97,7 +97,10 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             let stamps: Vec<_> =
                 open.iter().filter(|_| copies).map(|&at| near.stamp(keys[at])).collect();
             let seen = far
-                .read(&open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>())
+                .read(
+                    &open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>(),
+                    !latest,
+                )
                 .await?;
             // A server that does not answer leaves the local copy as the best there is.
             for (n, (&at, seen)) in
@@ -168,7 +171,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         for _ in 0..MAX_ATTEMPTS {
             let (old, slot) = match &self.far {
                 Some(far) => {
-                    let seen = far.read(&[key]).await?.pop().ok_or_else(far::unreachable)?;
+                    let seen = far.read(&[key], false).await?.pop().ok_or_else(far::unreachable)?;
                     (seen.record, Some((far, seen.slot.ok_or_else(far::unreachable)?)))
                 }
                 None => (self.near.get(key).map(Arc::unwrap_or_clone), None),
