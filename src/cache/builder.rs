@@ -111,9 +111,9 @@ impl<DB: Backend> Builder<DB> {
     }
 
     /// Keeps the values of [`Cache::set`] whose keys match on this [server set](Self::server_set).
-    /// In the pattern, `*` is any text and `?` any character. The first that matches counts.
+    /// In the pattern, `*` is any text and `?` any byte. The first that matches counts.
     pub fn pin_keys(mut self, pattern: &str, set: impl Into<String>) -> Self {
-        self.pins.patterns.push((wildmatch::WildMatch::new(pattern), set.into()));
+        self.pins.patterns.push((pattern.to_owned(), set.into()));
         self
     }
 

@@ -5,8 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use wildmatch::WildMatch;
-
+use crate::hot_keys::names::glob;
 use crate::store::Address;
 use crate::{Error, ErrorKind, Result};
 
@@ -100,13 +99,14 @@ impl Seating {
 /// The sets that last-level keys go to.
 #[derive(Default)]
 pub(crate) struct Pins {
-    pub(crate) patterns: Vec<(WildMatch, String)>,
+    pub(crate) patterns: Vec<(String, String)>,
     pub(crate) otherwise: String,
 }
 
 impl Pins {
     pub(crate) fn set_of(&self, key: &str) -> &str {
-        let pinned = self.patterns.iter().find(|(pattern, _)| pattern.matches(key));
+        let pinned =
+            self.patterns.iter().find(|(pattern, _)| glob(pattern.as_bytes(), key.as_bytes()));
         pinned.map_or(&self.otherwise, |(_, set)| set)
     }
 }

@@ -7,7 +7,7 @@
 mod copies;
 mod detector;
 mod lanes;
-mod names;
+pub(crate) mod names;
 mod options;
 mod ranking;
 #[cfg(feature = "redis")]

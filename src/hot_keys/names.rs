@@ -65,7 +65,7 @@ impl Keys {
 }
 
 /// Only the last `*` is ever retried, so no pattern takes exponential time.
-fn glob(pattern: &[u8], text: &[u8]) -> bool {
+pub(crate) fn glob(pattern: &[u8], text: &[u8]) -> bool {
     let (mut in_pattern, mut in_text, mut retry) = (0, 0, None);
     while in_text < text.len() {
         match (pattern.get(in_pattern), retry) {
