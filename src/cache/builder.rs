@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sqlx::Pool;
 
 use super::{Cache, Shared};
-use crate::coherence::route::{Pins, Seating};
+use crate::coherence::route::{Pins, Seating, require_set};
 use crate::coherence::{Env, Node, Settings};
 use crate::database::control::{self, ControlTable};
 use crate::database::{Backend, Connection};
@@ -98,7 +98,7 @@ impl<DB: Backend> Builder<DB> {
         self
     }
 
-    /// Gives a server a share of its set's keys in proportion to this, from 1 to 100. The default is 1.
+    /// Gives a server a share of each of its sets in proportion to this, from 1 to 100. The default is 1.
     pub fn weight(mut self, url: impl Into<String>, weight: u32) -> Self {
         self.servers.weigh(url.into(), weight);
         self
@@ -164,6 +164,7 @@ impl<DB: Backend> Builder<DB> {
     }
 
     /// Declares what a trigger writes. Warm-up fails on an undeclared one that a write could fire.
+    /// Several declarations of one trigger add up.
     pub fn trigger(
         mut self,
         table: impl Into<String>,
@@ -271,6 +272,10 @@ impl<DB: Backend> Builder<DB> {
         let pinned = self.pins.patterns.iter().map(|(_, set)| set).chain([&self.pins.otherwise]);
         let sets = cached.map(|table| &table.options.server_set);
         let sets: Vec<_> = sets.chain(pinned.filter(|set| !set.is_empty())).cloned().collect();
+        // Before the ring is touched, which would take the missing set from every process.
+        if !servers.is_empty() {
+            sets.iter().try_for_each(|set| require_set(&servers, set))?;
+        }
         let (watch, registry) =
             Watch::begin(&mut connection, self.tables, self.triggers, server.mariadb).await?;
         drop(connection);
@@ -313,7 +318,7 @@ impl<DB: Backend> Builder<DB> {
             addresses,
             server_options: self.server_options,
         }));
-        sets.iter().try_for_each(|set| cache.require_set(set))?;
+        sets.iter().try_for_each(|set| require_set(cache.0.engine.node.view().seats(), set))?;
         cache.0.engine.watch_schema(self.schema_check_interval);
         for load in self.loads {
             load(cache.clone()).await?;
@@ -347,7 +352,9 @@ impl<DB: Backend> Builder<DB> {
             }
         }
         for table in &mut self.tables {
-            let named = self.named_options.iter().rfind(|(name, _)| is_named(table, name));
+            let named = self.named_options.iter().filter(|(name, _)| is_named(table, name));
+            // The name with a schema comes first.
+            let named = named.max_by_key(|(name, _)| name.len());
             let own = self.options.iter().rfind(|(model, _)| model.id == table.model.id);
             let own = named.map(|named| &named.1).or(own.map(|own| &own.1));
             table.options = own.unwrap_or(&self.defaults).clone();

@@ -12,7 +12,7 @@ pub use builder::Builder;
 pub use operate::{ServerStatus, Status};
 
 use crate::Result;
-use crate::coherence::route::occupant;
+use crate::coherence::route::require_set;
 use crate::database::Backend;
 use crate::engine::Engine;
 use crate::engine::registry::ModelId;
@@ -93,19 +93,8 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// [`Config`](crate::ErrorKind::Config) if the set has no servers.
     pub fn remote_on(&self, set: &str) -> Result<Remote> {
-        self.require_set(set)?;
+        require_set(self.0.engine.node.view().seats(), set)?;
         Ok(Remote::shared(self.0.engine.node.clone(), set))
-    }
-
-    fn require_set(&self, set: &str) -> Result<()> {
-        if self.0.engine.node.view().seats().iter().any(|seat| occupant(seat).0 == set) {
-            return Ok(());
-        }
-        let message = match set {
-            "" => "read_write tables need a cache server; add .servers([\"memory://\"]) or others to the builder".to_owned(),
-            _ => format!("there is no server set {set:?}; add .server_set({set:?}, […]) to the builder, or correct the name"),
-        };
-        Err(crate::Error::new(crate::ErrorKind::Config, message))
     }
 
     fn values(&self) -> Values<'_> {

@@ -40,6 +40,17 @@ pub(super) fn servers_of<'a>(seats: impl IntoIterator<Item = &'a String>) -> BTr
     seats.into_iter().map(|seat| occupant(seat).1).collect()
 }
 
+pub(crate) fn require_set(seats: &[String], set: &str) -> Result<()> {
+    if seats.iter().any(|seat| occupant(seat).0 == set) {
+        return Ok(());
+    }
+    let message = match set {
+        "" => "read_write tables need a cache server; add .servers([\"memory://\"]) or others to the builder".to_owned(),
+        _ => format!("there is no server set {set:?}; add .server_set({set:?}, […]) to the builder, or correct the name"),
+    };
+    Err(Error::new(ErrorKind::Config, message))
+}
+
 /// What a key starts with to go to `set`.
 pub(crate) fn head(set: &str) -> String {
     if set.is_empty() { String::new() } else { format!("/{set}//") }

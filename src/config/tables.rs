@@ -22,7 +22,12 @@ pub(super) fn options(
         .given(table.get("initial_mode", mode)?, TableOptions::initial_mode)
         .given(table.get("verify", Value::share)?, TableOptions::verify)
         .given(table.get("server_set", |set| servers.set_name(set))?, TableOptions::server_set)
-        .given(table.get("shard_by", Value::name)?, TableOptions::shard_by))
+        .given(table.get("shard_by", column)?, TableOptions::shard_by))
+}
+
+/// An empty name undoes the default.
+fn column(value: &Value<'_>) -> Checked<String> {
+    if value.text()?.is_empty() { Ok(String::new()) } else { value.name() }
 }
 
 pub(super) fn locking(value: &Value<'_>) -> Checked<Locking> {

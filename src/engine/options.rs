@@ -99,9 +99,9 @@ impl TableOptions {
     }
 
     /// Keeps entries that have the same value in this column on one server, across tables too. It
-    /// holds for the indexes that include the column.
+    /// holds for the indexes that include the column. `""` stands for none.
     pub fn shard_by(self, column: impl Into<String>) -> Self {
-        Self { shard_by: Some(column.into()), ..self }
+        Self { shard_by: Some(column.into()).filter(|name| !name.is_empty()), ..self }
     }
 
     pub(crate) fn fault(&self) -> Option<&'static str> {

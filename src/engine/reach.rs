@@ -81,15 +81,15 @@ impl Reach {
             table.has_triggers = true;
             // It can change its row at COMMIT, after the keys have been read.
             table.triggered.extend(trigger.deferred.then(|| trigger.table.to_string()));
-            let declared = declarations
+            let declared: Vec<_> = declarations
                 .iter()
-                .find(|d| d.trigger == trigger.name && names(&d.table, &trigger.table));
-            let Some(declared) = declared else {
+                .filter(|d| d.trigger == trigger.name && names(&d.table, &trigger.table))
+                .collect();
+            if declared.is_empty() {
                 table.undeclared.push(trigger.clone());
                 table.triggered.insert(EVERY_TABLE.to_owned());
-                continue;
-            };
-            for given in &declared.effects.0 {
+            }
+            for given in declared.iter().flat_map(|declared| &declared.effects.0) {
                 let found: Vec<_> = catalog
                     .names
                     .iter()

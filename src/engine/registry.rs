@@ -136,7 +136,10 @@ impl Registry {
             {
                 complain(&format!("table {} {fault}", def.table));
             }
-            let table = table.map(|table| routed(table, &registration.options, &mut complain));
+            let table = table.map(|table| match registration.level {
+                Level::Second => routed(table, &registration.options, &mut complain),
+                _ => table,
+            });
             let registered = match (table, previous.models.get(&id)) {
                 (Some(table), _) if problems.len() == before => {
                     Registered::new(registration, table.into(), false)

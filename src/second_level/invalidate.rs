@@ -45,8 +45,13 @@ pub(crate) async fn invalidate_selected<DB: Adapter>(
     let (table, mut changes) = (&registered.table, Changes::default());
     let capture = Capture::new(&[], engine.node.view().indexes_of(&table.id));
     changes.write(&table.id, &capture.indexes);
-    for key in Plan::new(table, select).into_iter().flat_map(|plan| plan.entries.keys) {
-        changes.touch(&table.id, key, None);
+    if let Ok(plan) = Plan::new(table, select) {
+        let own = &table.indexes[plan.entries.index].spec;
+        // A build that routes the index otherwise has the same entries under other keys.
+        if capture.indexes.iter().any(|other| other.columns == own.columns && other.id != own.id) {
+            changes.write_all(&table.id);
+        }
+        plan.entries.keys.into_iter().for_each(|key| changes.touch(&table.id, key, None));
     }
     let mut statement = Statement::new(DB::DIALECT, "SELECT ");
     capture.output(&mut statement, "");

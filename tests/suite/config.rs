@@ -52,6 +52,9 @@ async fn triggers_are_declared<DB: TestDb>(world: World<DB>) {
     let cache = start("triggers.users.note = ['audit']").await.unwrap();
     set_n(&cache, 1, 5).await;
     assert_eq!(n_of(&cache, 1).await, 5);
+    let both = world.builder().config(&"triggers.users.note = []".parse().unwrap());
+    let both = both.trigger("users", "note", rapidash::Effects::tables(["audt"]));
+    assert_fails(both.read_write::<User>().warm_up().await, ErrorKind::Schema, "audt");
 }
 
 async fn retry_bounds_the_attempts<DB: TestDb>(world: World<DB>) {

@@ -79,6 +79,17 @@ async fn a_table_moves_between_sets_in_a_rolling_deploy<DB: TestDb>(world: World
         assert_eq!((n_of(&old, 1).await, n_of(&new, 1).await), (n + 1, n + 1));
     }
     assert_eq!(held(&rows, "users:id:1"), 1);
+
+    warm(&new, User::find(1), &[user(1, "a@x", 10, 4)]).await;
+    world.sql("DELETE FROM users").await;
+    old.invalidate_query(User::find(1)).await.unwrap();
+    assert_eq!(User::find(1).fetch_optional(&new).await.unwrap(), None);
+
+    // A process that forgets a set does not take it from the others.
+    let forgetful = world.builder().values_on("rows").warm_up().await;
+    assert_fails(forgetful, ErrorKind::Config, "no server set");
+    tokio::time::sleep(world.lease).await;
+    assert!(new.remote_on("rows").is_ok());
 }
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
