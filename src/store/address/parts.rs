@@ -21,8 +21,8 @@ impl<'a> Parts<'a> {
             .split_once("://")
             .ok_or_else(|| invalid(format!("has no scheme; {FORMS}")))?;
         let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-        if tail.contains(['#', '@']) {
-            return Err(invalid(format!("has a stray `#` or `@`; {ESCAPE}")));
+        if tail.contains(['#', '@']) || tail.matches('?').count() > 1 {
+            return Err(invalid(format!("has a stray `?`, `#` or `@`; {ESCAPE}")));
         }
         let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
         let url = Url::parse(&format!("{scheme}://{login}host{tail}"))
@@ -87,7 +87,8 @@ impl<'a> Parts<'a> {
         let known = if known.is_empty() { "none".into() } else { known.join(", ") };
         let takes = format!("{}:// takes {known}", self.scheme());
         // What looks like a name may be the rest of a password.
-        if self.pairs().any(|(other, _)| other != name && other.contains("password")) {
+        let plain = name.len() <= 20 && name.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
+        if !plain || self.pairs().any(|(other, _)| other != name && other.contains("password")) {
             return Err(invalid(format!("has an unknown parameter; {takes}; write `&` as %26")));
         }
         Err(invalid(format!("has the unknown parameter `{name}`; {takes}")))

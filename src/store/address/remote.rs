@@ -175,6 +175,10 @@ fn hosts(kind: Kind, parts: &Parts<'_>) -> Result<Vec<Place>> {
 /// The service and the database that a path names.
 fn path(kind: Kind, path: &str) -> Result<(String, Option<&str>)> {
     match (kind, path) {
+        // It may hold a password, which must not become part of the store's name.
+        _ if path.contains(['=', '&', ';']) => {
+            Err(invalid("has a parameter in its path; start parameters with `?`"))
+        }
         (Kind::Sentinel, "") => {
             Err(invalid("names no service; write redis+sentinel://host:port,host:port/service"))
         }
