@@ -53,8 +53,11 @@ impl<T: Clone> Lanes<T> {
         patience: Duration,
         request: impl Future<Output = T>,
     ) -> T {
-        let mut member = Member { shard: &self.0[hash as usize % SHARDS], lane: None };
+        let shard = &self.0[hash as usize % SHARDS];
+        let mut member = Member { shard, lane: None };
         let lane = member.enter(key, scope);
+        // Later readers start a new lane, rather than wait behind the same reader.
+        let retire = || shard.lock().retain(|other| !std::ptr::eq(&**other, lane));
         loop {
             let role = {
                 let mut next = lane.next.lock();
@@ -71,12 +74,15 @@ impl<T: Clone> Lanes<T> {
                         Ok(Some(reply)) => return reply,
                         // Its sender was cancelled.
                         Ok(None) => {}
-                        Err(_) => return request.await,
+                        Err(_) => {
+                            retire();
+                            return request.await;
+                        }
                     }
                 }
                 Err(announce) => {
                     let gathering = Gathering(lane);
-                    let _turn = timeout(patience, lane.turn.lock()).await;
+                    let _turn = timeout(patience, lane.turn.lock()).await.map_err(|_| retire());
                     drop(gathering);
                     let reply = request.await;
                     if !announce.is_closed() {

@@ -25,7 +25,8 @@ impl<'a> Name<'a> {
         let (source, text) = match rest.split_at_checked(2)? {
             (b"r:", text) => (Source::Rows, text),
             (b"v:", salted) => (Source::Value, after_colon(salted)?),
-            (b"k:", salted) => (Source::Keyspace, after_colon(salted)?),
+            // Failover copies are read only when a loader fails.
+            (b"k:", salted) if !salted.contains(&b'!') => (Source::Keyspace, after_colon(salted)?),
             _ => return None,
         };
         // A route, `/set/shard/`, is no part of the name.

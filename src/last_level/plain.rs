@@ -49,8 +49,11 @@ pub(super) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<V
         Change::Add(value, ttl) => (*server, Op::Add { key, value, ttl: Some(*ttl) }),
         Change::Delete => (*server, Op::Delete { key }),
     });
-    let replies = servers::write(&view, ops.collect()).await.into_iter().zip(&writes);
-    replies
+    let replies = servers::write(&view, ops.collect()).await.into_iter();
+    let mut applied = replies
+        .zip(writes.iter().chain(&elsewhere))
         .map(|(reply, (spot, _))| Ok(confirmed(&view, spot.server, reply)? != Reply::Refused))
-        .collect()
+        .collect::<Result<Vec<_>>>()?;
+    applied.truncate(writes.len());
+    Ok(applied)
 }

@@ -17,6 +17,7 @@ pub(super) enum Effect {
     Multi,
     /// `EXEC` or `DISCARD`.
     End,
+    /// From now on its reads may differ from other connections'.
     Select,
     Nothing,
 }
@@ -47,9 +48,14 @@ pub(super) fn effect(command: &Cmd) -> Effect {
         "UNWATCH" => Effect::Unwatch,
         "MULTI" => Effect::Multi,
         "EXEC" | "DISCARD" => Effect::End,
-        "SELECT" | "RESET" => Effect::Select,
+        "SELECT" | "RESET" | "AUTH" | "HELLO" => Effect::Select,
+        "CLIENT"
+            if words(command).nth(1).is_some_and(|it| it.eq_ignore_ascii_case(b"TRACKING")) =>
+        {
+            Effect::Select
+        }
         "PING" | "ECHO" | "INFO" | "PUBLISH" | "SCAN" | "KEYS" | "DBSIZE" | "TIME" | "CLIENT"
-        | "CONFIG" | "CLUSTER" | "SCRIPT" | "AUTH" | "HELLO" => Effect::Nothing,
+        | "CONFIG" | "CLUSTER" | "SCRIPT" => Effect::Nothing,
         _ => Effect::WritesAny,
     }
 }

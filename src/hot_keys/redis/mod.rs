@@ -107,11 +107,24 @@ impl<C> HotKeyConnection<C> {
 
 impl<C: ConnectionLike + Send> HotKeyConnection<C> {
     async fn get_hot(&mut self, get: &Cmd, key: &[u8]) -> RedisResult<Value> {
-        let (Self { inner, shield, .. }, name) = (self, Name::plain(key));
+        let (Self { inner, shield, session }, name) = (self, Name::plain(key));
         let (scope, ways) = ([inner.get_db() as usize, 0], shield.ways(&name));
         let ask = Ask { key, scope, shelf: shield.shelf(&name), patience: PATIENCE };
         let usable = |value: &Value| matches!(value, Value::BulkString(_));
-        shield.read_hot(ask, usable, split::read(inner, get, key, ways)).await
+        let mut asked = false;
+        let fetch = async {
+            // A clone may have changed the connection while this read waited for its turn.
+            asked = session.lock().is_plain();
+            if !asked {
+                return Err((::redis::ErrorKind::Client, "the read cannot be shared").into());
+            }
+            split::read(inner, get, key, ways).await
+        };
+        match shield.read_hot(ask, usable, fetch).await {
+            // Another connection's fault says nothing of this one.
+            Err(_) if !asked => inner.req_packed_command(get).await,
+            reply => reply,
+        }
     }
 }
 
@@ -138,10 +151,20 @@ impl<C: ConnectionLike + Send> ConnectionLike for HotKeyConnection<C> {
             };
         }
         Box::pin(async move {
+            let queueing = self.session.lock().is_queueing() && !command.is_no_response();
             let written = self.follow([command].into_iter());
             let forget = Forget(&self.shield, &written);
             let reply = self.inner.req_packed_command(command).await;
-            settle(&mut self.inner, &forget, reply).await
+            let ran = match &reply {
+                Ok(Value::SimpleString(status)) => status != "QUEUED",
+                Ok(Value::ServerError(_)) | Err(_) => false,
+                Ok(_) => true,
+            };
+            let ended = queueing && ran && effect(command) != Effect::Multi;
+            let late = if ended { self.session.lock().take_queued() } else { Written::default() };
+            let late = Forget(&self.shield, &late);
+            let reply = settle(&mut self.inner, &forget, reply).await;
+            settle(&mut self.inner, &late, reply).await
         })
     }
 

@@ -9,8 +9,8 @@ pub(super) struct Session {
     watching: bool,
     /// Between `MULTI` and its end: the writes that have yet to run.
     queued: Option<Written>,
-    /// After `SELECT` or `RESET`, which database it reads is not certain: either may have failed, and a
-    /// reconnect undoes them.
+    /// After `SELECT`, `AUTH` and the like, what it may read is not certain: they may have failed, and
+    /// a reconnect undoes them. And a write that awaits no reply must not be overtaken.
     moved: bool,
 }
 
@@ -33,6 +33,7 @@ impl Session {
         covers: impl Fn(&[u8]) -> bool,
         written: &mut Written,
     ) {
+        self.moved |= command.is_no_response();
         let mut note = |keys: usize, unnamed: bool| {
             let written = self.queued.as_mut().unwrap_or(written);
             let keys = words(command).skip(1).take(keys).filter(|key| covers(key));
@@ -55,6 +56,15 @@ impl Session {
             Effect::Select => self.moved = true,
             Effect::Get | Effect::ReadsFirst | Effect::ReadsAll | Effect::Nothing => {}
         }
+    }
+
+    pub(super) fn is_queueing(&self) -> bool {
+        self.queued.is_some()
+    }
+
+    /// For when a reply shows that a reconnect or `RESET` has ended the transaction.
+    pub(super) fn take_queued(&mut self) -> Written {
+        self.queued.take().unwrap_or_default()
     }
 
     /// An atomic pipeline has its own `MULTI` and `EXEC`, which end a watch.

@@ -274,9 +274,12 @@ impl<V> Far<V> {
     }
 
     /// Follows a [`swap`] that changed the key: ends the copies that others might read.
-    pub(super) async fn changed(&self, key: &str) -> Result<()> {
-        let view = self.remote.view();
-        delete_all(&view, Spot::other(&view, ENTRY, &name_of(&self.scope, key)).as_slice()).await?;
+    pub(super) async fn changed(&self, slot: &Slot, key: &str) -> Result<()> {
+        // The ring may have switched since the slot was read.
+        let (view, name) = (self.remote.view(), name_of(&self.scope, key));
+        let spots = [Spot::of(&view, ENTRY, &name).ok(), Spot::other(&view, ENTRY, &name)];
+        let others = spots.into_iter().flatten().filter(|spot| spot.key != slot.spot.key);
+        delete_all(&view, &others.collect::<Vec<_>>()).await?;
         self.announce(Subject::Key(key)).await
     }
 

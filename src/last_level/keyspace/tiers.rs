@@ -189,7 +189,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                 }
                 let item = far.item_for(&slot, &record, &tokens)?;
                 match far::swap(vec![(&mut slot, Some(item))], now).await.pop() {
-                    Some(Ok(true)) => far.changed(key).await?,
+                    Some(Ok(true)) => far.changed(&slot, key).await?,
                     Some(Ok(false)) => continue,
                     _ => return Err(far::unreachable()),
                 }

@@ -88,6 +88,10 @@ async fn writes_drop_local_copies() {
     run(&mut reader, "UNWATCH").await;
     run(&mut writer, "EVAL redis.call('SET','a',10) 0").await;
     always(&mut reader, Some(10)).await;
+    for line in ["MULTI", "RESET", "SET a 11"] {
+        run(&mut writer, line).await;
+    }
+    always(&mut reader, Some(11)).await;
     run(&mut reader, "SELECT 1").await;
     always(&mut reader, None).await;
 }

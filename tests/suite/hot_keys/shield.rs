@@ -40,6 +40,17 @@ async fn only_hot_keys_are_shared_and_only_if_that_is_on() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reader_that_is_no_longer_polled_delays_others_once() {
+    let shield = Numbers::new(eager()).unwrap();
+    let (mut sending, mut gathering) =
+        (pin!(shield.read("a", pending)), pin!(read(&shield, "a", 1)));
+    assert_eq!((sending.as_mut().now_or_never(), gathering.as_mut().now_or_never()), (None, None));
+    assert_eq!(read(&shield, "a", 2).await, 2);
+    let started = tokio::time::Instant::now();
+    assert_eq!((read(&shield, "a", 3).await, started.elapsed()), (3, Duration::ZERO));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cancelled_or_stalled_reader_strands_nobody() {
     let shield = Numbers::new(eager()).unwrap();
     let mut stalled = pin!(shield.read("a", pending));
