@@ -1,4 +1,15 @@
 #![doc = include_str!("../README.md")]
+// What serves only one database or store is left unused in a build without it.
+#![cfg_attr(
+    not(all(
+        feature = "mysql",
+        feature = "postgres",
+        feature = "sqlite",
+        feature = "memcached",
+        feature = "redis"
+    )),
+    allow(dead_code, unused_imports, unused_macros)
+)]
 
 mod cache;
 mod coherence;

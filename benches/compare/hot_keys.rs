@@ -77,8 +77,8 @@ async fn skewed(report: &mut Report, name: String, product: Product, options: Ho
     let target = if name.contains("split") { 1.2 } else { 1.0 };
     report.add(name, CROWD.compare(target, move |_| read(ours), move |_| read(none)).await);
     let (with, without) = (busiest(&servers, ours).await, busiest(&servers, none).await);
-    println!("{:<32}{:>10.0}%{:>10.0}%", "  busiest server's gets", with.0, without.0);
-    println!("{:<32}{:>11.0}{:>11.0}", "  its gets per 100 reads", with.1, without.1);
+    println!("{:<32}{:>11.0}%{:>11.0}%", "  busiest server's gets", with.0, without.0);
+    println!("{:<32}{:>12.0}{:>12.0}", "  its gets per 100 reads", with.1, without.1);
 }
 
 /// The busiest server's gets, as percentages of all servers' gets and of the reads.
