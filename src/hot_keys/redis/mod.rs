@@ -122,7 +122,7 @@ impl<C: ConnectionLike + Send> HotKeyConnection<C> {
         };
         match shield.read_hot(ask, usable, fetch).await {
             // Another connection's fault says nothing of this one.
-            Err(_) if !asked => inner.req_packed_command(get).await,
+            Ok(Value::ServerError(_)) | Err(_) if !asked => inner.req_packed_command(get).await,
             reply => reply,
         }
     }

@@ -110,3 +110,52 @@ async fn writes_reach_every_split_copy() {
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_login_or_tracking_ends_copies_on_that_connection() {
+    let server = Server::start(Product::Redis);
+    server.command("ACL SETUSER other on >secret ~* +@all");
+    for line in ["AUTH other secret", "CLIENT TRACKING ON"] {
+        server.command("SET a 1");
+        let mut reader = wrapped(&server, copying(Keys::key("a"))).await;
+        always(&mut reader, Some(1)).await;
+        server.command("SET a 2");
+        always(&mut reader, Some(1)).await;
+        run(&mut reader, line).await;
+        always(&mut reader, Some(2)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn another_connections_error_is_not_shared() {
+    let server = Server::start(Product::Redis);
+    server.command("SET a 1\r\nACL SETUSER barred on >secret");
+    let mut healthy = wrapped(&server, eager()).await;
+    always(&mut healthy, Some(1)).await;
+    let mut barred = plain(&server).await;
+    cmd("AUTH").arg(&["barred", "secret"]).exec_async(&mut barred).await.unwrap();
+    let barred = healthy.wrap(barred);
+    // The first sends its own request, and the second sends the one that the third shares.
+    let get = |mut connection: Wrapped| async move { connection.get::<_, u32>("a").await.ok() };
+    let answers = join_all([healthy.clone(), barred, healthy].map(get)).await;
+    assert_eq!(answers, [Some(1), None, Some(1)]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_cluster_connection_spreads_a_key_over_its_primaries() {
+    fastrand::seed(6);
+    let cluster = rapidash_testkit::Cluster::start(&[]);
+    let client = redis::cluster::ClusterClient::new([cluster.nodes()[0].url()]).unwrap();
+    let inner = client.get_async_connection().await.unwrap();
+    let mut connection = HotKeyConnection::new(inner, eager().split(Keys::key("a"), 8)).unwrap();
+    for n in 0..3 {
+        let () = connection.set("a", n).await.unwrap();
+        for _ in 0..100 {
+            assert_eq!(connection.get::<_, u32>("a").await.unwrap(), n);
+        }
+    }
+    assert!(cluster.primaries().iter().all(|node| node.command("DBSIZE") != ":0\r\n"));
+}
