@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::Change;
-use super::remote::{Spot, confirmed, name_of};
+use super::remote::{Spot, confirm_all, name_of, place_of};
 use crate::Result;
 use crate::coherence::Node;
 use crate::coherence::route::head;
@@ -17,7 +17,7 @@ fn name_in(node: &Node, key: &str) -> String {
 }
 
 pub(super) fn require_server(node: &Node, key: &str) -> Result<()> {
-    Spot::of(&node.view(), KIND, &name_in(node, key)).map(drop)
+    place_of(&node.glance(), &head(node.pins.set_of(key))).map(drop)
 }
 
 pub(super) async fn get(node: &Node, keys: &[&str], copies: bool) -> Result<Vec<Option<Bytes>>> {
@@ -40,20 +40,15 @@ pub(super) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<V
     let view = node.view();
     let (mut writes, mut elsewhere) = (Vec::new(), Vec::new());
     for (key, change) in changes {
-        let name = name_in(node, key);
-        writes.push((Spot::of(&view, KIND, &name)?, change));
-        elsewhere.extend(Spot::other(&view, KIND, &name).map(|spot| (spot, &Change::Delete)));
+        let (spot, other) = Spot::both(&view, KIND, &name_in(node, key))?;
+        writes.push((spot, change));
+        elsewhere.extend(other.map(|spot| (spot, &Change::Delete)));
     }
     let ops = writes.iter().chain(&elsewhere).map(|(Spot { server, key }, change)| match change {
         Change::Set(value, ttl) => (*server, Op::Set { key, value, ttl: Some(*ttl) }),
         Change::Add(value, ttl) => (*server, Op::Add { key, value, ttl: Some(*ttl) }),
         Change::Delete => (*server, Op::Delete { key }),
     });
-    let replies = servers::write(&view, ops.collect()).await.into_iter();
-    let mut applied = replies
-        .zip(writes.iter().chain(&elsewhere))
-        .map(|(reply, (spot, _))| Ok(confirmed(&view, spot.server, reply)? != Reply::Refused))
-        .collect::<Result<Vec<_>>>()?;
-    applied.truncate(writes.len());
-    Ok(applied)
+    let replies = confirm_all(&view, ops.collect()).await?;
+    Ok(replies.iter().take(writes.len()).map(|reply| *reply != Reply::Refused).collect())
 }

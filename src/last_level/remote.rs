@@ -9,7 +9,7 @@ use crate::coherence::{Node, Place, View};
 use crate::hot_keys::servers::{self, Tracker};
 use crate::hot_keys::{HotKeyOptions, Report};
 use crate::schema::key::{push_escaped, shortened};
-use crate::store::{Address, Breaker, Reply, Server, ServerOptions, StoreError};
+use crate::store::{Address, Breaker, Op, Reply, Server, ServerOptions, StoreError};
 use crate::{Error, ErrorKind, Result};
 
 /// Cache servers for [`Keyspace`](crate::Keyspace)s and [locks](Self::lock). It needs no database,
@@ -205,18 +205,23 @@ pub(super) fn name_of(scope: &str, key: &str) -> String {
     shortened(name)
 }
 
+pub(super) fn place_of(view: &View, name: &str) -> Result<Place> {
+    view.place(name).ok_or_else(|| {
+        let message = "the last level needs a cache server; add .servers([\"memory://\"]) or others to the builder";
+        Error::new(ErrorKind::Usage, message)
+    })
+}
+
 impl Spot {
     /// Where the item of this kind and name is read.
     pub(super) fn of(view: &View, kind: char, name: &str) -> Result<Self> {
-        view.place(name).map(|place| Self::at(view, kind, name, place)).ok_or_else(|| {
-            let message = "the last level needs a cache server; add .servers([\"memory://\"]) or others to the builder";
-            Error::new(ErrorKind::Usage, message)
-        })
+        Ok(Self::at(view, kind, name, place_of(view, name)?))
     }
 
-    /// While the ring changes, some processes read it here instead.
-    pub(super) fn other(view: &View, kind: char, name: &str) -> Option<Self> {
-        view.other_place(name).map(|place| Self::at(view, kind, name, place))
+    /// The same, and while the ring changes, where some processes read it instead.
+    pub(super) fn both(view: &View, kind: char, name: &str) -> Result<(Self, Option<Self>)> {
+        let other = view.other_place(name).map(|place| Self::at(view, kind, name, place));
+        Ok((Self::of(view, kind, name)?, other))
     }
 
     /// The salt keeps a key that leaves a server and comes back from finding its old value there.
@@ -231,6 +236,13 @@ impl Spot {
         key.push_str(name);
         Self { server: place.server, key }
     }
+}
+
+/// Writes, and fails unless every server carried its part out.
+pub(super) async fn confirm_all(view: &View, ops: Vec<(usize, Op<'_>)>) -> Result<Vec<Reply>> {
+    let servers: Vec<_> = ops.iter().map(|op| op.0).collect();
+    let replies = servers::write(view, ops).await;
+    servers.into_iter().zip(replies).map(|(server, reply)| confirmed(view, server, reply)).collect()
 }
 
 /// Turns a write that a server did not carry out into an error.

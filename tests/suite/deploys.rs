@@ -10,6 +10,7 @@ matrix!(cache_servers:
     servers_join_and_leave_at_run_time,
     a_changed_server_list_changes_the_ring,
     a_flush_removes_only_our_own_keys,
+    values_are_never_old_while_the_ring_changes,
 );
 matrix!(databases: memory_belongs_to_one_process, a_newer_control_format_is_refused, a_stored_control_table_opens);
 
@@ -180,6 +181,28 @@ async fn a_changed_server_list_changes_the_ring<DB: TestDb>(world: World<DB>) {
     warm(&a, User::find(1), &[user(1, "a@x", 10, 0)]).await;
     set_n(&b, 1, 1).await;
     warm(&a, User::find(1), &[user(1, "a@x", 10, 1)]).await;
+}
+
+async fn values_are_never_old_while_the_ring_changes<DB: TestDb>(world: World<DB>) {
+    let mut world = world.with_short_lease();
+    let _servers = world.own_servers(1);
+    let a = world.users().await;
+    let b = world.other(&a).await;
+    let added = Server::start(world.store.product().unwrap());
+    let keys: Vec<_> = (0..20).map(|key| format!("key {key}")).collect();
+    // The two see each phase at different times, so one writes where the other does not read.
+    let writes = async {
+        for (n, (writer, reader)) in (0u32..).zip([(&a, &b), (&b, &a)].into_iter().cycle()) {
+            writer.set_many(keys.iter().map(|key| (key, n))).await.unwrap();
+            let read = reader.get_many::<u32>(&keys).await.unwrap();
+            assert!(read.iter().flatten().all(|&read| read == n), "{read:?} after {n}");
+        }
+    };
+    let url = added.url();
+    tokio::select! {
+        () = writes => unreachable!(),
+        added = a.add_server(&url) => added.unwrap(),
+    }
 }
 
 async fn a_flush_removes_only_our_own_keys<DB: TestDb>(world: World<DB>) {

@@ -10,7 +10,7 @@ use super::tokens::{self, Generations, generation_spot};
 use crate::coherence::View;
 use crate::hot_keys::servers;
 use crate::last_level::notices::{Notice, Subject, channel};
-use crate::last_level::remote::{Remote, Spot, confirmed, name_of};
+use crate::last_level::remote::{Remote, Spot, confirm_all, name_of};
 use crate::store::{Op, Reply, StoreError, Token};
 use crate::{Error, ErrorKind, Result};
 
@@ -105,6 +105,10 @@ impl<V> Far<V> {
         keys: impl Iterator<Item = &'a str>,
     ) -> Result<Vec<Spot>> {
         keys.map(|key| Spot::of(view, kind, &name_of(&self.scope, key))).collect()
+    }
+
+    fn both(&self, view: &View, kind: char, key: &str) -> Result<(Spot, Option<Spot>)> {
+        Spot::both(view, kind, &name_of(&self.scope, key))
     }
 
     /// If hot keys' `copies` may answer, the slots cannot be swapped.
@@ -223,7 +227,8 @@ impl<V> Far<V> {
         now: u64,
     ) -> Result<()> {
         let view = self.remote.view();
-        let spots = self.spots(&view, ENTRY, writes.iter().map(|write| write.0))?;
+        let spots = writes.iter().map(|write| self.both(&view, ENTRY, write.0));
+        let (spots, others): (Vec<_>, Vec<_>) = spots.collect::<Result<_>>()?;
         let records = || writes.iter().filter_map(|write| write.1);
         let last = records().map(|record| record.expires).max();
         let tokens = self
@@ -239,7 +244,7 @@ impl<V> Far<V> {
             .await;
 
         let (mut items, mut unreached) = (Vec::new(), false);
-        for ((key, record), spot) in writes.iter().zip(spots) {
+        for (((key, record), spot), other) in writes.iter().zip(spots).zip(others) {
             let terms = generations[spot.server].map(|generation| generation ^ self.codec.type_id);
             let item = match record
                 .map(|record| self.item(terms.ok_or_else(unreachable)?, record, &tokens))
@@ -252,12 +257,7 @@ impl<V> Far<V> {
                 }
                 item => item?,
             };
-            items.push((
-                spot,
-                item,
-                self.notice(Subject::Key(key)),
-                Spot::other(&view, ENTRY, &name_of(&self.scope, key)),
-            ));
+            items.push((spot, item, self.notice(Subject::Key(key)), other));
         }
         let (channel, mut ops) = (&channel(&view), Vec::new());
         for (Spot { server, key }, item, message, other) in &items {
@@ -276,9 +276,9 @@ impl<V> Far<V> {
     /// Follows a [`swap`] that changed the key: ends the copies that others might read.
     pub(super) async fn changed(&self, slot: &Slot, key: &str) -> Result<()> {
         // The ring may have switched since the slot was read.
-        let (view, name) = (self.remote.view(), name_of(&self.scope, key));
-        let spots = [Spot::of(&view, ENTRY, &name).ok(), Spot::other(&view, ENTRY, &name)];
-        let others = spots.into_iter().flatten().filter(|spot| spot.key != slot.spot.key);
+        let view = self.remote.view();
+        let (read, other) = self.both(&view, ENTRY, key)?;
+        let others = other.into_iter().chain([read]).filter(|spot| spot.key != slot.spot.key);
         delete_all(&view, &others.collect::<Vec<_>>()).await?;
         self.announce(Subject::Key(key)).await
     }
@@ -289,7 +289,8 @@ impl<V> Far<V> {
         let (channel, message) = (&channel(&view), &self.notice(subject));
         let mut outcome = Ok(());
         for server in view.servers_in(&self.remote.0.set) {
-            outcome = confirm_all(&view, vec![(server, Op::Publish { channel, message })]).await;
+            let publish = vec![(server, Op::Publish { channel, message })];
+            outcome = confirm_all(&view, publish).await.map(drop);
             if outcome.is_ok() {
                 break;
             }
@@ -298,12 +299,9 @@ impl<V> Far<V> {
     }
 
     pub(super) async fn drop_tag(&self, tag: &str) -> Result<()> {
-        let (view, name) = (self.remote.view(), name_of(&self.scope, tag));
-        let spots: Vec<_> = [Some(Spot::of(&view, TAG, &name)?), Spot::other(&view, TAG, &name)]
-            .into_iter()
-            .flatten()
-            .collect();
-        delete_all(&view, &spots).await
+        let view = self.remote.view();
+        let (read, other) = self.both(&view, TAG, tag)?;
+        delete_all(&view, &other.into_iter().chain([read]).collect::<Vec<_>>()).await
     }
 
     /// Other processes go on trusting the old generations for up to a lease.
@@ -324,20 +322,8 @@ impl<V> Far<V> {
 pub(super) type Tokens = foldhash::HashMap<String, u64>;
 
 async fn delete_all(view: &View, spots: &[Spot]) -> Result<()> {
-    confirm_all(
-        view,
-        spots.iter().map(|Spot { server, key }| (*server, Op::Delete { key })).collect(),
-    )
-    .await
-}
-
-async fn confirm_all(view: &View, ops: Vec<(usize, Op<'_>)>) -> Result<()> {
-    let servers: Vec<_> = ops.iter().map(|op| op.0).collect();
-    let replies = servers::write(view, ops).await;
-    servers
-        .into_iter()
-        .zip(replies)
-        .try_for_each(|(server, reply)| confirmed(view, server, reply).map(drop))
+    let deletes = spots.iter().map(|Spot { server, key }| (*server, Op::Delete { key }));
+    confirm_all(view, deletes.collect()).await.map(drop)
 }
 
 /// Replaces each slot's item, or deletes it, unless another writer has been there since it was read.
