@@ -24,4 +24,4 @@ pub use cluster::Cluster;
 pub use pause::Pause;
 pub use proxy::{Mode, Proxy};
 pub use sentinels::Sentinels;
-pub use server::{Builder, Product, Server};
+pub use server::{Builder, Product, Server, free_port};

@@ -263,8 +263,8 @@ pub(crate) fn exchange(port: u16, line: &str) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&reply).into_owned())
 }
 
-/// Below the ephemeral range, where no outgoing connection takes it while its server is down.
-pub(crate) fn free_port() -> u16 {
+/// A free port below the ephemeral range, where no outgoing connection takes it while its server is down.
+pub fn free_port() -> u16 {
     (0..1000)
         .map(|attempt| 12_000 + (RandomState::new().hash_one(attempt) % 20_000) as u16)
         .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rapidash::{BreakerState, Clock, Config, Loader, Mode, Remote};
-use rapidash_testkit::Mode as Traffic;
+use rapidash_testkit::{Certificates, Cluster, Mode as Traffic, Sentinels};
 
 use crate::cascades::create_trigger;
 use crate::support::*;
@@ -11,6 +11,9 @@ use crate::support::*;
 matrix!(databases: tables_overlay_the_defaults, triggers_are_declared, retry_bounds_the_attempts);
 matrix!(stores: values_expire_by_value_ttl, keyspaces_get_their_tiers, prefixes_keep_keys_apart);
 matrix!(store_servers: server_retries_outlast_broken_connections, timeout_and_breaker_end_waits);
+matrix!(databases: the_first_process_sets_the_lease, the_schema_is_checked_at_the_files_interval);
+matrix!(stores: a_cache_finds_hot_keys_by_the_files_threshold);
+matrix!(database_servers: bypassed_reads_are_capped_by_the_file);
 matrix!(store_servers: sets_hold_what_is_pinned_to_them, weights_share_keys_out, large_values_are_compressed);
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -40,6 +43,85 @@ async fn tables_overlay_the_defaults<DB: TestDb>(world: World<DB>) {
     assert!(error.kind() == ErrorKind::Config && named, "{error}");
     let modes = start("users").await.unwrap().status().tables;
     assert_eq!(modes.into_values().collect::<Vec<_>>(), [Mode::Shadow]);
+}
+
+#[test]
+fn a_section_with_a_schema_comes_first() {
+    run::<sqlx::Sqlite, _>(Store::Memory, sections);
+}
+
+async fn sections(world: World<sqlx::Sqlite>) {
+    #[derive(Debug, Clone, Rapidash)]
+    #[rapidash(table = "users", schema = "main")]
+    struct Qualified {
+        #[rapidash(primary_key)]
+        id: i64,
+    }
+    world.sql(USERS).await;
+    // An index must include the shard column, so warm-up passes only if the default is taken back.
+    let text = "defaults.shard_by = 'absent'
+        tables.users = { initial_mode = 'off', shard_by = '' }
+        tables.'main.users' = { initial_mode = 'shadow', shard_by = '' }";
+    let builder = world.builder().config(&text.parse().unwrap());
+    let cache = builder.read_write::<Qualified>().warm_up().await.unwrap();
+    assert_eq!(cache.status().tables["main.users"], Mode::Shadow);
+}
+
+async fn the_first_process_sets_the_lease<DB: TestDb>(world: World<DB>) {
+    let start = |text: &str| Cache::builder(world.pool.clone()).config(&text.parse().unwrap());
+    let _first = start("lease = '750ms'").warm_up().await.unwrap();
+    assert_fails(start("lease = '2s'").warm_up().await, ErrorKind::Config, "a lease of 750ms");
+}
+
+async fn the_schema_is_checked_at_the_files_interval<DB: TestDb>(world: World<DB>) {
+    world.sql(USERS).await;
+    // The builder's own interval is an hour.
+    let builder = world.builder().config(&"schema_check_interval = '100ms'".parse().unwrap());
+    let cache = builder.read_write::<User>().warm_up().await.unwrap();
+    let level = || User::find(1).explain(&cache).unwrap().level;
+    assert_eq!(level(), Level::Second);
+    world.sql("ALTER TABLE users DROP COLUMN n").await;
+    eventually("the check", async || level() == Level::Database).await;
+}
+
+async fn bypassed_reads_are_capped_by_the_file<DB: TestDb>(mut world: World<DB>) {
+    let store = world.proxy_store().await;
+    world.sql(USERS).await;
+    let (database, pool) = world.proxied_pool(8).await;
+    let builder = world.builder_on(pool).config(&config(&world.servers, "max_bypass_reads = 2"));
+    let cache = builder.read_write::<User>().warm_up().await.unwrap();
+    store.set_mode(Traffic::Refuse);
+    let read = |email: String| {
+        let cache = cache.clone();
+        tokio::spawn(async move { by_email(&email).count(&cache).await.unwrap() })
+    };
+    let (mut pauses, mut reads) = (Vec::new(), Vec::new());
+    for email in ["one@x", "two@x"] {
+        let pause = database.pause_reply_to(email.as_bytes());
+        reads.push(read(email.into()));
+        pause.reached().await;
+        pauses.push(pause);
+    }
+    reads.extend((0..5).map(|n| read(format!("{n}@x"))));
+    eventually("all readers to queue", async || cache.stats().bypasses == 7).await;
+    tokio::time::sleep(SECOND / 10).await;
+    assert_eq!(cache.stats().queries, 2);
+    pauses.iter().for_each(|pause| pause.resume());
+    futures_util::future::try_join_all(reads).await.unwrap();
+    assert_eq!(cache.stats().queries, 7);
+}
+
+async fn a_cache_finds_hot_keys_by_the_files_threshold<DB: TestDb>(world: World<DB>) {
+    world.sql(USERS).await;
+    let text = "hot_keys = { sample = 1, threshold = 7, window = '1h' }";
+    let builder = world.builder().config(&text.parse().unwrap());
+    let cache = builder.read_write::<User>().warm_up().await.unwrap();
+    for reads in 1..=7 {
+        n_of(&cache, 1).await;
+        assert!(reads > 1 || !cache.hot_keys().keys[0].hot);
+    }
+    let report = cache.hot_keys();
+    assert!(report.keys[0].hot && report.threshold == 7, "{report:?}");
 }
 
 async fn triggers_are_declared<DB: TestDb>(world: World<DB>) {
@@ -269,5 +351,21 @@ async fn a_password_from_the_environment_logs_in() {
         let keyspace = config.keyspace::<str, u8>("k", &config).unwrap().build();
         let written = keyspace.set("key", 1).await;
         assert_eq!(written.is_ok(), right, "{written:?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_file_names_clusters_sentinels_and_tls() {
+    let (cluster, sentinels) = (Cluster::start(&[]), Sentinels::start(&[]));
+    let files = Certificates::new("IP:127.0.0.1");
+    let secured = Server::builder(Product::Redis).tls(&files).start();
+    let secured = format!("rediss://127.0.0.1:{}?{}", secured.port(), files.query());
+    for url in [cluster.url(), sentinels.url(), secured] {
+        let config = config(&[url], &format!("{PATIENT}\n[keyspaces.k]"));
+        let keyspace = config.keyspace::<str, u8>("k", &config).unwrap().build();
+        keyspace.set("key", 1).await.unwrap();
+        assert_eq!(keyspace.get("key").await.unwrap().as_deref(), Some(&1));
+        assert_eq!(keyspace.stats().remote_hits, 1);
     }
 }

@@ -134,3 +134,29 @@ async fn sentinels_take_tls_and_a_password_of_their_own() {
     assert_refused(&url("cache", "hunter2"), "password").await;
     assert_refused(&url("other", "a+b%26c"), "No such master").await;
 }
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn a_cluster_takes_tls() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let (files, folder) = (Certificates::new("IP:127.0.0.1"), tempfile::tempdir().unwrap());
+    let socket = folder.path().join("admin").display().to_string();
+    let settings = "--cluster-enabled yes --tls-cluster yes --cluster-announce-ip 127.0.0.1";
+    let node = testkit::Server::builder(Product::Redis).args(settings.split(' '));
+    let bus = testkit::free_port().to_string();
+    let node = node.args(["--unixsocket", &socket, "--cluster-port", &bus]).tls(&files).start();
+    let mut admin = std::os::unix::net::UnixStream::connect(&socket).unwrap();
+    admin.write_all(b"CLUSTER ADDSLOTSRANGE 0 16383\r\n").unwrap();
+    assert_eq!(BufReader::new(admin).lines().next().unwrap().unwrap(), "+OK");
+
+    let url = |query: &str| format!("rediss+cluster://127.0.0.1:{}?{query}", node.port());
+    let server = open(&url(&files.query()));
+    let started = std::time::Instant::now();
+    while let Err(error) = server.identify().await {
+        assert!(started.elapsed() < MINUTE, "{error}");
+        tokio::time::sleep(MINUTE / 600).await;
+    }
+    exercise(&server).await;
+    assert_refused(&url(""), "UnknownIssuer").await;
+}
