@@ -96,8 +96,9 @@ impl Detector {
         !self.hot.is_empty() && self.hot.contains(hash(key))
     }
 
+    #[cold]
     fn count(&self, key: &[u8]) {
-        let (counting, hash, now) = (&self.counting, hash(key), self.clock.ticks());
+        let (counting, hash, now) = (&self.counting, hash(key), self.clock.rough_ticks());
         if now >= counting.window_end.load(Relaxed)
             && let Some(mut ranking) = counting.ranking.try_lock()
         {

@@ -1,7 +1,7 @@
 //! The two tables that readers touch. Both are plain atomics.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 /// With four rows, an estimate is within the error rate 98 times in 100.
 const ROWS: usize = 4;
@@ -48,42 +48,45 @@ pub(super) fn scaled(count: u32, factor: f64) -> u32 {
 /// The hashes of the hot keys, by open addressing. It has one writer at a time.
 pub(super) struct HotSet {
     slots: Box<[AtomicU64]>,
-    occupied: AtomicBool,
+    /// The longest probe that any of them takes. Zero while there are none.
+    reach: AtomicUsize,
 }
 
 impl HotSet {
     pub(super) fn new(capacity: usize) -> Self {
-        let slots = (0..(4 * capacity).next_power_of_two()).map(|_| AtomicU64::new(0)).collect();
-        Self { slots, occupied: AtomicBool::new(false) }
+        let slots = (0..(8 * capacity).next_power_of_two()).map(|_| AtomicU64::new(0)).collect();
+        Self { slots, reach: AtomicUsize::new(0) }
     }
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        !self.occupied.load(Relaxed)
+        self.reach.load(Relaxed) == 0
     }
 
     #[inline]
-    fn probe(&self, hash: u64) -> impl Iterator<Item = &AtomicU64> {
+    fn probe(&self, hash: u64, reach: usize) -> impl Iterator<Item = &AtomicU64> {
         let (start, mask) = ((hash >> 32) as usize, self.slots.len() - 1);
-        (0..=mask).map(move |step| &self.slots[start.wrapping_add(step) & mask])
+        (0..reach).map(move |step| &self.slots[start.wrapping_add(step) & mask])
     }
 
+    /// It never stops early: with hot and cold keys mixed, that branch could not be predicted.
     #[inline]
     pub(super) fn contains(&self, hash: u64) -> bool {
-        let held = self.probe(hash).map(|slot| slot.load(Relaxed));
-        held.take_while(|&held| held != 0).any(|held| held == hash | 1)
+        let slots = self.probe(hash, self.reach.load(Relaxed));
+        slots.fold(false, |found, slot| found | (slot.load(Relaxed) == hash | 1))
     }
 
     pub(super) fn insert(&self, hash: u64) {
-        if let Some(free) = self.probe(hash).find(|slot| slot.load(Relaxed) == 0) {
+        let mut slots = self.probe(hash, self.slots.len()).zip(1..);
+        if let Some((free, reach)) = slots.find(|(slot, _)| slot.load(Relaxed) == 0) {
             free.store(hash | 1, Relaxed);
-            self.occupied.store(true, Relaxed);
+            self.reach.fetch_max(reach, Relaxed);
         }
     }
 
     /// A reader may meanwhile take a hot key for a cold one, which only costs it a request.
     pub(super) fn replace(&self, hashes: impl Iterator<Item = u64>) {
-        self.occupied.store(false, Relaxed);
+        self.reach.store(0, Relaxed);
         self.slots.iter().for_each(|slot| slot.store(0, Relaxed));
         hashes.for_each(|hash| self.insert(hash));
     }

@@ -29,14 +29,22 @@ impl Clock {
         self.0.as_ref().map_or_else(|| nanos(START.elapsed()), |now| now.load(Relaxed))
     }
 
+    /// The same to within some milliseconds, at a fraction of the cost.
+    #[inline]
+    pub(crate) fn rough_ticks(&self) -> u64 {
+        #[cfg(target_os = "linux")]
+        if self.0.is_none() {
+            return last_interrupt();
+        }
+        self.ticks()
+    }
+
     /// Whether `deadline`, in ticks, is still ahead. Cheaper than reading them while it is far off.
     #[inline]
     pub(super) fn is_before(&self, deadline: u64) -> bool {
-        #[cfg(target_os = "linux")]
-        if self.0.is_none() && ticks_at_most() < deadline {
-            return true;
-        }
-        self.ticks() < deadline
+        /// Interrupts are at most 10 ms apart, but a busy host can hold up a virtual machine's.
+        const LAG: u64 = 250_000_000;
+        self.rough_ticks().saturating_add(LAG) < deadline || self.ticks() < deadline
     }
 
     /// Milliseconds since 1970, for times that other processes read.
@@ -46,15 +54,13 @@ impl Clock {
     }
 }
 
-/// An upper bound on the system's ticks, from the time that the kernel noted at its last interrupt.
+/// The system's ticks, as the kernel noted them at its last interrupt.
 #[cfg(target_os = "linux")]
 #[inline]
-fn ticks_at_most() -> u64 {
-    /// Interrupts are at most 10 ms apart, but a busy host can hold up a virtual machine's.
-    const LAG: u64 = 250_000_000;
+fn last_interrupt() -> u64 {
     static OFFSET: LazyLock<u64> = LazyLock::new(|| {
         let coarse = coarse();
-        (Clock::default().ticks() + LAG).wrapping_sub(coarse)
+        Clock::default().ticks().wrapping_sub(coarse)
     });
     #[inline]
     fn coarse() -> u64 {
