@@ -21,7 +21,7 @@ mod execute;
 mod first_level;
 pub mod hot_keys;
 mod last_level;
-mod observe;
+pub mod observe;
 mod query;
 mod schema;
 mod second_level;

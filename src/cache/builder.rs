@@ -11,14 +11,14 @@ use super::{Cache, Shared};
 use crate::coherence::route::{Pins, Seating, require_set};
 use crate::coherence::{Env, Node, Settings};
 use crate::database::control::{self, ControlTable};
-use crate::database::{Backend, Connection};
+use crate::database::{Backend, Connection, Reporter};
 use crate::engine::reach::Declaration;
 use crate::engine::registry::{ModelId, Registration};
 use crate::engine::{Effects, Engine, Level, Mismatch, MismatchHook, TableOptions, Watch};
 use crate::first_level::Shelf;
 use crate::hot_keys::HotKeyOptions;
-use crate::hot_keys::servers::Tracker;
 use crate::last_level::Remote;
+use crate::observe::AccessLog;
 use crate::query::Query;
 use crate::schema::Model;
 use crate::store::{Address, Breaker, Server, ServerOptions, StoreError};
@@ -39,6 +39,7 @@ pub struct Builder<DB: Backend> {
     pins: Pins,
     server_options: ServerOptions,
     hot_keys: HotKeyOptions,
+    access_log: Option<AccessLog>,
     lease: Option<Duration>,
     max_bypass_reads: Option<usize>,
     schema_check_interval: Duration,
@@ -63,6 +64,7 @@ impl<DB: Backend> Builder<DB> {
             pins: Pins::default(),
             server_options: ServerOptions::default(),
             hot_keys: HotKeyOptions::default(),
+            access_log: None,
             lease: None,
             max_bypass_reads: None,
             schema_check_interval: Duration::from_secs(10),
@@ -206,6 +208,11 @@ impl<DB: Backend> Builder<DB> {
         Self { hot_keys, ..self }
     }
 
+    /// Logs every step. The default is no log.
+    pub fn access_log(self, log: AccessLog) -> Self {
+        Self { access_log: Some(log), ..self }
+    }
+
     /// How long a process trusts what it has read of the control table, from 50 ms to a minute. The
     /// first process sets it for all; the default is one second.
     pub fn lease(self, lease: Duration) -> Self {
@@ -260,7 +267,7 @@ impl<DB: Backend> Builder<DB> {
     /// [`Config`](ErrorKind::Config) for a bad setting; or the database's own.
     pub async fn warm_up(mut self) -> Result<Cache<DB>> {
         self.check()?;
-        self.server_options.hot_keys = Some(Tracker::new(self.hot_keys)?);
+        let observer = self.server_options.observe(self.hot_keys, self.access_log.as_ref())?;
         let (addresses, servers) = self.servers.resolve()?;
         let mut connection = Connection::acquire(&self.pool).await?;
         let server = DB::describe_server(&mut connection).await?;
@@ -276,8 +283,14 @@ impl<DB: Backend> Builder<DB> {
         if !servers.is_empty() {
             sets.iter().try_for_each(|set| require_set(&servers, set))?;
         }
-        let (watch, registry) =
-            Watch::begin(&mut connection, self.tables, self.triggers, server.mariadb).await?;
+        let (watch, registry) = Watch::begin(
+            &mut connection,
+            self.tables,
+            self.triggers,
+            server.mariadb,
+            observer.clone(),
+        )
+        .await?;
         drop(connection);
 
         let (addresses, control_table) =
@@ -285,6 +298,7 @@ impl<DB: Backend> Builder<DB> {
         let (known, options) = (addresses.clone(), self.server_options.clone());
         let node = Node::start(Settings {
             env: Env::system(),
+            observer: observer.clone(),
             control: Box::new(ControlTable::new(
                 self.control_pool.as_ref().unwrap_or(&self.pool),
                 control_table.clone(),
@@ -300,6 +314,7 @@ impl<DB: Backend> Builder<DB> {
         });
         let engine = Arc::new(Engine {
             node: node.await?,
+            reporter: Reporter::new(&observer),
             pool: self.pool,
             registry: arc_swap::ArcSwap::from_pointee(registry),
             watch,

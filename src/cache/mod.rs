@@ -18,6 +18,7 @@ use crate::engine::Engine;
 use crate::engine::registry::ModelId;
 use crate::first_level::{Shelf, Snapshot};
 use crate::last_level::{Key, Keyspace, KeyspaceBuilder, Remote, Values};
+use crate::observe::Trace;
 use crate::schema::Model;
 use crate::store::{Address, ServerOptions};
 use crate::transaction::{Hooks, Retry};
@@ -62,7 +63,13 @@ impl<DB: Backend> Cache<DB> {
     /// lease, so that the snapshot is not known to be current.
     pub async fn table<T: Model>(&self) -> Result<Snapshot<T>> {
         let engine = &self.0.engine;
-        let ready = Shelf::ready(engine, engine.registry.load().get(ModelId::of::<T>())?)?;
+        let ready = {
+            let registry = engine.registry.load();
+            let registered = registry.get(ModelId::of::<T>())?;
+            let (ready, meters) = (Shelf::ready(engine, registered)?, registered.meters(None));
+            if ready.is_some() { &meters.hits } else { &meters.misses }.add(1);
+            ready
+        };
         match ready {
             Some(snapshot) => Ok(snapshot),
             None => Shelf::reload(engine).await,
@@ -98,7 +105,8 @@ impl<DB: Backend> Cache<DB> {
     }
 
     fn values(&self) -> Values<'_> {
-        Values { node: &self.0.engine.node, ttl: self.0.value_ttl, stash: None }
+        let node = &self.0.engine.node;
+        Values { node, ttl: self.0.value_ttl, stash: None, trace: Trace::begin(&node.observer) }
     }
 
     crate::last_level::methods!();

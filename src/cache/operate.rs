@@ -8,7 +8,7 @@ use crate::coherence::{Changes, Health, Mode};
 use crate::database::{Backend, Isolation};
 use crate::engine::Level;
 use crate::engine::registry::ModelId;
-use crate::observe::Stats;
+use crate::observe::{Metrics, Stats};
 use crate::query::Query;
 use crate::schema::Model;
 use crate::second_level::{self, Session, Writes};
@@ -42,8 +42,12 @@ pub struct ServerStatus {
 impl<DB: Backend> Cache<DB> {
     /// Counts of what this cache has done.
     pub fn stats(&self) -> Stats {
-        let node = &self.0.engine.node;
-        Stats { cache_round_trips: node.round_trips(), ..node.counters.snapshot() }
+        Stats::of(&self.metrics(), self.0.engine.node.round_trips())
+    }
+
+    /// Every metric, with its labels: the counts by table, index and server, latencies and states.
+    pub fn metrics(&self) -> Metrics {
+        self.0.remote.metrics()
     }
 
     /// The servers' health and the tables' modes.
@@ -235,9 +239,10 @@ impl<DB: Backend> Cache<DB> {
         self.0.engine.check_schema().await
     }
 
-    /// Stops the background work, and waits up to ten seconds for commits that are under way. Call
-    /// it before the process exits. The pool stays open.
+    /// Stops the background work, and waits for commits that are under way and for the access log.
+    /// Call it before the process exits. The pool stays open.
     pub async fn close(&self) {
         self.0.engine.node.close().await;
+        self.0.remote.flush_log().await;
     }
 }

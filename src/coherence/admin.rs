@@ -11,6 +11,7 @@ use super::state::{Health, Mode, Phase, State};
 use super::upkeep::is_private;
 use super::view::View;
 use super::{EVERY_TABLE, Epoch};
+use crate::observe::names;
 use crate::schema::key::IndexSpec;
 use crate::{Error, ErrorKind, Result};
 
@@ -28,13 +29,19 @@ impl Node {
         epochs
     }
 
+    pub(super) fn count_renewals(&self, epochs: &[Epoch]) {
+        for (table, _) in epochs {
+            self.observer.counter(names::TABLE_INVALIDATIONS, [table]).add(1);
+        }
+    }
+
     /// Fences a server. This process's view shows that, or a later state, once it returns.
     pub(super) async fn fence(&self, name: &str) -> Result<()> {
         self.update(|state| {
             if let Some(server) = state.servers.get_mut(name).filter(|s| s.health != Health::Fenced)
             {
                 tracing::warn!(server = name, "a write did not reach the cache server; fencing it");
-                self.counters.fences.add(1);
+                self.observer.counter(names::FENCES, [name]).add(1);
                 server.fence(&self.env);
             }
         })
@@ -124,7 +131,7 @@ impl Node {
     pub(crate) async fn renew(&self, tables: &[&str]) -> Result<Instant> {
         let epochs = self.new_epochs(tables.iter().copied());
         self.control.renew(&epochs).await?;
-        self.counters.table_invalidations.add(epochs.len());
+        self.count_renewals(&epochs);
         Ok(self.env.now() + self.view().lease())
     }
 

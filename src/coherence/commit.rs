@@ -97,7 +97,7 @@ impl Node {
 
         match outcome {
             Outcome::Committed => {
-                self.counters.table_invalidations.add(epochs.len());
+                self.count_renewals(&epochs);
                 self.confirm(writer, sole, prepared.ok().and_then(|it| it.digest)).await
             }
             Outcome::RolledBack(error) => {

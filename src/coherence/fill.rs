@@ -9,8 +9,10 @@ use tokio::sync::oneshot;
 use super::entry::{self, Lease};
 use super::node::Node;
 use super::read::{Answer, Loaded, Loader, Lookup, Misses, Ttl, Wanted, terms};
+use super::send::Purpose;
 use super::view::View;
 use crate::Result;
+use crate::observe::{ReadMeters, Trace, names};
 use crate::store::{Op, Reply, Token};
 
 /// How long a reader that died keeps others from filling.
@@ -39,6 +41,7 @@ impl Node {
             view: view.clone(),
             id: self.env.random(),
             ttl: lookup.ttl,
+            meters: lookup.meters.clone(),
             leased: Vec::new(),
         };
         self.flights.lock().insert(fill.id, flight.shared());
@@ -61,12 +64,12 @@ impl Node {
             },
         );
         let (servers, ops): (Vec<_>, Vec<_>) = claims.unzip();
-        let replies = view.send(true, &servers, &ops).await;
+        let replies = view.send(Purpose::Lease, &servers, &ops).await;
         for ((wanted, _), reply) in free.into_iter().zip(replies) {
             match reply {
                 Ok(Reply::Stored(token)) => fill.leased.push((wanted, token, Loaded::Incomplete)),
                 Ok(Reply::Refused) => misses.busy.push(wanted),
-                _ => misses.direct.push(wanted.position),
+                _ => misses.direct.push((wanted.position, "unavailable")),
             }
         }
         if fill.leased.is_empty() {
@@ -74,13 +77,12 @@ impl Node {
         }
 
         // Only now is the database read: a write that the read misses must find the lease.
-        self.counters.misses.add(fill.leased.len());
-        self.counters.bypasses.add(misses.direct.len());
+        lookup.meters.misses.add(fill.leased.len());
         let positions: Vec<_> = fill
             .leased
             .iter()
             .map(|(wanted, ..)| wanted.position)
-            .chain(misses.direct.drain(..))
+            .chain(misses.take_direct(lookup, answers))
             .collect();
         for (&position, loaded) in positions.iter().zip(loader.load(&positions).await?) {
             answers[position].loaded = loaded;
@@ -101,14 +103,15 @@ struct Fill {
     view: Arc<View>,
     id: u64,
     ttl: Ttl,
+    meters: Arc<ReadMeters>,
     leased: Vec<(Wanted, Token, Loaded)>,
 }
 
 impl Drop for Fill {
     fn drop(&mut self) {
         let (node, view, id, ttl) = (self.node.clone(), self.view.clone(), self.id, self.ttl);
-        let leased = std::mem::take(&mut self.leased);
-        self.node.spawn(async move {
+        let (leased, meters) = (std::mem::take(&mut self.leased), self.meters.clone());
+        self.node.spawn(Trace::current().run(tracing::Span::current(), async move {
             let until_ms = view
                 .shared_ms(node.env.now())
                 .saturating_add(ttl.base.as_millis().try_into().unwrap_or(u64::MAX));
@@ -127,11 +130,11 @@ impl Drop for Fill {
                 },
             );
             let (servers, ops): (Vec<_>, Vec<_>) = fills.unzip();
-            let replies = view.send(true, &servers, &ops).await;
-            node.counters
-                .fills
+            let replies = view.send(Purpose::Fill, &servers, &ops).await;
+            meters
+                .counter(names::FILLS)
                 .add(replies.iter().filter(|reply| matches!(reply, Ok(Reply::Stored(_)))).count());
             node.flights.lock().remove(&id);
-        });
+        }));
     }
 }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use super::changes::{Changes, Fresh};
 use super::entry::{self, Log};
 use super::node::Node;
+use super::send::Purpose;
 use super::state::Health;
 use super::view::View;
+use crate::observe::names;
 use crate::store::{Op, Reply, Token};
 
 /// How long a writer that died keeps an entry from being filled.
@@ -80,7 +82,7 @@ impl Node {
             .iter()
             .map(|t| (t.server, Op::Append { key: &t.key, record, ttl: MARK_TTL }))
             .collect();
-        let replies = view.send_each(true, marks).await;
+        let replies = view.send_each(Purpose::Mark, marks).await;
         for (target, reply) in targets.into_iter().zip(replies) {
             match reply {
                 Ok(Reply::Found(bytes, token)) => {
@@ -122,7 +124,9 @@ impl Node {
             let held = sole.0.remove(&name);
             pending.push((server, name.1, held));
         }
-        self.counters.invalidations.add(pending.len());
+        for (table, changes) in changes.tables.iter().filter(|_| !pending.is_empty()) {
+            self.observer.counter(names::INVALIDATIONS, [table]).add(changes.entries.len());
+        }
 
         let (record, now_ms) = (&entry::release(writer), view.shared_ms(self.env.now()));
         let mut overgrown = Vec::new();
@@ -134,7 +138,7 @@ impl Node {
                 Some(Held { token, value: None }) => (*server, Op::DeleteIf { key, token }),
                 None => (*server, Op::Append { key, record, ttl: MARK_TTL }),
             });
-            let replies = view.send_each(true, ops.collect()).await;
+            let replies = view.send_each(Purpose::Release, ops.collect()).await;
             for ((server, key, held), reply) in
                 std::mem::take(&mut pending).into_iter().zip(replies)
             {
@@ -156,7 +160,7 @@ impl Node {
         let compactions = overgrown.iter().map(|(server, key, token, value)| {
             (*server, Op::Swap { key, token, value, ttl: Some(MARK_TTL) })
         });
-        view.send_each(true, compactions.collect()).await;
+        view.send_each(Purpose::Release, compactions.collect()).await;
         unreached
     }
 }

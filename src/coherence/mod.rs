@@ -16,6 +16,7 @@ mod queue;
 mod read;
 mod ring;
 pub(crate) mod route;
+mod send;
 #[cfg(test)]
 mod simulation;
 mod state;
@@ -31,6 +32,7 @@ pub(crate) use commit::{Committer, Outcome, Prepared};
 pub(crate) use env::{Env, Instant};
 pub(crate) use node::{Declared, Node, Settings};
 pub(crate) use read::{Answer, Loaded, Loader, Lookup, Ttl};
+pub(crate) use send::Purpose;
 pub use state::{Health, Mode};
 pub(crate) use view::{Place, View};
 

@@ -14,10 +14,10 @@ use super::env::Env;
 use super::queue::Queue;
 use super::read::Flights;
 use super::route::{Pins, servers_of};
-use super::state::{Mode, State};
+use super::state::{Health, Mode, State};
 use super::view::{Layout, View};
 use super::{Control, Reading};
-use crate::observe::Counters;
+use crate::observe::{Observer, ReadMeters, names};
 use crate::schema::key::IndexSpec;
 use crate::store::{Server, StoreError};
 use crate::{Error, ErrorKind, Result};
@@ -31,6 +31,7 @@ type Open = Box<dyn Fn(&str) -> Result<Server, StoreError> + Send + Sync>;
 
 pub(crate) struct Settings {
     pub(crate) env: Env,
+    pub(crate) observer: Arc<Observer>,
     pub(crate) control: Box<dyn Control>,
     /// Makes the client for a server's name, without connecting.
     pub(crate) open: Open,
@@ -51,7 +52,9 @@ pub(crate) struct Declared {
 
 pub(crate) struct Node {
     pub(crate) env: Env,
-    pub(crate) counters: Arc<Counters>,
+    pub(crate) observer: Arc<Observer>,
+    /// Of the last-level values that belong to no keyspace.
+    pub(crate) values: ReadMeters,
     pub(crate) declared: Mutex<Vec<Declared>>,
     /// Work that must end before the process does.
     pub(crate) tasks: TaskTracker,
@@ -82,7 +85,8 @@ impl Node {
         let node = Arc::new(Self {
             id: settings.env.random(),
             env: settings.env,
-            counters: Arc::default(),
+            values: ReadMeters::new(&settings.observer, "", "", "last"),
+            observer: settings.observer,
             declared: Mutex::new(settings.declared),
             tasks: TaskTracker::new(),
             stopped: CancellationToken::new(),
@@ -236,6 +240,7 @@ impl Node {
                 };
                 if here(&state) {
                     self.forget_servers(&state);
+                    self.report_health(&current.state, &state);
                     let (epochs, open) = (reading.epochs.clone(), |name: &str| self.server(name));
                     return Ok(Some(Arc::new(Layout::new(
                         revision,
@@ -283,6 +288,17 @@ impl Node {
         let server = Arc::new((self.open)(name)?);
         servers.insert(name.to_owned(), server.clone());
         Ok(server)
+    }
+
+    fn report_health(&self, before: &State, now: &State) {
+        for name in before.servers.keys().chain(now.servers.keys()) {
+            let health = now.servers.get(name).map(|server| server.health);
+            for (state, label) in Health::LABELLED {
+                self.observer
+                    .gauge(names::HEALTH, [name, label])
+                    .set((health == Some(state)).into());
+            }
+        }
     }
 
     fn forget_servers(&self, state: &State) {

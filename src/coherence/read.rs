@@ -13,9 +13,11 @@ use super::entry::{Entry, Log};
 use super::env::{Env, combine};
 use super::node::Node;
 use super::queue::SHARE_TIMEOUT;
+use super::send::Purpose;
 use super::view::View;
 use crate::Result;
 use crate::hot_keys::servers::Gets;
+use crate::observe::{ReadMeters, Served};
 use crate::schema::encoding::Shape;
 use crate::store::{Op, Reply, Token};
 
@@ -27,6 +29,7 @@ pub(crate) struct Lookup<'a> {
     pub(crate) keys: &'a [String],
     pub(crate) shape: &'a Shape,
     pub(crate) ttl: Ttl,
+    pub(crate) meters: &'a Arc<ReadMeters>,
     /// The reader holds a database connection, so it must not wait for a load that needs one.
     pub(crate) pinned: bool,
     /// Whether a hot entry's local copy may answer, if a policy keeps one.
@@ -66,7 +69,7 @@ pub(crate) enum Loaded {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Answer {
     pub(crate) loaded: Loaded,
-    pub(crate) hit: bool,
+    pub(crate) served: Served,
 }
 
 type Flight = Shared<oneshot::Receiver<Arc<foldhash::HashMap<String, Loaded>>>>;
@@ -90,8 +93,26 @@ pub(super) struct Misses {
     /// Leased by a load that cannot be shared.
     pub(super) busy: Vec<Wanted>,
     joined: Vec<(usize, Flight)>,
-    /// To be read from the database without a fill.
-    pub(super) direct: Vec<usize>,
+    /// To be read from the database without a fill, and why.
+    pub(super) direct: Vec<(usize, &'static str)>,
+}
+
+impl Misses {
+    /// The positions of the `direct` entries, which are counted as bypasses.
+    pub(super) fn take_direct(
+        &mut self,
+        lookup: &Lookup<'_>,
+        answers: &mut [Answer],
+    ) -> Vec<usize> {
+        for alike in self.direct.chunk_by(|a, b| a.1 == b.1) {
+            lookup.meters.bypass(alike[0].1, alike.len());
+        }
+        let note = |(position, reason): (usize, _)| {
+            answers[position].served = Served::Bypass(reason);
+            position
+        };
+        self.direct.drain(..).map(note).collect()
+    }
 }
 
 impl Node {
@@ -121,8 +142,10 @@ impl Node {
     pub(crate) async fn peek(&self, lookup: &Lookup<'_>) -> Option<Bytes> {
         let view = self.view();
         let wanted = self.locate(&view, lookup, &mut Misses::default()).into_iter().next()?;
-        let reply =
-            view.send(true, &[wanted.server], &[Op::Get { key: &wanted.key }]).await.pop()?;
+        let reply = view
+            .send(Purpose::Get, &[wanted.server], &[Op::Get { key: &wanted.key }])
+            .await
+            .pop()?;
         let Ok(Reply::Found(bytes, _)) = reply else { return None };
         match Log::parse(&bytes, view.shared_ms(self.env.now()))?.entry() {
             Entry::Value { stamp, payload } if stamp == wanted.stamp => Some(bytes.slice(payload)),
@@ -143,7 +166,9 @@ impl Node {
                 Some((server, stamp)) => {
                     wanted.push(Wanted { position, server, key: view.entry_key(key), stamp })
                 }
-                None => misses.direct.push(position),
+                None => misses
+                    .direct
+                    .push((position, if index.is_some() { "fenced" } else { "lapsed" })),
             }
         }
         wanted
@@ -167,7 +192,9 @@ impl Node {
                     if stamp == wanted[at].stamp && lookup.shape.accepts(&item[payload.clone()]))
             };
             let copies = lookup.copies;
-            Gets { view, strict: true, copies, servers: &servers, ops: &ops }.send(is_hit).await
+            Gets { view, purpose: Purpose::Get, copies, servers: &servers, ops: &ops }
+                .send(is_hit)
+                .await
         };
         let (now_ms, mut hits) = (view.shared_ms(self.env.now()), 0);
         for (wanted, reply) in wanted.into_iter().zip(replies) {
@@ -178,7 +205,7 @@ impl Node {
                     continue;
                 }
                 _ => {
-                    misses.direct.push(wanted.position);
+                    misses.direct.push((wanted.position, "unavailable"));
                     continue;
                 }
             };
@@ -187,11 +214,11 @@ impl Node {
                     if stamp == wanted.stamp && lookup.shape.accepts(&bytes[payload.clone()]) =>
                 {
                     answers[wanted.position] =
-                        Answer { loaded: Loaded::Rows(bytes.slice(payload)), hit: true };
+                        Answer { loaded: Loaded::Rows(bytes.slice(payload)), served: Served::Hit };
                     hits += 1;
                 }
                 Entry::TooLarge => answers[wanted.position].loaded = Loaded::TooLarge,
-                Entry::Marked => misses.direct.push(wanted.position),
+                Entry::Marked => misses.direct.push((wanted.position, "being_written")),
                 Entry::Lease(lease) if lease.node != self.id => misses.busy.push(wanted),
                 // The lease is intact after we asked, so no write has ended since the load began.
                 Entry::Lease(lease) => match self.flights.lock().get(&lease.load) {
@@ -204,7 +231,7 @@ impl Node {
                 Entry::Value { .. } | Entry::Absent => misses.free.push((wanted, Some(token))),
             }
         }
-        self.counters.hits.add(hits);
+        lookup.meters.hits.add(hits);
     }
 
     async fn resolve(
@@ -228,26 +255,24 @@ impl Node {
             self.look(view, lookup, std::mem::take(&mut misses.busy).into(), answers, &mut misses)
                 .await;
         }
-        let Misses { free, busy, joined, mut direct } = misses;
-        direct.extend(
-            free.iter().map(|(wanted, _)| wanted).chain(&busy).map(|wanted| wanted.position),
-        );
+        let left = misses.free.iter().map(|(wanted, _)| wanted).chain(&misses.busy);
+        misses.direct.extend(left.map(|wanted| (wanted.position, "being_filled")));
 
         let patience = tokio::time::Instant::now() + SHARE_TIMEOUT;
-        for (position, flight) in joined {
+        for (position, flight) in std::mem::take(&mut misses.joined) {
             let results = tokio::time::timeout_at(patience, flight).await.ok().and_then(Result::ok);
             match results.as_ref().and_then(|results| results.get(&lookup.keys[position])) {
                 Some(loaded) => {
                     answers[position].loaded = loaded.clone();
-                    self.counters.misses.add(1);
+                    lookup.meters.misses.add(1);
                 }
-                None => direct.push(position),
+                None => misses.direct.push((position, "being_filled")),
             }
         }
+        let direct = misses.take_direct(lookup, answers);
         if direct.is_empty() {
             return Ok(());
         }
-        self.counters.bypasses.add(direct.len());
         let loaded = if lookup.pinned {
             loader.load(&direct).await?
         } else {

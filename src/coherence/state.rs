@@ -44,6 +44,11 @@ pub enum Health {
     Warming,
 }
 
+impl Health {
+    pub(super) const LABELLED: [(Self, &str); 3] =
+        [(Self::Up, "up"), (Self::Fenced, "fenced"), (Self::Warming, "warming")];
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct State {
     pub(super) format: u32,

@@ -4,16 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use smallvec::SmallVec;
-
 use super::env::{Instant, combine};
 use super::ring::{Ring, Slots};
 use super::route::{destination, occupant};
 use super::state::{FORMAT, Health, Mode, Phase, ServerState, State};
 use super::{EVERY_TABLE, digest};
 use crate::schema::key::IndexSpec;
-use crate::store::{Identity, Op, Reply, Server, StoreError};
+use crate::store::{Identity, Server, StoreError};
 
 #[derive(Default)]
 pub(crate) struct View {
@@ -99,7 +96,7 @@ pub(crate) struct ServerView {
     /// Why not, if this build cannot speak to it.
     pub(crate) server: Result<Arc<Server>, StoreError>,
     pub(crate) health: Health,
-    identity: Option<Identity>,
+    pub(super) identity: Option<Identity>,
     epoch: u64,
     /// Unless it is up: when the last view that showed it up has expired.
     unread_from: Instant,
@@ -270,59 +267,6 @@ impl Layout {
 
     pub(super) fn entry_key(&self, key: &str) -> String {
         [&self.prefix, "r:", key].concat()
-    }
-
-    /// Runs one last-level op.
-    pub(crate) async fn send_one(&self, server: usize, op: Op<'_>) -> Result<Reply, StoreError> {
-        self.servers[server].run(false, &[op]).await?.pop().ok_or(StoreError::Timeout)
-    }
-
-    /// [`send`](Self::send) for pairs of a server and an op.
-    pub(crate) async fn send_each(
-        &self,
-        strict: bool,
-        ops: Vec<(usize, Op<'_>)>,
-    ) -> Vec<Result<Reply, StoreError>> {
-        let (servers, ops): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) = ops.into_iter().unzip();
-        self.send(strict, &servers, &ops).await
-    }
-
-    /// Runs each op on its server, all servers at once. Rows are `strict`: they go only to the
-    /// very server that the view names, and not to a restarted or replaced one.
-    pub(crate) async fn send(
-        &self,
-        strict: bool,
-        servers: &[usize],
-        ops: &[Op<'_>],
-    ) -> Vec<Result<Reply, StoreError>> {
-        let Some(&first) = servers.first() else { return Vec::new() };
-        if servers.iter().all(|&server| server == first) {
-            return match self.servers[first].run(strict, ops).await {
-                Ok(replies) => replies.into_iter().map(Ok).collect(),
-                Err(error) => vec![Err(error); ops.len()],
-            };
-        }
-        let mut batches = vec![Vec::new(); self.servers.len()];
-        servers.iter().zip(ops).for_each(|(&server, &op)| batches[server].push(op));
-        let runs = self.servers.iter().zip(&batches).map(|(server, ops)| server.run(strict, ops));
-        let mut outcomes: Vec<_> =
-            join_all(runs).await.into_iter().map(|run| run.map(Vec::into_iter)).collect();
-        let next = |&server: &usize| match &mut outcomes[server] {
-            Ok(replies) => replies.next().ok_or(StoreError::Timeout),
-            Err(error) => Err(error.clone()),
-        };
-        servers.iter().map(next).collect()
-    }
-}
-
-impl ServerView {
-    async fn run(&self, strict: bool, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
-        if ops.is_empty() {
-            return Ok(Vec::new());
-        }
-        let expect =
-            if strict { Some(self.identity.ok_or(StoreError::WrongServer)?) } else { None };
-        self.server.as_ref().map_err(Clone::clone)?.run(expect, ops).await
     }
 }
 

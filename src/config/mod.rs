@@ -3,6 +3,7 @@
 //! Any serde format is first read into a plain tree, which is then checked key by key. Derived
 //! readers would quote a misplaced value in their errors, and any value may be a password.
 
+mod access_log;
 mod cache;
 mod fault;
 mod file;

@@ -9,11 +9,20 @@ use super::secret::{self, Environment};
 use super::value::{MILLISECOND, MINUTE};
 use super::{Checked, Config, Given, Table, Value, find, resilience, suggest};
 use crate::hot_keys::HotKeyOptions;
+use crate::observe::AccessLog;
 use crate::store::Address;
 use crate::{Backend, Breaker, Builder, Remote, RemoteBuilder, Result};
 
-pub(super) const KEYS: &[&str] =
-    &["servers", "server_sets", "prefix", "timeout", "server_retries", "breaker", "hot_keys"];
+pub(super) const KEYS: &[&str] = &[
+    "servers",
+    "server_sets",
+    "prefix",
+    "timeout",
+    "server_retries",
+    "breaker",
+    "hot_keys",
+    "access_log",
+];
 
 /// The name that `servers` has among the sets.
 const MAIN_SET: &str = "";
@@ -26,6 +35,7 @@ pub(super) struct Settings {
     retries: Option<u32>,
     pub(super) breaker: Option<Breaker>,
     pub(super) hot_keys: Option<HotKeyOptions>,
+    access_log: Option<AccessLog>,
     /// By set, so that keyspaces share connections, breakers and `memory://`.
     remotes: Mutex<BTreeMap<String, Remote>>,
 }
@@ -87,6 +97,7 @@ impl Settings {
             retries: root.get("server_retries", |retries| retries.integer(0..=100))?,
             breaker: root.get("breaker", resilience::breaker)?,
             hot_keys: root.get("hot_keys", super::hot_keys::read)?,
+            access_log: root.get("access_log", super::access_log::read)?,
             remotes: Mutex::default(),
         })
     }
@@ -117,6 +128,7 @@ impl Settings {
             .given(self.retries, Builder::server_retries)
             .given(self.breaker.clone(), Builder::breaker)
             .given(self.hot_keys.clone(), Builder::hot_keys)
+            .given(self.access_log.clone(), Builder::access_log)
     }
 
     fn remote(&self, servers: &[Server]) -> Result<Remote> {
@@ -130,6 +142,7 @@ impl Settings {
             .given(self.retries, RemoteBuilder::server_retries)
             .given(self.breaker.clone(), RemoteBuilder::breaker)
             .given(self.hot_keys.clone(), RemoteBuilder::hot_keys)
+            .given(self.access_log.clone(), RemoteBuilder::access_log)
             .build()
     }
 }

@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use sqlx::pool::PoolConnection;
 use sqlx::{AssertSqlSafe, Either, Pool};
 
-use super::{Adapter, Done, Record, Statement, Wire};
-use crate::observe::Counters;
+use super::report::Report;
+use super::{Adapter, Done, Record, Reporter, Statement, Wire};
 use crate::schema::Value;
 use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
@@ -50,7 +50,7 @@ impl<DB: sqlx::Database> Holder<DB> {
 
 enum Event<DB: sqlx::Database> {
     Row(DB::Row),
-    End(Holder<DB>, sqlx::Result<Done>),
+    End(Holder<DB>, Result<Done>),
 }
 
 pub(crate) struct Connection<DB: sqlx::Database> {
@@ -58,7 +58,7 @@ pub(crate) struct Connection<DB: sqlx::Database> {
     running: Option<BoxStream<'static, Event<DB>>>,
     returns_to_pool: bool,
     done: Done,
-    counters: Option<Arc<Counters>>,
+    reporter: Option<Arc<Reporter>>,
     /// The first statement that failed, even if nobody waited for it.
     pub(crate) failure: Option<Error>,
 }
@@ -71,7 +71,7 @@ impl<DB: Adapter> Connection<DB> {
             running: None,
             returns_to_pool,
             done: Done::default(),
-            counters: None,
+            reporter: None,
             failure: None,
         }
     }
@@ -96,7 +96,11 @@ impl<DB: Adapter> Connection<DB> {
         Ok(connection)
     }
 
-    pub(crate) async fn begin(pool: &Pool<DB>, isolation: Isolation) -> Result<Self> {
+    pub(crate) async fn begin(
+        pool: &Pool<DB>,
+        isolation: Isolation,
+        reporter: &Arc<Reporter>,
+    ) -> Result<Self> {
         let level = match isolation {
             Isolation::ReadCommitted => "READ COMMITTED",
             Isolation::RepeatableRead => "REPEATABLE READ",
@@ -112,27 +116,28 @@ impl<DB: Adapter> Connection<DB> {
             (Dialect::Sqlite, _) => "BEGIN".to_owned(),
         };
         // In a task, so that the transaction is rolled back rather than leaked if we are dropped.
-        let pool = pool.clone();
+        let (pool, report) =
+            (pool.clone(), reporter.start(&Statement::command(DB::DIALECT, &begin)));
         let begun = tokio::spawn(async move { pool.begin_with(AssertSqlSafe(begin)).await }).await;
         let begun = begun
             .map_err(|error| Error::caused(ErrorKind::Database, "BEGIN was stopped", error))?;
-        Ok(Self::adopt(begun?))
+        let begun = begun.map_err(Error::from);
+        report.end(begun.as_ref().map(|_| 0));
+        Ok(Self::adopt(begun?).reported(reporter))
     }
 
     pub(crate) fn adopt(transaction: sqlx::Transaction<'static, DB>) -> Self {
         Self::new(Holder::Transaction(transaction))
     }
 
-    /// Counts its statements from here on.
-    pub(crate) fn counted(mut self, counters: &Arc<Counters>) -> Self {
-        self.counters = Some(counters.clone());
+    /// Counts and logs its statements from here on.
+    pub(crate) fn reported(mut self, reporter: &Arc<Reporter>) -> Self {
+        self.reporter = Some(reporter.clone());
         self
     }
 
-    fn count(&self, overhead: bool) {
-        if let Some(counters) = &self.counters {
-            if overhead { &counters.transaction_statements } else { &counters.queries }.add(1);
-        }
+    fn report(&self, statement: &Statement) -> Option<Report> {
+        self.reporter.as_ref().map(|reporter| reporter.start(statement))
     }
 
     /// Runs any abandoned statement to its end.
@@ -145,21 +150,27 @@ impl<DB: Adapter> Connection<DB> {
         statement.check()?;
         self.settle().await;
         let mut holder = self.idle.take().ok_or_else(ended)?;
-        self.count(statement.overhead);
+        let report = self.report(&statement);
         self.running = Some(Box::pin(async_stream::stream! {
-            let mut outcome = Ok(Done::default());
+            let (mut outcome, mut rows) = (Ok(Done::default()), 0);
             {
                 let mut results = DB::execute(holder.raw(), statement);
                 while let Some(item) = results.next().await {
                     match item {
-                        Ok(Either::Right(row)) => yield Event::Row(row),
+                        Ok(Either::Right(row)) => {
+                            rows += 1;
+                            yield Event::Row(row);
+                        }
                         Ok(Either::Left(done)) => outcome = Ok(done),
                         Err(error) => {
-                            outcome = Err(error);
+                            outcome = Err(Error::from(error));
                             break;
                         }
                     }
                 }
+            }
+            if let Some(report) = report {
+                report.end(outcome.as_ref().map(|done| if rows > 0 { rows } else { done.rows }));
             }
             yield Event::End(holder, outcome);
         }));
@@ -172,7 +183,7 @@ impl<DB: Adapter> Connection<DB> {
             Event::Row(row) => Ok(Some(row)),
             Event::End(holder, outcome) => {
                 (self.idle, self.running) = (Some(holder), None);
-                self.done = outcome.map_err(Error::from).inspect_err(|error| {
+                self.done = outcome.inspect_err(|error| {
                     self.failure.get_or_insert_with(|| error.clone());
                 })?;
                 Ok(None)
@@ -229,14 +240,20 @@ impl<DB: Adapter> Connection<DB> {
     }
 
     /// Ends the transaction, and lets the connection go back to its pool.
-    pub(crate) async fn end(mut self, commit: bool) -> sqlx::Result<()> {
+    pub(crate) async fn end(mut self, commit: bool) -> Result<()> {
         self.settle().await;
-        self.count(true);
-        match self.idle.take() {
+        let report = self
+            .report(&Statement::command(DB::DIALECT, if commit { "COMMIT" } else { "ROLLBACK" }));
+        let ended = match self.idle.take() {
             Some(Holder::Transaction(transaction)) if commit => transaction.commit().await,
             Some(Holder::Transaction(transaction)) => transaction.rollback().await,
             _ => Err(sqlx::Error::Protocol("no transaction is open".into())),
+        };
+        let ended = ended.map_err(Error::from);
+        if let Some(report) = report {
+            report.end(ended.as_ref().map(|()| 0));
         }
+        ended
     }
 }
 

@@ -7,6 +7,7 @@ mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod render;
+mod report;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod statement;
@@ -19,6 +20,7 @@ use sqlx::Either;
 
 pub use connection::Isolation;
 pub(crate) use connection::{Connection, Sink, decode};
+pub(crate) use report::Reporter;
 pub(crate) use statement::{MAX_BOUND, Statement, Wire};
 
 use crate::Result;

@@ -117,9 +117,10 @@ impl Statement {
             Expr::In(field, values) => self.any_of(&table.columns[*field], values),
             Expr::IsNull(field) => self.column(&table.columns[*field]).push(" IS NULL"),
             Expr::Like(field, pattern) => {
-                self.column(&table.columns[*field]).push(" LIKE ").bind_text(pattern)
+                let mapped = &table.columns[*field];
+                self.column(mapped).push(" LIKE ").bind_text(pattern).public(mapped.public)
             }
-            Expr::Raw(fragments) => self.raw(fragments),
+            Expr::Raw(fragments) => self.raw(table, fragments),
             Expr::And(all) if all.is_empty() => self.push("1 = 1"),
             Expr::Or(any) if any.is_empty() => self.push("1 = 0"),
             Expr::And(all) => self.joined(table, all, " AND "),
@@ -147,7 +148,8 @@ impl Statement {
             let values =
                 values.iter().map(|value| mapped.stored(value).unwrap_or_else(|| value.clone()));
             let array = SqlType { class: ty.class, array: true, cast };
-            return self.push(" = ANY(").bind(Value::Array(values.collect()), &array).push(")");
+            self.push(" = ANY(").bind(Value::Array(values.collect()), &array);
+            return self.public(mapped.public).push(")");
         }
         // Each length is a statement of its own, so short lists are padded to a power of two.
         let padded =
@@ -170,7 +172,7 @@ impl Statement {
                 Source::Arithmetic(operator, value) => {
                     s.column(mapped).push(operator).value(mapped, value)
                 }
-                Source::Raw(fragments) => s.raw(fragments),
+                Source::Raw(fragments) => s.raw(table, fragments),
             };
         })
     }
@@ -181,10 +183,12 @@ impl Statement {
 
     pub(crate) fn value(&mut self, mapped: &Mapped, value: &Value<'_>) -> &mut Self {
         let stored = mapped.stored(value).unwrap_or_else(|| value.clone().into_owned());
-        self.bind(stored, &mapped.column.ty)
+        self.bind(stored, &mapped.column.ty).public(mapped.public)
     }
 
-    fn raw(&mut self, fragments: &[Fragment]) -> &mut Self {
+    fn raw(&mut self, table: &Table, fragments: &[Fragment]) -> &mut Self {
+        // Which column a value is compared with is not known.
+        let public = table.columns.iter().all(|mapped| mapped.public);
         self.push("(");
         for fragment in fragments {
             match fragment {
@@ -193,6 +197,7 @@ impl Statement {
                 Fragment::Bound(value, field) => {
                     let ty = SqlType::natural(field.kind, self.dialect);
                     self.bind(ty.stored(field, value).unwrap_or_else(|| value.clone()), &ty)
+                        .public(public)
                 }
             };
         }

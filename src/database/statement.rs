@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::observe::Draft;
 use crate::schema::Value;
 use crate::schema::catalog::TableName;
 use crate::schema::key::{Fold, KeyColumn};
@@ -16,11 +17,13 @@ pub(crate) const MAX_BOUND: usize = 32_000;
 pub(crate) struct Wire {
     pub(crate) class: Class,
     pub(crate) array: bool,
+    /// Whether a log may show the value.
+    public: bool,
 }
 
 impl From<&SqlType> for Wire {
     fn from(ty: &SqlType) -> Self {
-        Self { class: ty.class, array: ty.array }
+        Self { class: ty.class, array: ty.array, public: false }
     }
 }
 
@@ -118,7 +121,19 @@ impl Statement {
     }
 
     pub(crate) fn bind_int(&mut self, n: i64) -> &mut Self {
-        self.bind(Value::Int(n), &SqlType::INT)
+        self.bind(Value::Int(n), &SqlType::INT).public(true)
+    }
+
+    /// Says whether the value that was just bound may be logged. By default it may not.
+    pub(super) fn public(&mut self, public: bool) -> &mut Self {
+        if let Some((_, wire)) = self.arguments.last_mut() {
+            wire.public = public;
+        }
+        self
+    }
+
+    pub(crate) fn describe(&self, draft: &mut Draft) {
+        draft.sql(&self.text, self.arguments.iter().map(|(value, wire)| (value, wire.public)));
     }
 
     /// Binds a stored value as its column's type. The text depends on the type alone, as

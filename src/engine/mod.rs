@@ -16,7 +16,7 @@ pub(crate) use watch::Watch;
 
 use crate::Result;
 use crate::coherence::Node;
-use crate::database::{Adapter, Connection};
+use crate::database::{Adapter, Connection, Reporter};
 use crate::schema::catalog::TableName;
 
 pub(crate) type MismatchHook = Arc<dyn Fn(&Mismatch) + Send + Sync>;
@@ -24,6 +24,7 @@ pub(crate) type MismatchHook = Arc<dyn Fn(&Mismatch) + Send + Sync>;
 pub(crate) struct Engine<DB: sqlx::Database> {
     pub(crate) pool: Pool<DB>,
     pub(crate) node: Arc<Node>,
+    pub(crate) reporter: Arc<Reporter>,
     pub(crate) registry: ArcSwap<Registry>,
     pub(crate) watch: Watch,
     pub(crate) control_table: TableName,
@@ -38,6 +39,6 @@ pub(crate) struct Engine<DB: sqlx::Database> {
 impl<DB: Adapter> Engine<DB> {
     /// A connection for a read on the application's behalf.
     pub(crate) async fn acquire(&self) -> Result<Connection<DB>> {
-        Ok(Connection::acquire(&self.pool).await?.counted(&self.node.counters))
+        Ok(Connection::acquire(&self.pool).await?.reported(&self.reporter))
     }
 }

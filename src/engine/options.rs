@@ -15,6 +15,16 @@ pub enum Level {
     Database,
 }
 
+impl Level {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::First => "first",
+            Self::Second => "second",
+            Self::Database => "database",
+        }
+    }
+}
+
 /// How transactions keep from overwriting each other's changes to a table.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Locking {
@@ -149,6 +159,6 @@ pub struct Mismatch {
     pub table: String,
     /// The index's columns.
     pub index: Vec<String>,
-    /// The entry's key, which holds the values that were looked up.
+    /// The entry's key, which holds the values that were looked up, unless they are secret.
     pub key: String,
 }

@@ -8,6 +8,7 @@ use super::reach::{Declaration, Reach};
 use super::{Level, TableOptions};
 use crate::coherence::{Declared, Ttl};
 use crate::database::Wanted;
+use crate::observe::{Observer, ReadMeters, Secrets};
 use crate::schema::catalog::{Catalog, Nature, Supply, TableName};
 use crate::schema::key::{IndexSpec, KeyColumn, Route};
 use crate::schema::sql_type::Dialect;
@@ -50,14 +51,25 @@ pub(crate) struct Registered {
     pub(crate) shelf: Option<Arc<dyn Any + Send + Sync>>,
     /// The index that stands for the whole table.
     pub(crate) whole: Arc<IndexSpec>,
+    /// One for each of the table's indexes, and a last for reads that use none.
+    meters: Vec<Arc<ReadMeters>>,
     /// Set when the table has changed so that it no longer passes the warm-up's checks.
     pub(crate) outdated: bool,
 }
 
 impl Registered {
-    fn new(registration: &Registration, table: Arc<Table>, outdated: bool) -> Self {
+    fn new(
+        registration: &Registration,
+        table: Arc<Table>,
+        outdated: bool,
+        observer: &Arc<Observer>,
+    ) -> Self {
         let Registration { level, options, shelf, .. } = registration.clone();
+        let indexes = table.indexes.iter().map(|index| table.column_names(index.fields).join(","));
+        let meters =
+            |index: String| ReadMeters::new(observer, &table.id, &index, level.label()).into();
         Self {
+            meters: indexes.chain([String::new()]).map(meters).collect(),
             whole: Arc::new(IndexSpec::new(&table.id, Vec::new())),
             table,
             level,
@@ -65,6 +77,11 @@ impl Registered {
             shelf,
             outdated,
         }
+    }
+
+    #[inline]
+    pub(crate) fn meters(&self, index: Option<usize>) -> &Arc<ReadMeters> {
+        &self.meters[index.unwrap_or(self.table.indexes.len())]
     }
 
     pub(crate) fn ttl(&self) -> Ttl {
@@ -107,9 +124,11 @@ impl Registry {
         catalog: &Catalog,
         (dialect, mariadb): (Dialect, bool),
         previous: &Self,
+        observer: &Arc<Observer>,
     ) -> (Self, Vec<String>) {
         let mut problems = Vec::new();
         let reach = Reach::new(catalog, declarations, &mut problems);
+        let secrets = secrets(registrations, catalog);
         let (mut models, mut undeclared) = (foldhash::HashMap::default(), BTreeSet::new());
         for (registration, found) in registrations.iter().zip(&catalog.tables) {
             let ModelId { id, def } = registration.model;
@@ -136,15 +155,20 @@ impl Registry {
             {
                 complain(&format!("table {} {fault}", def.table));
             }
-            let table = table.map(|table| match registration.level {
-                Level::Second => routed(table, &registration.options, &mut complain),
-                _ => table,
+            let table = table.map(|mut table| {
+                for mapped in &mut table.columns {
+                    mapped.public = secrets.is_public(&table.id, &mapped.column.name);
+                }
+                match registration.level {
+                    Level::Second => routed(table, &registration.options, &mut complain),
+                    _ => table,
+                }
             });
             let registered = match (table, previous.models.get(&id)) {
                 (Some(table), _) if problems.len() == before => {
-                    Registered::new(registration, table.into(), false)
+                    Registered::new(registration, table.into(), false, observer)
                 }
-                (_, Some(old)) => Registered::new(registration, old.table.clone(), true),
+                (_, Some(old)) => Registered::new(registration, old.table.clone(), true, observer),
                 _ => continue,
             };
             models.insert(id, Arc::new(registered));
@@ -155,6 +179,7 @@ impl Registry {
                  builder, with Effects::tables([…]) instead if it writes other rows"
             )
         }));
+        observer.secrets.store(secrets.into());
         let reach = if reach == *previous.reach { previous.reach.clone() } else { reach.into() };
         (Self { models, reach, names: catalog.names.clone() }, problems)
     }
@@ -184,6 +209,22 @@ impl Registry {
         }
         declared
     }
+}
+
+/// A column is public if some struct maps it, and none calls it secret.
+fn secrets(registrations: &[Registration], catalog: &Catalog) -> Secrets {
+    let mut secrets = Secrets::default();
+    for (registration, table) in registrations.iter().zip(&catalog.tables) {
+        let Some(table) = table else { continue };
+        for field in registration.model.def.fields {
+            let columns = table.columns.iter().map(|column| &column.name);
+            for column in columns.filter(|name| name.to_lowercase() == field.column.to_lowercase())
+            {
+                secrets.declare(table.name.to_string(), column, field.secret);
+            }
+        }
+    }
+    secrets
 }
 
 fn level_fault(table: &Table, level: Level, mariadb: bool) -> Option<&'static str> {

@@ -11,6 +11,7 @@ use super::registry::Registration;
 use super::{Engine, Registry};
 use crate::coherence::EVERY_TABLE;
 use crate::database::{Adapter, Connection, Learned};
+use crate::observe::Observer;
 use crate::schema::catalog::Catalog;
 use crate::{Error, ErrorKind, Result};
 
@@ -18,6 +19,7 @@ pub(crate) struct Watch {
     registrations: Vec<Registration>,
     declarations: Vec<Declaration>,
     mariadb: bool,
+    observer: Arc<Observer>,
     last: Mutex<Last>,
     suspected: Notify,
 }
@@ -38,11 +40,13 @@ impl Watch {
         registrations: Vec<Registration>,
         declarations: Vec<Declaration>,
         mariadb: bool,
+        observer: Arc<Observer>,
     ) -> Result<(Self, Registry)> {
         let mut watch = Self {
             registrations,
             declarations,
             mariadb,
+            observer,
             last: Mutex::default(),
             suspected: Notify::new(),
         };
@@ -70,6 +74,7 @@ impl Watch {
             catalog,
             (DB::DIALECT, self.mariadb),
             previous,
+            &self.observer,
         )
     }
 

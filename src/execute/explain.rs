@@ -70,7 +70,7 @@ impl<T: Model> Query<T> {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let level = if self.level == Level::First { "first" } else { "second" };
+        let level = self.level.label();
         match &self.reason {
             Some(reason) => write!(f, "database, because {reason}"),
             None if self.index.is_empty() => write!(f, "{level} level, by a scan of all rows"),

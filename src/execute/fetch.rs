@@ -19,10 +19,7 @@ async fn cached<T: Model, DB: Backend>(
     select: &Select,
 ) -> Result<Option<Vec<T>>> {
     match route.level {
-        Level::First => Ok(route
-            .snapshot::<T>()
-            .await?
-            .and_then(|table| Some(table.run(select).ok()?.0.into_iter().cloned().collect()))),
+        Level::First => route.first_level(select, |rows| rows.into_iter().cloned().collect()).await,
         Level::Second => {
             let mut rows = Vec::new();
             let served = route
@@ -34,12 +31,28 @@ async fn cached<T: Model, DB: Backend>(
     }
 }
 
-pub(super) async fn all<T: Model, DB: Backend>(
+fn span<T: Model>() -> tracing::Span {
+    tracing::debug_span!("rapidash.read", table = T::DEF.table)
+}
+
+pub(super) fn all<T: Model, DB: Backend>(
     on: Executor<'_, DB>,
-    mut select: Select,
-) -> Result<Vec<T>> {
+    select: Select,
+) -> impl Future<Output = Result<Vec<T>>> {
+    on.trace().run(span::<T>(), rows(on, select))
+}
+
+fn count<T: Model, DB: Backend>(
+    on: Executor<'_, DB>,
+    select: Select,
+) -> impl Future<Output = Result<u64>> {
+    on.trace().run(span::<T>(), tally::<T, DB>(on, select))
+}
+
+async fn rows<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) -> Result<Vec<T>> {
     let mut route = Route::new(on, ModelId::of::<T>(), &mut select, true).await?;
     if let Some(rows) = cached(&mut route, &select).await? {
+        route.end(rows.len(), &rows);
         return Ok(rows);
     }
     // Boxed, so that the future of a hit stays small.
@@ -52,20 +65,18 @@ pub(super) async fn all<T: Model, DB: Backend>(
             T::from_values(row).map(|row| rows.push(row))
         };
         connection.fetch(statement, &mut collect).await?;
+        route.end(rows.len(), &rows);
         Ok(rows)
     })
     .await
 }
 
-async fn count<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) -> Result<u64> {
+async fn tally<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) -> Result<u64> {
     // Which rows a page holds does not change how many they are.
     select.any_order = true;
     let (mut route, mut rows) = (Route::new(on, ModelId::of::<T>(), &mut select, false).await?, 0);
     let counted = match route.level {
-        Level::First => route
-            .snapshot::<T>()
-            .await?
-            .and_then(|table| Some(table.run(&select).ok()?.0.len() as u64)),
+        Level::First => route.first_level::<T, _>(&select, |rows| rows.len() as u64).await?,
         Level::Second => {
             let mut tally = |_: &[Value<'_>]| {
                 rows += 1;
@@ -75,14 +86,16 @@ async fn count<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) 
         }
         Level::Database => None,
     };
-    if let Some(rows) = counted {
-        return Ok(rows);
-    }
-    let (statement, mut spare) = (Statement::count(&route.registered.table, &select), None);
-    Box::pin(async {
-        Ok(route.database(&select, &mut spare).await?.0.int(statement).await?.unsigned_abs())
-    })
-    .await
+    let rows = match counted {
+        Some(rows) => rows,
+        None => {
+            let (statement, mut spare) = (Statement::count(&route.registered.table, &select), None);
+            let ask = async { route.database(&select, &mut spare).await?.0.int(statement).await };
+            Box::pin(ask).await?.unsigned_abs()
+        }
+    };
+    route.end::<T>(rows as usize, &[]);
+    Ok(rows)
 }
 
 /// Each of these fails if `T` is not registered, if the transaction has failed, or if the database
@@ -135,9 +148,11 @@ impl<T: Model> Query<T> {
         on: impl Into<Executor<'a, DB>>,
     ) -> BoxStream<'a, Result<T>> {
         let (on, mut select) = (on.into(), self.select);
-        Box::pin(async_stream::try_stream! {
+        let trace = on.trace();
+        let rows = Box::pin(async_stream::try_stream! {
             let mut route = Route::new(on, ModelId::of::<T>(), &mut select, true).await?;
             if let Some(rows) = cached(&mut route, &select).await? {
+                route.end(rows.len(), &rows);
                 for row in rows {
                     yield row;
                 }
@@ -145,14 +160,17 @@ impl<T: Model> Query<T> {
             }
             let (statement, mut spare) = (Statement::select(&route.registered.table, &select), None);
             let (connection, mut witness) = route.database(&select, &mut spare).await?;
-            let columns = statement.columns.clone();
+            let (columns, mut count) = (statement.columns.clone(), 0);
             connection.start(statement).await?;
             while let Some(row) = connection.next().await? {
                 let values = decode::<DB>(&row, &columns)?;
                 witness.see(&values);
+                count += 1;
                 yield T::from_values(&values)?;
             }
-        })
+            route.end::<T>(count, &[]);
+        });
+        Box::pin(trace.stream(span::<T>(), rows))
     }
 
     /// How many rows [`fetch_all`](Self::fetch_all) would return.

@@ -15,6 +15,7 @@ use crate::cache::Cache;
 use crate::database::Backend;
 use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Registered};
+use crate::observe::Trace;
 use crate::transaction::Transaction;
 
 /// Where a query runs. Pass `&cache` or `&mut transaction` for it.
@@ -51,6 +52,13 @@ impl<DB: Backend> Executor<'_, DB> {
         match &self.0 {
             On::Cache(cache) => &cache.0.engine,
             On::Transaction(transaction) => &transaction.shared.engine,
+        }
+    }
+
+    fn trace(&self) -> Trace {
+        match &self.0 {
+            On::Cache(cache) => Trace::begin(&cache.0.engine.node.observer),
+            On::Transaction(transaction) => transaction.trace.clone(),
         }
     }
 

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use super::{Executor, On};
 use crate::coherence::Mode;
-use crate::database::{Backend, Connection, Sink};
+use crate::database::{Backend, Connection, Sink, Statement};
 use crate::engine::registry::ModelId;
 use crate::engine::{Level, Locking, Registered};
 use crate::first_level::{Shelf, Snapshot};
+use crate::observe::{Pending, Served, Trace};
 use crate::query::ast::{Lock, Select};
+use crate::query::prove::Reason;
 use crate::schema::{Model, Value};
-use crate::second_level::{self, ReadSet};
+use crate::second_level::{self, ReadSet, Verdict};
 use crate::{Error, ErrorKind, Result};
 
 /// A read that is ready to run.
@@ -21,6 +23,8 @@ pub(super) struct Route<'a, DB: Backend> {
     pub(super) level: Level,
     /// Whether the caller gets rows that it may write back.
     wants_rows: bool,
+    verdict: Verdict,
+    step: Pending,
 }
 
 /// Records rows in a transaction's read set, where conflicts are to be detected.
@@ -56,7 +60,11 @@ impl<'a, DB: Backend> Route<'a, DB> {
         wants_rows: bool,
     ) -> Result<Self> {
         let registered = on.registered(model)?;
-        let mut cached = !registered.outdated;
+        let mut step = Trace::current().call(if wants_rows { "select" } else { "count" });
+        let mut refusal = match registered.level {
+            Level::Database => Some(Reason::Uncached.label()),
+            _ => registered.outdated.then_some(Reason::SchemaChanged.label()),
+        };
         match &mut on.0 {
             On::Cache(_) if select.lock.is_some() => {
                 let message = "a row lock lasts until its transaction ends; run the query on one, not on the cache";
@@ -65,8 +73,10 @@ impl<'a, DB: Backend> Route<'a, DB> {
             On::Cache(_) => {}
             On::Transaction(transaction) => {
                 transaction.session.ready(&transaction.shared.engine).await?;
-                cached &= transaction.session.reads_latest()
-                    && !(transaction.bypass && registered.level == Level::Second);
+                let retry = transaction.bypass && registered.level == Level::Second;
+                refusal = refusal
+                    .or((!transaction.session.reads_latest()).then_some("isolation"))
+                    .or(retry.then_some("retry"));
                 if wants_rows
                     && registered.options.locking == Locking::Pessimistic
                     && registered.level != Level::First
@@ -75,12 +85,52 @@ impl<'a, DB: Backend> Route<'a, DB> {
                 }
             }
         }
-        let level = if cached { registered.level } else { Level::Database };
-        Ok(Self { on, registered, level, wants_rows })
+        step.with(|draft| {
+            draft.place(registered.meters(None));
+            let render = if wants_rows { Statement::select } else { Statement::count };
+            render(&registered.table, select).describe(draft);
+        });
+        let level = if refusal.is_none() { registered.level } else { Level::Database };
+        let verdict = Verdict::refused(refusal.unwrap_or_default());
+        Ok(Self { on, registered, level, wants_rows, verdict, step })
     }
 
-    /// The first-level snapshot, unless the database has to answer.
-    pub(super) async fn snapshot<T: Model>(&mut self) -> Result<Option<Snapshot<T>>> {
+    /// Ends the read's step, with its number of rows and those that the log has room for.
+    #[inline]
+    pub(super) fn end<T: Model>(&mut self, count: usize, rows: &[T]) {
+        let Self { registered, verdict, step, .. } = self;
+        std::mem::take(step).with(|draft| {
+            draft.place(registered.meters(verdict.index));
+            draft.served(verdict.served.unwrap_or_else(Served::Bypass));
+            draft.count(count);
+            draft.rows(&registered.table, &mut rows.iter().map(Model::values));
+        });
+    }
+
+    /// What `take` makes of the rows that the first level selects, unless the database has to answer.
+    pub(super) async fn first_level<T: Model, R>(
+        &mut self,
+        select: &Select,
+        take: impl FnOnce(Vec<&T>) -> R,
+    ) -> Result<Option<R>> {
+        let snapshot = self.snapshot::<T>().await?;
+        let found = snapshot.as_ref().map_err(|&reason| reason);
+        match found.and_then(|snapshot| snapshot.run(select).map_err(Reason::label)) {
+            Ok((rows, fields)) => {
+                let index = self.registered.table.indexes.iter().position(|it| it.fields == fields);
+                self.registered.meters(index).hits.add(1);
+                self.verdict = Verdict { index, served: Ok(Served::Hit) };
+                Ok(Some(take(rows)))
+            }
+            Err(reason) => {
+                self.verdict = Verdict::refused(reason);
+                Ok(None)
+            }
+        }
+    }
+
+    /// The first-level snapshot, or why the database has to answer.
+    async fn snapshot<T: Model>(&mut self) -> Result<Result<Snapshot<T>, &'static str>> {
         let (written, pinned) = match &self.on.0 {
             On::Cache(_) => (false, false),
             On::Transaction(transaction) => (
@@ -95,19 +145,19 @@ impl<'a, DB: Backend> Route<'a, DB> {
             .index(self.registered.whole.id)
             .is_some_and(|index| index.active && index.mode == Mode::On);
         if written || !served {
-            return Ok(None);
+            return Ok(Err(if written { "own_write" } else { Reason::NotServed.label() }));
         }
         match Shelf::ready(engine, &self.registered)? {
             // A reload needs a connection, and this transaction may hold the pool's last.
-            None if !pinned => Shelf::reload(engine).await.map(Some),
-            ready => Ok(ready),
+            None if !pinned => Shelf::reload(engine).await.map(Ok),
+            ready => Ok(ready.ok_or("reloading")),
         }
     }
 
     /// Gives `sink` the rows and returns `true`, unless the database has to answer.
     pub(super) async fn second_level(&mut self, select: &Select, sink: Sink<'_>) -> Result<bool> {
         let registered = &self.registered;
-        match &mut self.on.0 {
+        let verdict = match &mut self.on.0 {
             On::Cache(cache) => {
                 second_level::read(&cache.0.engine, registered, select, None, None, sink).await
             }
@@ -129,7 +179,9 @@ impl<'a, DB: Backend> Route<'a, DB> {
                 )
                 .await
             }
-        }
+        };
+        self.verdict = verdict?;
+        Ok(self.verdict.served.is_ok())
     }
 
     /// The connection for a query that the database answers. One from the pool is kept in `spare`.
@@ -139,12 +191,9 @@ impl<'a, DB: Backend> Route<'a, DB> {
         spare: &'s mut Option<Connection<DB>>,
     ) -> Result<(&'s mut Connection<DB>, Witness<'s>)> {
         let registered = &*self.registered;
-        self.on
-            .engine()
-            .node
-            .counters
-            .bypasses
-            .add(usize::from(registered.level != Level::Database));
+        registered
+            .meters(self.verdict.index)
+            .bypass(self.verdict.served.err().unwrap_or_default(), 1);
         let (engine, session) = match &mut self.on.0 {
             On::Cache(cache) => {
                 return Ok((

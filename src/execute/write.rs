@@ -4,6 +4,7 @@ use super::{Executor, On};
 use crate::Result;
 use crate::cache::Cache;
 use crate::database::{Backend, Isolation, Sink};
+use crate::engine::Registered;
 use crate::engine::registry::ModelId;
 use crate::query::ast::{Set, Source};
 use crate::query::{Assignment, Columns, Delete, Update};
@@ -14,6 +15,25 @@ use crate::transaction::Transaction;
 /// How many rows `insert_many` takes from its iterator at a time.
 const ROWS_IN_HAND: usize = 2048;
 
+async fn write_in<DB: Backend>(
+    transaction: &mut Transaction<DB>,
+    registered: &Registered,
+    write: Write<'_>,
+    stored: Option<Sink<'_>>,
+) -> Result<u64> {
+    let Transaction { shared, session, trace, .. } = transaction;
+    let span = tracing::debug_span!("rapidash.write", table = registered.table.def.table);
+    let mut step = trace.call(write.command());
+    let written =
+        trace.clone().run(span, session.write(&shared.engine, registered, write, stored)).await;
+    step.with(|draft| {
+        draft.place(registered.meters(None));
+        draft.step.count = written.as_ref().ok().copied();
+    });
+    step.end(&written);
+    written
+}
+
 async fn write<DB: Backend>(
     on: Executor<'_, DB>,
     model: ModelId,
@@ -22,10 +42,7 @@ async fn write<DB: Backend>(
 ) -> Result<u64> {
     let registered = on.registered(model)?;
     let cache = match on.0 {
-        On::Transaction(own) => {
-            return Box::pin(own.session.write(&own.shared.engine, &registered, write, stored))
-                .await;
-        }
+        On::Transaction(own) => return Box::pin(write_in(own, &registered, write, stored)).await,
         On::Cache(cache) => cache,
     };
     let mut failed = 0;
@@ -33,7 +50,7 @@ async fn write<DB: Backend>(
         let attempt = async {
             let mut own = Transaction::new(cache, Isolation::ReadCommitted);
             let stored = stored.as_mut().map(|sink| &mut **sink as Sink<'_>);
-            let rows = own.session.write(&cache.0.engine, &registered, write, stored).await?;
+            let rows = write_in(&mut own, &registered, write, stored).await?;
             own.commit().await.map(|_| rows)
         };
         failed += 1;

@@ -11,6 +11,7 @@ use crate::coherence::View;
 use crate::database::{Adapter, Statement};
 use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Registered};
+use crate::observe::{Trace, names};
 use crate::query::ast::Select;
 use crate::schema::Model;
 use crate::{Error, ErrorKind, Result};
@@ -67,7 +68,8 @@ impl<T: Model> Shelf<T> {
     /// deadlines cannot keep a large table from ever loading.
     pub(crate) async fn reload<DB: Adapter>(engine: &Arc<Engine<DB>>) -> Result<Snapshot<T>> {
         let engine = engine.clone();
-        let reloaded = tokio::spawn(async move {
+        let span = tracing::debug_span!("rapidash.reload", table = T::DEF.table);
+        let reloaded = tokio::spawn(Trace::join(&engine.node.observer).run(span, async move {
             let registered = engine.registry.load().get(ModelId::of::<T>())?.clone();
             let (shelf, node) = (Self::of(&registered)?, &engine.node);
             if registered.outdated {
@@ -100,7 +102,7 @@ impl<T: Model> Shelf<T> {
                     shelf.load(&engine, &registered, stamp.map_or(0, |index| index.stamp)).await
                 }
             }
-        });
+        }));
         reloaded.await.map_err(stopped)?
     }
 
@@ -117,7 +119,7 @@ impl<T: Model> Shelf<T> {
             .await
             .map_err(stopped)?;
         self.current.store(Some(indexed.clone()));
-        engine.node.counters.table_loads.add(1);
+        engine.node.observer.counter(names::TABLE_LOADS, [&registered.table.id]).add(1);
         Ok(Snapshot(indexed))
     }
 }

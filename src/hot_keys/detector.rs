@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
+use super::meters::Meters;
 use super::ranking::{Entry, Ranking};
 use super::sketch::{HotSet, Sketch};
 use super::{HotKey, HotKeyOptions, Point, Report, Source, Trend, hash};
@@ -30,6 +31,8 @@ const FEWEST_READS: u64 = 1000;
 pub struct Detector {
     pub(super) options: HotKeyOptions,
     pub(super) clock: Clock,
+    /// Set for a cache's or a remote's own detector.
+    pub(super) meters: Option<Meters>,
     /// A read is counted if a random number is at most this.
     cutoff: u32,
     window: u64,
@@ -83,6 +86,7 @@ impl Detector {
             counting,
             options,
             clock,
+            meters: None,
         })
     }
 
@@ -96,6 +100,13 @@ impl Detector {
         !self.hot.is_empty() && self.hot.contains(hash(key))
     }
 
+    #[inline]
+    pub(super) fn meter(&self, note: impl FnOnce(&Meters)) {
+        if let Some(meters) = &self.meters {
+            note(meters);
+        }
+    }
+
     #[cold]
     fn count(&self, key: &[u8]) {
         let (counting, hash, now) = (&self.counting, hash(key), self.clock.rough_ticks());
@@ -105,6 +116,7 @@ impl Detector {
             self.catch_up(&mut ranking, now);
         }
         counting.reads.fetch_add(1, Relaxed);
+        self.meter(|meters| meters.accesses.add(self.options.sample as usize));
         let count = self.sketch.add(hash);
         // Whoever finds the ranking busy moves on. The sketch has the read, and the next one brings it.
         if count > counting.floor.load(Relaxed)
@@ -127,6 +139,7 @@ impl Detector {
         if !entry.hot && u64::from(count) >= threshold {
             entry.hot = true;
             self.hot.insert(hash);
+            self.meter(|meters| meters.hot.set(ranking.hot().count()));
         }
     }
 
@@ -162,7 +175,8 @@ impl Detector {
     }
 
     fn publish(&self, ranking: &Ranking) {
-        self.hot.replace(ranking.entries.iter().filter(|(_, it)| it.hot).map(|(&hash, _)| hash));
+        self.hot.replace(ranking.hot());
+        self.meter(|meters| meters.hot.set(ranking.hot().count()));
     }
 
     /// The most read keys as of now.
@@ -170,10 +184,15 @@ impl Detector {
         self.report_named(|key| (Source::Value, String::from_utf8_lossy(key).into_owned()))
     }
 
-    pub(super) fn report_named(&self, name: impl Fn(&[u8]) -> (Source, String)) -> Report {
-        let mut ranking = self.counting.ranking.lock();
-        let now = self.clock.ticks();
+    /// The ranking once past windows have ended, and the time.
+    pub(super) fn current(&self) -> (MutexGuard<'_, Ranking>, u64) {
+        let (mut ranking, now) = (self.counting.ranking.lock(), self.clock.ticks());
         self.catch_up(&mut ranking, now);
+        (ranking, now)
+    }
+
+    pub(super) fn report_named(&self, name: impl Fn(&[u8]) -> (Source, String)) -> Report {
+        let (ranking, now) = self.current();
 
         let wall = Duration::from_millis(self.clock.unix_ms());
         let time = |ticks: u64| {

@@ -7,6 +7,7 @@
 mod copies;
 mod detector;
 mod lanes;
+mod meters;
 pub(crate) mod names;
 mod options;
 mod ranking;

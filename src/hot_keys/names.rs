@@ -5,17 +5,19 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode;
 
 use super::{Keys, Source};
+use crate::observe::Secrets;
 
 pub(super) struct Name<'a> {
     pub(super) source: Source,
     pub(super) text: Cow<'a, [u8]>,
     /// Its server set.
     pub(super) set: &'a str,
+    escaped: &'a [u8],
 }
 
 impl<'a> Name<'a> {
     pub(super) fn plain(key: &'a [u8]) -> Self {
-        Self { source: Source::Value, text: key.into(), set: "" }
+        Self { source: Source::Value, text: key.into(), set: "", escaped: key }
     }
 
     /// The name in a key of the library's own, which is `rd1:<prefix>:<kind>:` and then either a
@@ -35,7 +37,19 @@ impl<'a> Name<'a> {
             [Some(b""), Some(set), Some(_), Some(text)] => (str::from_utf8(set).ok()?, text),
             _ => ("", text),
         };
-        Some(Self { source, text: percent_decode(text).into(), set })
+        Some(Self { source, text: percent_decode(text).into(), set, escaped: text })
+    }
+}
+
+/// A key of the library's own, as reports and logs give it.
+pub(crate) fn shown(key: &[u8], secrets: &Secrets) -> (Source, String) {
+    let text = |escaped: &[u8]| percent_decode(escaped).decode_utf8_lossy().into_owned();
+    match Name::stored(key) {
+        Some(Name { source: Source::Rows, escaped, .. }) => {
+            (Source::Rows, text(secrets.mask(&String::from_utf8_lossy(escaped)).as_bytes()))
+        }
+        Some(name) => (name.source, text(name.escaped)),
+        None => (Source::Value, text(after_colon(key).and_then(after_colon).unwrap_or(key))),
     }
 }
 

@@ -33,6 +33,11 @@ impl Ranking {
         Self { entries: Default::default(), series: VecDeque::new(), carried: 0, top, history }
     }
 
+    /// The hashes of the hot keys.
+    pub(super) fn hot(&self) -> impl Iterator<Item = u64> {
+        self.entries.iter().filter(|(_, entry)| entry.hot).map(|(&hash, _)| hash)
+    }
+
     /// The count that a key must exceed to enter.
     pub(super) fn floor(&self) -> u32 {
         self.weakest().map_or(0, |(_, count)| count)

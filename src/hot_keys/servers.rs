@@ -5,11 +5,13 @@ use std::sync::Arc;
 use futures_util::future::{join, join_all};
 use smallvec::SmallVec;
 
-use super::names::Name;
+use super::meters::Meters;
+use super::names::{Name, shown};
 use super::shield::Ask;
 pub(crate) use super::split::write;
 use super::{HotKeyOptions, Report, Shield, Source, split};
-use crate::coherence::View;
+use crate::coherence::{Purpose, View};
+use crate::observe::Observer;
 use crate::store::{Op, Reply, Server, StoreError};
 use crate::{Clock, Result};
 
@@ -17,14 +19,16 @@ pub(super) type Answer = Result<Reply, StoreError>;
 
 /// One for all the servers of a cache or a remote.
 #[derive(Debug, Clone)]
-pub(crate) struct Tracker(pub(super) Arc<Shield<Reply, StoreError>>);
+pub(crate) struct Tracker(pub(super) Arc<Shield<Reply, StoreError>>, Arc<Observer>);
 
 /// Drops the local copies of the keys that some commands write, however those end.
 pub(crate) struct Writing<'a>(&'a Tracker, &'a [Op<'a>]);
 
 impl Tracker {
-    pub(crate) fn new(options: HotKeyOptions) -> Result<Self> {
-        Ok(Self(Arc::new(Shield::for_servers(options, Clock::default())?)))
+    pub(crate) fn new(options: HotKeyOptions, observer: &Arc<Observer>) -> Result<Self> {
+        let mut shield = Shield::for_servers(options, Clock::default())?;
+        shield.detector.meters = Some(Meters::new(observer));
+        Ok(Self(Arc::new(shield), observer.clone()))
     }
 
     pub(crate) fn writing<'a>(&'a self, ops: &'a [Op<'a>]) -> Option<Writing<'a>> {
@@ -32,10 +36,8 @@ impl Tracker {
     }
 
     pub(crate) fn report(&self) -> Report {
-        self.0.detector.report_named(|key| {
-            let Name { source, text, .. } = Name::stored(key).unwrap_or_else(|| Name::plain(key));
-            (source, String::from_utf8_lossy(&text).into_owned())
-        })
+        let secrets = self.1.secrets.load();
+        self.0.detector.report_named(|key| shown(key, &secrets))
     }
 }
 
@@ -54,18 +56,24 @@ pub(super) fn tracked(view: &View, server: usize) -> Option<(&Server, &Tracker)>
     Some((server, server.hot_keys()?))
 }
 
-/// The report of the tracker that the view's servers share.
+/// The tracker that the view's servers share.
+fn tracker(view: &View) -> Option<&Tracker> {
+    (0..view.servers.len()).find_map(|server| Some(tracked(view, server)?.1))
+}
+
 pub(crate) fn report(view: &View) -> Report {
-    let mut servers = (0..view.servers.len()).filter_map(|server| tracked(view, server));
-    servers.next().map(|(_, tracker)| tracker.report()).unwrap_or_default()
+    tracker(view).map(Tracker::report).unwrap_or_default()
+}
+
+pub(crate) fn catch_up(view: &View) {
+    tracker(view).inspect(|tracker| drop(tracker.0.detector.current()));
 }
 
 /// A batch of `Get`s.
 #[derive(Clone, Copy)]
 pub(crate) struct Gets<'a> {
     pub(crate) view: &'a View,
-    /// Whether they go only to the very servers that the view names.
-    pub(crate) strict: bool,
+    pub(crate) purpose: Purpose,
     /// Whether copies may answer. Their tokens are of no use for a swap.
     pub(crate) copies: bool,
     pub(crate) servers: &'a [usize],
@@ -75,7 +83,9 @@ pub(crate) struct Gets<'a> {
 /// Reads last-level items.
 pub(crate) async fn get(view: &View, copies: bool, gets: Vec<(usize, Op<'_>)>) -> Vec<Answer> {
     let (servers, ops): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) = gets.into_iter().unzip();
-    Gets { view, strict: false, copies, servers: &servers, ops: &ops }.send(|_, _| true).await
+    Gets { view, purpose: Purpose::Value, copies, servers: &servers, ops: &ops }
+        .send(|_, _| true)
+        .await
 }
 
 impl Gets<'_> {
@@ -92,7 +102,7 @@ impl Gets<'_> {
         // Taking a key out of a batch only to share it would cost more requests than it saves.
         hot.retain(|plan| self.ops.len() == 1 || plan.ask.shelf.is_some() || plan.ways > 1);
         if hot.is_empty() {
-            return self.view.send(self.strict, self.servers, self.ops).await;
+            return self.view.send(self.purpose, self.servers, self.ops).await;
         }
         // Boxed, so that the future of a cold read stays small.
         if self.ops.len() == 1 {
@@ -111,7 +121,7 @@ impl Gets<'_> {
         let cold = (0..self.ops.len()).filter(|at| !is_hot(at));
         let cold: Vec<_> = cold.map(|at| (self.servers[at], self.ops[at])).collect();
         let hot: Vec<_> = hot.into_iter().map(|plan| self.read_hot(plan, usable)).collect();
-        let (hot, cold) = join(join_all(hot), self.view.send_each(self.strict, cold)).await;
+        let (hot, cold) = join(join_all(hot), self.view.send_each(self.purpose, cold)).await;
         let (mut hot, mut cold) = (hot.into_iter(), cold.into_iter());
         let next = |at| if is_hot(&at) { hot.next() } else { cold.next() };
         (0..self.ops.len()).filter_map(next).collect()
@@ -144,9 +154,10 @@ impl Gets<'_> {
         // Boxed, since most readers of a hot key never send it.
         let fetch = async {
             if ways > 1 {
+                tracker.0.detector.meter(|meters| meters.split.add(1));
                 return Box::pin(split::read(self.view, server, op.key(), ways)).await;
             }
-            let replies = Box::pin(self.view.send(self.strict, &[server], &[op])).await;
+            let replies = Box::pin(self.view.send(self.purpose, &[server], &[op])).await;
             replies.into_iter().next().unwrap_or(Err(StoreError::Timeout))
         };
         let usable = |reply: &Reply| matches!(reply, Reply::Found(item, _) if usable(at, item));

@@ -104,9 +104,12 @@ impl<V: Clone, E: Clone> Shield<V, E> {
             Some((shelf, Moment { hash, key, scope, version, now: self.detector.clock.ticks() }))
         };
         if let Some(copy) = moment().and_then(|(shelf, now)| shelf.get(&now)).filter(&usable) {
+            self.detector.meter(|meters| meters.local_copy.add(1));
             return Ok(copy);
         }
+        let mut sent = false;
         let request = async {
+            sent = true;
             let asked = moment();
             let value = fetch.await?;
             match asked {
@@ -116,11 +119,12 @@ impl<V: Clone, E: Clone> Shield<V, E> {
             }
             Ok(value)
         };
-        if self.detector.options.share_reads {
-            self.lanes.share(hash, key, scope, patience, request).await
-        } else {
-            request.await
+        if !self.detector.options.share_reads {
+            return request.await;
         }
+        let answer = self.lanes.share(hash, key, scope, patience, request).await;
+        self.detector.meter(|meters| meters.shared.add((!sent).into()));
+        answer
     }
 }
 

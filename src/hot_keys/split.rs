@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::names::Name;
 use super::servers::{Answer, is_write, tracked};
-use crate::coherence::View;
+use crate::coherence::{Purpose, View};
 use crate::store::{Op, Reply, StoreError};
 
 /// Bounds what a copy can miss: its value's expiry, or a writer that stopped before its deletes.
@@ -77,13 +77,13 @@ pub(crate) async fn write(view: &View, ops: Vec<(usize, Op<'_>)>) -> Vec<Answer>
             copies.extend(others.map(|server| (at, *op, server, copy_key(op.key()))));
         }
     }
-    let mut replies = view.send_each(false, ops).await;
+    let mut replies = view.send_each(Purpose::Value, ops).await;
     copies.retain(|&(at, ..)| replies[at] != Ok(Reply::Refused));
     if copies.is_empty() {
         return replies;
     }
     let deletes = copies.iter().map(|(.., server, key)| (*server, Op::Delete { key })).collect();
-    let outcomes = view.send_each(false, deletes).await;
+    let outcomes = view.send_each(Purpose::Value, deletes).await;
     for (&(at, op, server, _), outcome) in copies.iter().zip(outcomes) {
         // A local copy may have been taken from a server's copy since the write.
         tracked(view, server).inspect(|(_, tracker)| tracker.0.forget(op.key()));

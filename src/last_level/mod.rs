@@ -26,6 +26,7 @@ pub use remote::{Remote, RemoteBuilder};
 pub(crate) use stash::{Stash, StashMark};
 
 use crate::coherence::Node;
+use crate::observe::Trace;
 use crate::store::MAX_VALUE;
 use crate::{Error, ErrorKind, Result};
 
@@ -41,12 +42,26 @@ pub(crate) enum Change {
     Delete,
 }
 
+impl Change {
+    fn bytes(&self) -> Option<&Bytes> {
+        match self {
+            Self::Set(bytes, _) | Self::Add(bytes, _) => Some(bytes),
+            Self::Delete => None,
+        }
+    }
+}
+
+fn span() -> tracing::Span {
+    tracing::debug_span!("rapidash.values")
+}
+
 /// The last level as a cache or a transaction sees it.
 pub(crate) struct Values<'a> {
     pub(crate) node: &'a Node,
     pub(crate) ttl: Duration,
     /// Where a transaction's writes wait for its commit.
     pub(crate) stash: Option<&'a mut Stash>,
+    pub(crate) trace: Trace,
 }
 
 fn encode(value: &(impl Serialize + ?Sized)) -> Result<Bytes> {
@@ -85,8 +100,7 @@ impl Values<'_> {
             keys.iter().copied().filter(|key| stash.plain.get(key).is_none()).collect();
         let mut found = plain::get(self.node, &unwritten, false).await?.into_iter();
         let value = |key: &&str| match stash.plain.get(key) {
-            Some(Change::Set(bytes, _) | Change::Add(bytes, _)) => Some(bytes.clone()),
-            Some(Change::Delete) => None,
+            Some(change) => change.bytes().cloned(),
             None => found.next().flatten(),
         };
         Ok(keys.iter().map(value).collect())
@@ -96,15 +110,36 @@ impl Values<'_> {
         self,
         keys: &[&str],
     ) -> Result<Vec<Option<V>>> {
-        self.get_raw(keys)
-            .await?
-            .iter()
-            .map(|bytes| bytes.as_deref().map_or(Ok(None), decode))
-            .collect()
+        let mut step = self.trace.call("get");
+        let found = self.trace.clone().run(span(), self.get_raw(keys)).await?;
+        step.with(|draft| {
+            draft.place(&self.node.values);
+            draft.keys(keys.iter());
+            draft.outcomes(found.iter().map(|it| if it.is_some() { "hit" } else { "miss" }));
+            draft.packed(found.iter().map(|bytes| bytes.as_ref()?.get(1..)));
+        });
+        found.iter().map(|bytes| bytes.as_deref().map_or(Ok(None), decode)).collect()
     }
 
     /// Tells for each change whether it took effect, or in a transaction is expected to.
     pub(crate) async fn write(self, changes: Vec<(String, Change)>) -> Result<Vec<bool>> {
+        let mut step = self.trace.call(match changes.first() {
+            Some((_, Change::Add(..))) => "add",
+            Some((_, Change::Delete)) => "delete",
+            _ => "set",
+        });
+        step.with(|draft| {
+            draft.place(&self.node.values);
+            draft.keys(changes.iter().map(|(key, _)| key));
+            draft.packed(changes.iter().filter_map(|(_, change)| Some(change.bytes()?.get(1..))));
+            draft.outcome(if self.stash.is_some() { "staged" } else { "ok" });
+        });
+        let applied = self.trace.clone().run(span(), self.apply(changes)).await;
+        step.end(&applied);
+        applied
+    }
+
+    async fn apply(self, changes: Vec<(String, Change)>) -> Result<Vec<bool>> {
         if self.stash.is_none() {
             return plain::apply(self.node, &changes).await;
         }

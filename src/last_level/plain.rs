@@ -30,8 +30,8 @@ pub(super) async fn get(node: &Node, keys: &[&str], copies: bool) -> Result<Vec<
     let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
     let values: Vec<_> = servers::get(&view, copies, gets).await.into_iter().map(found).collect();
     let hits = values.iter().flatten().count();
-    node.counters.value_hits.add(hits);
-    node.counters.value_misses.add(values.len() - hits);
+    node.values.hits.add(hits);
+    node.values.misses.add(values.len() - hits);
     Ok(values)
 }
 

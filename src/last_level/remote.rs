@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::notices::Notices;
 use crate::coherence::route::{Seating, head};
 use crate::coherence::{Node, Place, View};
-use crate::hot_keys::servers::{self, Tracker};
+use crate::hot_keys::servers;
 use crate::hot_keys::{HotKeyOptions, Report};
+use crate::observe::{AccessLog, Metrics, Observer};
 use crate::schema::key::{push_escaped, shortened};
 use crate::store::{Address, Breaker, Op, Reply, Server, ServerOptions, StoreError};
 use crate::{Error, ErrorKind, Result};
@@ -22,6 +23,7 @@ pub(super) struct Inner {
     /// The server set; empty for the main one.
     pub(super) set: String,
     pub(super) notices: Notices,
+    pub(super) observer: Arc<Observer>,
 }
 
 enum Ring {
@@ -37,6 +39,7 @@ pub struct RemoteBuilder {
     prefix: String,
     options: ServerOptions,
     hot_keys: HotKeyOptions,
+    access_log: Option<AccessLog>,
 }
 
 impl Remote {
@@ -50,11 +53,13 @@ impl Remote {
             prefix: String::new(),
             options: ServerOptions::default(),
             hot_keys: HotKeyOptions::default(),
+            access_log: None,
         }
     }
 
     pub(crate) fn shared(node: Arc<Node>, set: &str) -> Self {
         Self(Arc::new(Inner {
+            observer: node.observer.clone(),
             ring: Ring::Shared(node),
             set: set.to_owned(),
             notices: Notices::default(),
@@ -73,6 +78,7 @@ impl Remote {
             addresses.iter().map(|address| (address.name().to_owned(), Arc::new(open(address))));
         let view = View::fixed(servers.collect(), seats, prefix);
         Self(Arc::new(Inner {
+            observer: options.observer.clone(),
             ring: Ring::Fixed(view.into()),
             set: String::new(),
             notices: Notices::default(),
@@ -102,6 +108,19 @@ impl Remote {
     /// The keys that this process reads most from these servers.
     pub fn hot_keys(&self) -> Report {
         servers::report(&self.view())
+    }
+
+    /// Every metric of these servers and of the keyspaces on them. For a cache's remote, they are
+    /// the cache's own.
+    pub fn metrics(&self) -> Metrics {
+        // Keys cool when the detector is next used, which on an idle process is now.
+        servers::catch_up(&self.view());
+        self.0.observer.metrics()
+    }
+
+    /// Waits up to five seconds for the access log to be written. Call it before the process exits.
+    pub async fn flush_log(&self) {
+        self.0.observer.flush().await;
     }
 
     /// `scope`, with the head that leads names to this remote's set.
@@ -165,13 +184,19 @@ impl RemoteBuilder {
         Self { hot_keys, ..self }
     }
 
+    /// Logs every step. The default is no log.
+    pub fn access_log(self, log: AccessLog) -> Self {
+        Self { access_log: Some(log), ..self }
+    }
+
     /// Checks the settings. Connections are made when they are first needed.
     ///
     /// # Errors
     ///
-    /// [`Config`](ErrorKind::Config) for a bad URL, prefix, timeout or hot-key option, or for no servers.
+    /// [`Config`](ErrorKind::Config) for a bad URL, prefix, timeout, log file or hot-key option, or for no
+    /// servers.
     pub fn build(mut self) -> Result<Remote> {
-        self.options.hot_keys = Some(Tracker::new(self.hot_keys)?);
+        self.options.observe(self.hot_keys, self.access_log.as_ref())?;
         let (addresses, seats) = self.servers.resolve()?;
         let plain =
             self.prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));

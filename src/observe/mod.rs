@@ -1,8 +1,27 @@
-//! What the cache reports about itself.
+//! What the cache reports about itself: metrics, and a log of every step.
+//!
+//! [`Cache::metrics`](crate::Cache::metrics) and [`Cache::stats`](crate::Cache::stats) are always
+//! on. An [`AccessLog`] is off until it is given to a builder. `docs/observing.md` lists every
+//! metric and describes the log's format.
 
-mod counter;
+mod draw;
+mod log;
+mod meters;
+pub(crate) mod names;
+mod observer;
+mod secrets;
+mod snapshot;
 mod stats;
+mod step;
+mod trace;
+mod values;
 
-pub(crate) use counter::{Counter, counters};
-pub(crate) use stats::Counters;
+pub use log::AccessLog;
+pub(crate) use meters::{Gauge, Meter, Timer};
+pub(crate) use observer::{Observer, ReadMeters, Served};
+pub(crate) use secrets::Secrets;
+pub use snapshot::{Histogram, Measure, Metrics, Sample};
 pub use stats::Stats;
+pub(crate) use stats::counts;
+pub use step::{Lane, NotAStep, Step};
+pub(crate) use trace::{Draft, Pending, Trace};

@@ -1,8 +1,29 @@
 //! Counts of what a cache has done.
 
-use super::counters;
+use super::{Metrics, names};
 
-counters! {
+/// Defines a public struct of counts that can be subtracted.
+macro_rules! counts {
+    ($(#[$about:meta])* $stats:ident { $($(#[$doc:meta])* $name:ident,)* }) => {
+        $(#[$about])*
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct $stats {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl std::ops::Sub for $stats {
+            type Output = Self;
+
+            fn sub(self, earlier: Self) -> Self {
+                Self { $($name: self.$name.saturating_sub(earlier.$name),)* }
+            }
+        }
+    };
+}
+pub(crate) use counts;
+
+counts! {
     /// What one [`Cache`](crate::Cache) has done since warm-up. Subtract two for the time between.
     Stats {
         /// Second-level entries that a cache server answered.
@@ -41,6 +62,30 @@ counters! {
 }
 
 impl Stats {
+    pub(crate) fn of(metrics: &Metrics, cache_round_trips: u64) -> Self {
+        let all = |name| metrics.sum(name, &[]);
+        let level = |name, level| metrics.sum(name, &[("level", level)]);
+        let plain = |name| metrics.sum(name, &[("level", "last"), ("index", "")]);
+        Self {
+            hits: level(names::HITS.name, "second"),
+            misses: level(names::MISSES.name, "second"),
+            bypasses: level(names::BYPASSES.name, "first") + level(names::BYPASSES.name, "second"),
+            fills: all(names::FILLS.name),
+            invalidations: all(names::INVALIDATIONS.name),
+            table_invalidations: all(names::TABLE_INVALIDATIONS.name),
+            table_loads: all(names::TABLE_LOADS.name),
+            conflicts: all(names::CONFLICTS.name),
+            fences: all(names::FENCES.name),
+            verified: all(names::VERIFIED.name),
+            mismatches: all(names::MISMATCHES.name),
+            value_hits: plain(names::HITS.name),
+            value_misses: plain(names::MISSES.name),
+            queries: metrics.sum(names::STATEMENTS.name, &[("kind", "query")]),
+            transaction_statements: metrics.sum(names::STATEMENTS.name, &[("kind", "transaction")]),
+            cache_round_trips,
+        }
+    }
+
     /// The share of second-level reads that were hits, from 0 to 1.
     pub fn hit_rate(&self) -> f64 {
         self.hits as f64 / (self.hits + self.misses + self.bypasses).max(1) as f64

@@ -28,6 +28,21 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
+    /// For metrics and the access log.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Uncached => "uncached",
+            Self::Bypass => "requested",
+            Self::Locking => "row_lock",
+            Self::RawSql => "raw_sql",
+            Self::NoIndex => "no_index",
+            Self::TooManyKeys => "too_many_keys",
+            Self::Equality(_) | Self::Order(_) | Self::Operand(_) | Self::Stored(_) => "comparison",
+            Self::NotServed => "mode",
+            Self::SchemaChanged => "schema_changed",
+        }
+    }
+
     pub(crate) fn describe(self, table: &Table) -> String {
         let column = |field: usize| {
             let column = &table.columns[field].column;

@@ -43,7 +43,12 @@ pub(crate) fn bind(
         return None;
     }
     let columns = def.fields.iter().zip(found.into_iter().flatten());
-    let columns = columns.map(|(field, column)| Mapped { field, column: column.clone(), dialect });
+    let columns = columns.map(|(field, column)| Mapped {
+        field,
+        column: column.clone(),
+        public: false,
+        dialect,
+    });
     Some(assemble(def, table, dialect, columns.collect()))
 }
 

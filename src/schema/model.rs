@@ -64,6 +64,7 @@ pub struct FieldDef {
     pub type_name: &'static str,
     pub ty: FieldType,
     pub role: Role,
+    pub secret: bool,
 }
 
 /// Who supplies a field's value.

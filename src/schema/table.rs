@@ -38,6 +38,8 @@ pub(crate) struct Index {
 pub(crate) struct Mapped {
     pub(crate) field: &'static FieldDef,
     pub(crate) column: CatalogColumn,
+    /// Whether its values may be shown: no registered struct calls the column secret.
+    pub(crate) public: bool,
     pub(crate) dialect: Dialect,
 }
 

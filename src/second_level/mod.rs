@@ -21,7 +21,7 @@ pub(crate) use insert::NewValues;
 pub(crate) use invalidate::{invalidate_rows, invalidate_selected};
 pub use lend::Writes;
 pub(crate) use plan::Plan;
-pub(crate) use read::{preload, read};
+pub(crate) use read::{Verdict, preload, read};
 pub(crate) use read_set::ReadSet;
 pub(crate) use session::Session;
 pub(crate) use write::{Write, vanished};

@@ -10,6 +10,7 @@ use crate::coherence::{Changes, Fresh, Node, View};
 use crate::database::Sink;
 use crate::engine::Registered;
 use crate::engine::reach::Reach;
+use crate::observe::names;
 use crate::schema::Value;
 use crate::schema::encoding::{MAX_ROW_BYTES, write_row};
 use crate::{Error, ErrorKind, Result};
@@ -77,7 +78,7 @@ impl Notes<'_> {
     }
 
     pub(super) fn conflict(&self, what: &str) -> Error {
-        self.node.counters.conflicts.add(1);
+        self.node.observer.counter(names::CONFLICTS, [&self.registered.table.id]).add(1);
         let name = self.registered.table.def.name;
         Error::new(
             ErrorKind::Conflict,

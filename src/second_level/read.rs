@@ -11,11 +11,28 @@ use crate::Result;
 use crate::coherence::{Answer, Changes, Loaded, Lookup, Mode};
 use crate::database::{Adapter, Connection, Sink, Statement};
 use crate::engine::{Engine, Registered};
+use crate::observe::Served;
 use crate::query::ast::Select;
 use crate::query::evaluate::{arrange, matches, page_end};
+use crate::query::prove::Reason;
 use crate::schema::{Table, Value};
 
-/// Gives `sink` the query's rows and returns `true`, or gives it nothing if the database must answer.
+/// What came of a read.
+#[derive(Clone, Copy)]
+pub(crate) struct Verdict {
+    /// The position of the index that it used.
+    pub(crate) index: Option<usize>,
+    /// The worst of how its entries were answered, or why the database must answer the query.
+    pub(crate) served: Result<Served, &'static str>,
+}
+
+impl Verdict {
+    pub(crate) fn refused(reason: &'static str) -> Self {
+        Self { index: None, served: Err(reason) }
+    }
+}
+
+/// Gives `sink` the query's rows, or nothing if the database must answer.
 /// A transaction passes its `changes`, and its `connection` once it has one.
 pub(crate) async fn read<DB: Adapter>(
     engine: &Arc<Engine<DB>>,
@@ -24,14 +41,20 @@ pub(crate) async fn read<DB: Adapter>(
     changes: Option<&Changes>,
     connection: Option<&mut Connection<DB>>,
     sink: Sink<'_>,
-) -> Result<bool> {
+) -> Result<Verdict> {
     let table = &registered.table;
-    let Ok(plan) = Plan::new(table, select) else { return Ok(false) };
+    let plan = match Plan::new(table, select) {
+        Ok(plan) => plan,
+        Err(reason) => return Ok(Verdict::refused(reason.label())),
+    };
     let (entries, view) = (&plan.entries, engine.node.view());
     let spec = &table.indexes[entries.index].spec;
-    let Some(index) = view.index(spec.id).filter(|index| index.is_read()) else { return Ok(false) };
+    let verdict = |served| Ok(Verdict { index: Some(entries.index), served });
+    let Some(index) = view.index(spec.id).filter(|index| index.is_read()) else {
+        return verdict(Err(Reason::NotServed.label()));
+    };
     if changes.is_some_and(|changes| changes.affects(spec, &entries.keys)) {
-        return Ok(false);
+        return verdict(Err("own_write"));
     }
     // A transaction may write from what it reads, and would conflict until a stale copy expired.
     let copies = changes.is_none();
@@ -44,12 +67,16 @@ pub(crate) async fn read<DB: Adapter>(
     let share = if index.mode == Mode::Shadow { 1.0 } else { registered.options.verify };
     verify::sample(engine, registered, entries, &answers, share);
     if index.mode == Mode::Shadow {
-        return Ok(false);
+        return verdict(Err("shadow"));
     }
     match deliver(table, select, &plan, &answers, sink) {
-        Some(delivered) => delivered.map(|()| true),
-        None => Ok(false),
+        Some(delivered) => delivered?,
+        None if answers.iter().all(|answer| matches!(answer.loaded, Loaded::Rows(_))) => {
+            return verdict(Err("comparison"));
+        }
+        None => return verdict(Err("too_large")),
     }
+    verdict(Ok(answers.iter().map(|answer| answer.served).max().unwrap_or(Served::Hit)))
 }
 
 pub(super) fn lookup<'a>(
@@ -63,6 +90,7 @@ pub(super) fn lookup<'a>(
         keys: &entries.keys,
         shape: &table.shape,
         ttl: registered.ttl(),
+        meters: registered.meters(Some(entries.index)),
         pinned,
         copies: false,
     }

@@ -95,12 +95,9 @@ impl<DB: Adapter> Session<DB> {
         let connection = match self.connection.take() {
             Some(connection) => connection,
             None => {
-                let begun =
-                    Connection::begin(&engine.pool, self.isolation.unwrap_or_default()).await;
-                engine.node.counters.transaction_statements.add(1);
-                begun
-                    .inspect_err(|error| self.failure = Some(error.clone()))?
-                    .counted(&engine.node.counters)
+                let isolation = self.isolation.unwrap_or_default();
+                let begun = Connection::begin(&engine.pool, isolation, &engine.reporter).await;
+                begun.inspect_err(|error| self.failure = Some(error.clone()))?
             }
         };
         Ok(self.connection.insert(connection))
@@ -174,7 +171,7 @@ impl<DB: Adapter> Session<DB> {
             self.changes.widen();
             engine.node.env.sleep_until(engine.node.invalidate(self.changes).await?).await;
         }
-        Ok(ended?)
+        ended
     }
 
     /// Whether dropping it is not enough to roll it back.
@@ -214,14 +211,14 @@ impl<DB: Adapter> Committer for Open<'_, DB> {
         let Err(error) = self.connection.end(true).await else { return Outcome::Committed };
         // A deferred constraint, a serialization failure or a trigger's exception. Any other error,
         // such as a shutdown, may have come after the commit was written.
-        let code = error.as_database_error().and_then(|error| error.code());
+        let code = error.as_sqlx().and_then(|error| error.as_database_error()?.code());
         let refused = code.is_some_and(|code| {
             ["22", "23", "25", "40", "P0"].iter().any(|class| code.starts_with(class))
         });
         if refused || DB::DIALECT == Dialect::Sqlite {
-            Outcome::RolledBack(error.into())
+            Outcome::RolledBack(error)
         } else {
-            Outcome::Unknown(error.into())
+            Outcome::Unknown(error)
         }
     }
 }

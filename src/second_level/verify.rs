@@ -13,6 +13,7 @@ use crate::Result;
 use crate::coherence::{Answer, Changes, Loaded, Loader};
 use crate::database::{Adapter, Connection};
 use crate::engine::{Engine, Mismatch, Registered};
+use crate::observe::{Served, names};
 use crate::schema::Table;
 use crate::schema::encoding::fingerprint;
 
@@ -28,7 +29,7 @@ pub(super) fn sample<DB: Adapter>(
     share: f64,
 ) {
     for (position, answer) in answers.iter().enumerate() {
-        if let Answer { hit: true, loaded: Loaded::Rows(cached) } = answer
+        if let Answer { served: Served::Hit, loaded: Loaded::Rows(cached) } = answer
             && fastrand::f64() < share
             && let Ok(permit) = engine.verifying.clone().try_acquire_owned()
         {
@@ -53,7 +54,7 @@ async fn check<DB: Adapter>(
 ) -> Result<()> {
     let (node, table, lookup) = (&engine.node, &registered.table, lookup(registered, entry, false));
     let stored = stored_digest(engine, registered, entry).await?;
-    node.counters.verified.add(1);
+    lookup.meters.counter(names::VERIFIED).add(1);
     let cached_digest = digest(table, &cached);
     if stored.is_none() || stored == cached_digest {
         return Ok(());
@@ -77,11 +78,11 @@ async fn check<DB: Adapter>(
     changes.write(&table.id, node.view().indexes_of(&table.id));
     changes.touch(&table.id, entry.keys[0].clone(), None);
     node.invalidate(changes).await?;
-    node.counters.mismatches.add(1);
+    lookup.meters.counter(names::MISMATCHES).add(1);
     let mismatch = Mismatch {
         table: table.id.clone(),
         index: table.column_names(index.fields),
-        key: entry.keys[0].clone(),
+        key: node.observer.secrets.load().mask(&entry.keys[0]).into_owned(),
     };
     tracing::warn!(table = mismatch.table, index = ?mismatch.index, "a cached entry differed from the database; does something write this table around the library?");
     if let Some(report) = &engine.on_mismatch {

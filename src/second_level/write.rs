@@ -108,6 +108,15 @@ pub(crate) fn vanished(def: &ModelDef) -> Error {
 }
 
 impl Write<'_> {
+    pub(crate) fn command(self) -> &'static str {
+        match self {
+            Self::Insert(_) => "insert",
+            Self::Upsert { .. } => "upsert",
+            Self::Update(..) | Self::Row(_, Some(_)) => "update",
+            Self::Delete(_) | Self::Row(_, None) => "delete",
+        }
+    }
+
     fn check(self, registered: &Registered) -> Result<()> {
         let (table, name) = (&registered.table, registered.table.def.name);
         let sets =

@@ -55,7 +55,7 @@ impl<'a> Op<'a> {
         )
     }
 
-    pub(super) fn is_publish(&self) -> bool {
+    pub(crate) fn is_publish(&self) -> bool {
         matches!(self, Self::Publish { .. })
     }
 

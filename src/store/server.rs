@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -11,7 +11,9 @@ use futures_util::stream::BoxStream;
 
 use super::breaker::Circuit;
 use super::{Breaker, BreakerState, Identity, Op, Reply, Store, StoreError, Token};
+use crate::hot_keys::HotKeyOptions;
 use crate::hot_keys::servers::Tracker;
+use crate::observe::{AccessLog, Meter, Observer, Timer, names};
 
 /// A chunk is small enough to finish well within the timeout, and not to hold up other callers.
 const CHUNK_OPS: usize = 1024;
@@ -25,6 +27,20 @@ pub(crate) struct ServerOptions {
     pub(crate) retries: u32,
     pub(crate) breaker: Breaker,
     pub(crate) hot_keys: Option<Tracker>,
+    pub(crate) observer: Arc<Observer>,
+}
+
+impl ServerOptions {
+    /// Starts what all servers of one cache or remote report to.
+    pub(crate) fn observe(
+        &mut self,
+        hot_keys: HotKeyOptions,
+        log: Option<&AccessLog>,
+    ) -> crate::Result<Arc<Observer>> {
+        self.observer = Observer::new(log)?;
+        self.hot_keys = Some(Tracker::new(hot_keys, &self.observer)?);
+        Ok(self.observer.clone())
+    }
 }
 
 impl Default for ServerOptions {
@@ -34,6 +50,7 @@ impl Default for ServerOptions {
             retries: 1,
             breaker: Breaker::default(),
             hot_keys: None,
+            observer: Arc::default(),
         }
     }
 }
@@ -46,6 +63,9 @@ pub(crate) struct Server {
     circuit: Circuit,
     round_trips: AtomicU64,
     hot_keys: Option<Tracker>,
+    observer: Arc<Observer>,
+    seconds: Arc<Timer>,
+    errors: Arc<Meter>,
 }
 
 impl Server {
@@ -55,9 +75,12 @@ impl Server {
             store,
             timeout: options.timeout,
             retries: options.retries,
-            circuit: Circuit::new(name, options.breaker.clone()),
+            circuit: Circuit::new(name, options.breaker.clone(), &options.observer),
             round_trips: AtomicU64::new(0),
             hot_keys: options.hot_keys.clone(),
+            observer: options.observer.clone(),
+            seconds: options.observer.timer(names::SERVER_SECONDS, [name]),
+            errors: options.observer.counter(names::SERVER_ERRORS, [name]),
         }
     }
 
@@ -78,6 +101,11 @@ impl Server {
     #[inline]
     pub(crate) fn hot_keys(&self) -> Option<&Tracker> {
         self.hot_keys.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn observer(&self) -> &Arc<Observer> {
+        &self.observer
     }
 
     pub(crate) fn breaker_state(&self) -> BreakerState {
@@ -145,7 +173,7 @@ impl Server {
         let permit = self.circuit.admit().ok_or_else(breaker_is_open)?;
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let repeatable = ops.iter().all(Op::is_repeatable);
-        let attempts = AtomicU64::new(0);
+        let (attempts, started) = (AtomicU64::new(0), Instant::now());
         let attempt = || {
             attempts.fetch_add(1, Ordering::Relaxed);
             self.store.run(expect, ops)
@@ -171,6 +199,8 @@ impl Server {
         // The wrong server was not asked anything, so nothing was learned of its health.
         if !matches!(result, Err(StoreError::WrongServer)) {
             permit.record(result.is_err());
+            self.seconds.record(started.elapsed());
+            self.errors.add(result.is_err().into());
         }
         result
     }

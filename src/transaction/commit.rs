@@ -67,12 +67,14 @@ impl<DB: Backend> Transaction<DB> {
     }
 
     fn start_commit(&mut self, committed: Option<oneshot::Sender<()>>) -> Result<Deferred> {
-        let (session, stash) = (&self.session, &self.stash);
+        let trace = std::mem::take(&mut self.trace);
+        let (step, session, stash) = (trace.call("commit"), &self.session, &self.stash);
         if session.connection.is_none()
             && session.failure().is_none()
             && stash.is_empty()
             && self.hooks.is_empty()
         {
+            step.end(&Ok(()));
             return Ok(Deferred(None));
         }
         let mut hooks = if session.changes.is_empty() && stash.is_empty() {
@@ -84,7 +86,11 @@ impl<DB: Backend> Transaction<DB> {
         let values = std::mem::take(&mut self.stash);
         // The task keeps the cache alive, and with it the polls that its waits rely on.
         let (session, shared) = (self.take_session(), self.shared.clone());
-        let finish = async move { finish(&shared.engine, session, values, hooks, committed).await };
+        let finish = trace.run(tracing::debug_span!("rapidash.commit"), async move {
+            let finished = finish(&shared.engine, session, values, hooks, committed).await;
+            step.end(&finished);
+            finished
+        });
         Ok(Deferred(Some(self.shared.engine.node.tasks.spawn(finish))))
     }
 }
@@ -101,7 +107,9 @@ async fn finish<DB: Backend>(
     let mut touched = Touched::default();
     if !hooks.is_empty() {
         touched.tables = session.changes.tables().map(str::to_owned).collect();
-        touched.entries = session.changes.keys().map(str::to_owned).collect();
+        let secrets = engine.node.observer.secrets.load();
+        touched.entries =
+            session.changes.keys().map(|key| secrets.mask(key).into_owned()).collect();
         touched.values = values.keys();
     }
     let touched = Arc::new(touched);

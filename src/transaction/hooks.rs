@@ -16,7 +16,7 @@ type Hook<A, R> = Arc<dyn Fn(A) -> BoxFuture<'static, R> + Send + Sync>;
 pub struct Touched {
     /// The tables that it wrote or may have, as `schema.table`; `*` stands for all.
     pub tables: Vec<String>,
-    /// The keys of the second-level entries that it invalidates one by one.
+    /// The keys of the second-level entries that it invalidates one by one, less secret values.
     pub entries: Vec<String>,
     /// The last-level keys that it sets or deletes.
     pub values: Vec<String>,

@@ -14,6 +14,7 @@ pub use retry::Retry;
 use crate::cache::{Cache, Shared};
 use crate::database::{Backend, Connection, Isolation};
 use crate::last_level::{Key, Keyspace, Staging, Stash, StashMark, Values};
+use crate::observe::Trace;
 use crate::second_level::{Session, Writes};
 use crate::{Error, ErrorKind, Result};
 
@@ -26,6 +27,8 @@ pub struct Transaction<DB: Backend> {
     pub(crate) session: Session<DB>,
     /// Set for a retry, since a hit may be why the last attempt conflicted.
     pub(crate) bypass: bool,
+    /// Empty once the transaction has ended.
+    pub(crate) trace: Trace,
     stash: Stash,
     hooks: Hooks,
     savepoints: Vec<Savepoint>,
@@ -75,7 +78,7 @@ impl<DB: Backend> Cache<DB> {
         let engine = &self.0.engine;
         let mut adopted = Transaction::new(self, Isolation::default());
         adopted.session =
-            Session::new(None, Some(Connection::adopt(transaction).counted(&engine.node.counters)));
+            Session::new(None, Some(Connection::adopt(transaction).reported(&engine.reporter)));
         adopted.session.assume(engine, &writes)?;
         Ok(adopted)
     }
@@ -83,7 +86,10 @@ impl<DB: Backend> Cache<DB> {
 
 impl<DB: Backend> Transaction<DB> {
     pub(crate) fn new(cache: &Cache<DB>, isolation: Isolation) -> Self {
+        let trace = Trace::begin(&cache.0.engine.node.observer);
+        trace.call("begin").end(&Ok(()));
         Self {
+            trace,
             shared: cache.0.clone(),
             session: Session::new(Some(isolation), None),
             bypass: false,
@@ -100,7 +106,7 @@ impl<DB: Backend> Transaction<DB> {
     ///
     /// If `writes` names an unknown table, or the transaction has failed.
     pub async fn connection(&mut self, writes: Writes) -> Result<&mut DB::Connection> {
-        self.session.lend(&self.shared.engine, writes).await
+        self.trace.called("lend", self.session.lend(&self.shared.engine, writes)).await
     }
 
     /// The keyspace as this transaction sees it.
@@ -108,7 +114,7 @@ impl<DB: Backend> Transaction<DB> {
         &'a mut self,
         keyspace: &'a Keyspace<K, V>,
     ) -> Staging<'a, K, V> {
-        Staging { keyspace, stash: &mut self.stash }
+        Staging { keyspace, stash: &mut self.stash, trace: &self.trace }
     }
 
     /// Adds hooks for this transaction alone. They run after the cache's.
@@ -125,7 +131,10 @@ impl<DB: Backend> Transaction<DB> {
         // Unique in the process, so that another transaction's savepoint is never taken for ours.
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let number = NEXT.fetch_add(1, Relaxed);
-        let reads = self.session.savepoint(&self.shared.engine, number).await?;
+        let reads = self
+            .trace
+            .called("savepoint", self.session.savepoint(&self.shared.engine, number))
+            .await?;
         let savepoint = Savepoint { number, reads, values: self.stash.mark() };
         self.savepoints.push(savepoint);
         Ok(savepoint)
@@ -139,7 +148,8 @@ impl<DB: Backend> Transaction<DB> {
     pub async fn rollback_to(&mut self, savepoint: Savepoint) -> Result<()> {
         self.savepoints.truncate(self.depth_of(savepoint)? + 1);
         self.stash.truncate(savepoint.values);
-        self.session.roll_back_to(savepoint.number, savepoint.reads).await
+        let rolled_back = self.session.roll_back_to(savepoint.number, savepoint.reads);
+        self.trace.called("rollback_to", rolled_back).await
     }
 
     /// Keeps all that was done since `savepoint`, and forgets it and any later ones.
@@ -149,7 +159,8 @@ impl<DB: Backend> Transaction<DB> {
     /// If the savepoint is gone, or the transaction has failed.
     pub async fn release(&mut self, savepoint: Savepoint) -> Result<()> {
         let depth = self.depth_of(savepoint)?;
-        self.session.release(&self.shared.engine, savepoint.number, depth == 0).await?;
+        let released = self.session.release(&self.shared.engine, savepoint.number, depth == 0);
+        self.trace.called("release", released).await?;
         self.savepoints.truncate(depth);
         Ok(())
     }
@@ -172,12 +183,16 @@ impl<DB: Backend> Transaction<DB> {
         if self.session.connection.is_none() {
             return Ok(());
         }
-        let (session, engine) = (self.take_session(), self.shared.engine.clone());
-        let rolled_back =
-            self.shared.engine.node.tasks.spawn(async move { session.roll_back(&engine).await });
-        rolled_back.await.map_err(|error| {
+        let rollback = self.start_rollback();
+        self.shared.engine.node.tasks.spawn(rollback).await.map_err(|error| {
             Error::caused(ErrorKind::Database, "the rollback was stopped", error)
         })?
+    }
+
+    fn start_rollback(&mut self) -> impl Future<Output = Result<()>> + use<DB> {
+        let (session, engine) = (self.take_session(), self.shared.engine.clone());
+        let trace = std::mem::take(&mut self.trace);
+        async move { trace.called("rollback", session.roll_back(&engine)).await }
     }
 
     fn take_session(&mut self) -> Session<DB> {
@@ -189,6 +204,7 @@ impl<DB: Backend> Transaction<DB> {
             node: &self.shared.engine.node,
             ttl: self.shared.value_ttl,
             stash: Some(&mut self.stash),
+            trace: self.trace.clone(),
         }
     }
 
@@ -198,9 +214,10 @@ impl<DB: Backend> Transaction<DB> {
 impl<DB: Backend> Drop for Transaction<DB> {
     fn drop(&mut self) {
         if self.session.needs_roll_back() {
-            let (session, engine) = (self.take_session(), self.shared.engine.clone());
-            self.shared.engine.node.spawn(async move { drop(session.roll_back(&engine).await) });
+            let rollback = self.start_rollback();
+            self.shared.engine.node.spawn(async move { drop(rollback.await) });
         }
+        self.trace.call("rollback").end(&Ok(()));
     }
 }
 

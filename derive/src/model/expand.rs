@@ -64,7 +64,7 @@ fn definition(model: &Model<'_>, indexes: &[Index]) -> TokenStream {
         Some(schema) => quote!(::core::option::Option::Some(#schema)),
         None => quote!(::core::option::Option::None),
     };
-    let fields = model.fields.iter().map(|Field { input, name, column, role, .. }| {
+    let fields = model.fields.iter().map(|Field { input, name, column, role, secret, .. }| {
         let ty = &input.ty;
         let type_name = spelling(ty);
         let role = match role {
@@ -79,6 +79,7 @@ fn definition(model: &Model<'_>, indexes: &[Index]) -> TokenStream {
             type_name: #type_name,
             ty: ::rapidash::FieldType::of::<#ty>(),
             role: ::rapidash::__private::Role::#role,
+            secret: #secret,
         })
     });
     let indexes = indexes.iter().map(|Index { fields, unique }| {

@@ -9,8 +9,17 @@ use crate::errors::Errors;
 
 const STRUCT_KEYS: &[&str] =
     &["table", "schema", "rename_all", "primary_key", "unique", "index", "insert"];
-const FIELD_KEYS: &[&str] =
-    &["primary_key", "column", "unique", "index", "generated", "default", "version", "insert"];
+const FIELD_KEYS: &[&str] = &[
+    "primary_key",
+    "column",
+    "unique",
+    "index",
+    "generated",
+    "default",
+    "version",
+    "secret",
+    "insert",
+];
 
 pub(super) struct Model<'a> {
     pub(super) input: &'a DeriveInput,
@@ -32,6 +41,7 @@ pub(super) struct Field<'a> {
     pub(super) name: String,
     pub(super) column: String,
     pub(super) role: Role,
+    pub(super) secret: bool,
     pub(super) primary_key: Option<Meta>,
     pub(super) unique: Option<Meta>,
     pub(super) index: Option<Meta>,
@@ -103,6 +113,7 @@ fn field<'a>(input: &'a syn::Field, case: Case, errors: &mut Errors) -> Option<F
         column: column.unwrap_or_else(|| case(&name)),
         name,
         role: role(&ours, errors),
+        secret: ours.flag("secret", errors).is_some(),
         primary_key: ours.flag("primary_key", errors),
         unique: ours.flag("unique", errors),
         index: ours.flag("index", errors),

@@ -14,6 +14,7 @@ use super::plan::LEASE;
 use super::table::{ID, NAME, Row, TEAM, WHOLE};
 use super::world::{STORES, World};
 use crate::coherence::{Declared, Env, Mode, Node, Settings};
+use crate::observe::ReadMeters;
 use crate::store::{Server, ServerOptions};
 
 pub(super) struct Host {
@@ -61,6 +62,7 @@ impl Host {
 pub(super) struct Process {
     pub(super) host: Arc<Host>,
     pub(super) node: Arc<Node>,
+    pub(super) meters: Arc<ReadMeters>,
     /// The indexes that its build declares.
     pub(super) indexes: Vec<usize>,
     /// The first level's copy of the table, with its stamp.
@@ -92,6 +94,7 @@ impl Process {
         };
         let started = Node::start(Settings {
             env: Env::simulated(world.random()),
+            observer: Arc::default(),
             control: Box::new(ControlTable(host.clone())),
             open: Box::new(open),
             servers: servers.iter().map(|&name| name.to_owned()).collect(),
@@ -101,6 +104,7 @@ impl Process {
             declared: indexes.iter().map(declare).collect(),
         });
         let node = started.await.ok()?;
-        Some(Arc::new(Self { host, node, indexes, snapshot: Mutex::default() }))
+        let meters = ReadMeters::new(&node.observer, "", "", "second").into();
+        Some(Arc::new(Self { host, node, meters, indexes, snapshot: Mutex::default() }))
     }
 }

@@ -55,6 +55,7 @@ impl Process {
             ttl: Ttl { base: world.plan.ttl, jitter: 0.1 },
             pinned: world.chance(0.1),
             copies: false,
+            meters: &self.meters,
         };
         let mut load = Load { host: &self.host, keys, asked: Vec::new() };
         let Ok(answers) = self.node.read(&self.node.view(), &lookup, &mut load).await else {
@@ -62,7 +63,7 @@ impl Process {
         };
         for (position, answer) in answers.iter().enumerate() {
             let source = match &answer.loaded {
-                _ if answer.hit => "hit",
+                _ if answer.served == crate::observe::Served::Hit => "hit",
                 _ if load.asked.contains(&position) => "load",
                 Loaded::TooLarge => "too large",
                 _ => "shared load",

@@ -36,7 +36,8 @@ pub(super) fn run(seed: u64, traced: bool) -> Report {
         if timeout(LEASE * 500, cluster.live()).await.is_err() {
             world.fail("the run does not end".to_owned());
         }
-        let fences = |process: &Arc<Process>| process.node.counters.snapshot().fences;
+        let fences =
+            |process: &Arc<Process>| crate::Stats::of(&process.node.observer.metrics(), 0).fences;
         let mut tally = world.tally.lock().clone();
         tally.insert("fence", cluster.processes.lock().iter().map(fences).sum());
         let trace = world.trace.as_ref().map(|trace| trace.lock().clone()).unwrap_or_default();

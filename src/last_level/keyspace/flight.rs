@@ -12,6 +12,7 @@ use super::record::{Record, after};
 use super::spare::Reserved;
 use super::tiers::Tiers;
 use crate::last_level::lock::Backoff;
+use crate::observe::{Lane, Trace};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -75,7 +76,18 @@ impl Drop for Lease {
 impl<V: Send + Sync + 'static> Tiers<V> {
     /// Answers each key. Unless it is `patient`, a caller with an old value takes that rather than
     /// wait for another's load.
-    pub(super) async fn load(
+    pub(super) fn load(
+        &self,
+        wanted: &[Wanted<V>],
+        patient: bool,
+        source: impl Source<V>,
+    ) -> impl Future<Output = Result<Vec<Answer<V>>>> {
+        self.counters
+            .trace()
+            .run(self.counters.span(), self.lead_or_follow(wanted, patient, source))
+    }
+
+    async fn lead_or_follow(
         &self,
         wanted: &[Wanted<V>],
         patient: bool,
@@ -197,9 +209,11 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             None => Tokens::default(),
         };
         self.counters.loads.add(1);
+        let step = self.counters.about(Trace::current().trip(Lane::App, "load"), keys.into_iter());
         let load = AssertUnwindSafe(async { source.load(positions).await }).catch_unwind();
         let error = match tokio::time::timeout(self.settings.load_timeout, load).await {
             Ok(Ok(Ok(values))) => {
+                step.end(&Ok(()));
                 return self.store(wanted, claims, values, &tokens, reserved, answers).await;
             }
             Ok(Ok(Err(error))) => error,
@@ -210,6 +224,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             ),
         };
         self.counters.load_failures.add(1);
+        step.end::<()>(&Err(error.clone()));
         self.fall_back(wanted, claims, &error, answers).await
     }
 

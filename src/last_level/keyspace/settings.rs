@@ -1,6 +1,6 @@
 //! Setting a keyspace up.
 
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, LazyLock, Once, OnceLock};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -11,12 +11,14 @@ use super::loading::Loader;
 use super::near::Near;
 use super::record::Codec;
 use super::spare::Spare;
+use super::stats::Counters;
 use super::tiers::Tiers;
 use super::{Key, Keyspace, Tagger};
 use crate::engine::Locking;
 use crate::last_level::local::{Expiry, Local};
 use crate::last_level::remote::name_of;
 use crate::last_level::{Clock, Remote};
+use crate::observe::Observer;
 
 /// For a keyspace that is given no tier at all.
 const DEFAULT_CAPACITY: u64 = 10_000;
@@ -250,13 +252,16 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
             let servers = servers.or(own).unwrap_or_else(Remote::in_process);
             Spare { far: far(servers, format!("{scope}!"), codec), ttl }
         });
+        // Those with no servers share one observer, which bounds their labels too.
+        static LOCAL: LazyLock<Arc<Observer>> = LazyLock::new(Arc::default);
+        let observer = self.remote.as_ref().map_or(&*LOCAL, |(remote, _)| &remote.0.observer);
         let tiers = Tiers {
+            counters: Counters::new(observer.clone(), self.name, self.remote.is_some()),
             far: self.remote.map(|(remote, codec)| far(remote, scope, codec)),
             locks: self.locks.map_or_else(OnceLock::new, OnceLock::from),
             near: near.into(),
             spare,
             settings,
-            counters: Default::default(),
             listening: Once::new(),
         };
         Keyspace { tiers: tiers.into(), loaders: self.loaders.into(), tagger: self.tagger }

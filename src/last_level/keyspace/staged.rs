@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tracing::Span;
 
 use super::atomic::version_of;
 use super::{Key, Keyspace};
 use crate::engine::Locking;
 use crate::last_level::lock::Lock;
 use crate::last_level::stash::{Staged, Stash};
+use crate::observe::Trace;
 use crate::{Error, ErrorKind, Result};
 
 /// How long a transaction that dies keeps a key locked.
@@ -28,6 +30,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(1);
 pub struct Staging<'a, K: Key + ?Sized, V> {
     pub(crate) keyspace: &'a Keyspace<K, V>,
     pub(crate) stash: &'a mut Stash,
+    pub(crate) trace: &'a Trace,
 }
 
 struct Write<K: Key + ?Sized, V> {
@@ -55,7 +58,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         let home = tiers.far.as_ref().map_or(tiers.near.sender, |far| far.remote.identity());
         let name = format!("{}{} {home:x}", tiers.near.scope, key.text());
         if tiers.settings.locking == Locking::Pessimistic && !self.stash.locks.contains_key(&name) {
-            self.stash.locks.insert(name.clone(), lock(self.keyspace, key).await?);
+            let locked = self.trace.called("lock", lock(self.keyspace, key)).await?;
+            self.stash.locks.insert(name.clone(), locked);
         }
         Ok(name)
     }
@@ -69,12 +73,14 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         let name = self.enter(key).await?;
         if let Some(staged) = self.stash.staged.get(&name) {
             let write = (&**staged as &dyn Any).downcast_ref::<Write<K, V>>();
-            return Ok(write
-                .ok_or_else(|| Error::conversion("this transaction wrote the key as another type"))?
-                .value
-                .clone());
+            let write = write.ok_or_else(|| {
+                Error::conversion("this transaction wrote the key as another type")
+            })?;
+            self.log("get", key, write.value.as_deref());
+            return Ok(write.value.clone());
         }
-        let (value, version) = self.keyspace.get_versioned(key).await?;
+        let read = self.keyspace.get_versioned(key);
+        let (value, version) = self.trace.clone().run(Span::none(), read).await?;
         if self.keyspace.tiers.settings.locking == Locking::Optimistic {
             self.stash.versions.entry(name).or_insert(version.0);
         }
@@ -100,6 +106,15 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         self.write(key, None).await
     }
 
+    /// A call that went no further than the transaction.
+    fn log(&self, command: &str, key: &K, value: Option<&V>) {
+        let (tiers, key) = (&self.keyspace.tiers, key.text());
+        tiers.counters.about(self.trace.call(command), [&*key].into_iter()).with(|draft| {
+            draft.outcome("staged");
+            tiers.show(draft, [value].into_iter());
+        });
+    }
+
     async fn write(&mut self, key: &K, value: Option<Arc<V>>) -> Result<()> {
         let name = self.enter(key).await?;
         let tiers = &self.keyspace.tiers;
@@ -109,8 +124,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         }
         let write = Write { keyspace: self.keyspace.clone(), key: key.to_owned(), value };
         if self.keyspace.tiers.settings.write_at_once {
-            return write.apply(None, true).await.map(drop);
+            return self.trace.clone().run(Span::none(), write.apply(None, true)).await.map(drop);
         }
+        self.log(if write.value.is_some() { "set" } else { "delete" }, key, write.value.as_deref());
         self.stash.staged.push(name, Arc::new(write));
         Ok(())
     }

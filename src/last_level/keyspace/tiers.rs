@@ -15,6 +15,7 @@ use super::tokens::GENERATION_LEASE;
 use crate::last_level::Remote;
 use crate::last_level::lock::unique;
 use crate::last_level::notices::Subject;
+use crate::observe::Draft;
 use crate::{Error, ErrorKind, Result};
 
 /// How often a conditional write reads the key again after losing to another writer.
@@ -79,6 +80,30 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     /// Each key's record, fresh or stale. The local tier is skipped for those who need the `latest`.
     pub(super) async fn look(&self, keys: &[&str], latest: bool) -> Result<Vec<Option<Record<V>>>> {
+        let trace = self.counters.trace();
+        let mut step = self.counters.about(trace.call("get"), keys.iter().copied());
+        let records = trace.run(self.counters.span(), self.find(keys, latest)).await?;
+        step.with(|draft| {
+            let now = self.now();
+            draft.outcomes(records.iter().map(|record| match record {
+                Some(record) if self.is_fresh(record, now) => "hit",
+                Some(_) => "stale",
+                None => "miss",
+            }));
+            self.show(draft, records.iter().map(|record| record.as_ref()?.value.as_deref()));
+        });
+        Ok(records)
+    }
+
+    /// Values are logged if the keyspace has servers, as only then are they known to serialize.
+    pub(super) fn show<'a>(&self, draft: &mut Draft, values: impl Iterator<Item = Option<&'a V>>) {
+        if let Some(far) = &self.far {
+            draft
+                .packed(values.map(|value| Some(far.codec.body(Some(value?), usize::MAX).ok()?.0)));
+        }
+    }
+
+    async fn find(&self, keys: &[&str], latest: bool) -> Result<Vec<Option<Record<V>>>> {
         let (now, near) = (self.now(), &self.near);
         let local = |key: &&str| {
             near.get(key).filter(|_| !latest || self.far.is_none()).map(Arc::unwrap_or_clone)
@@ -121,6 +146,18 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     /// Sets or deletes keys.
     pub(super) async fn write(&self, writes: Vec<(String, Option<Record<V>>)>) -> Result<()> {
+        let (trace, sets) =
+            (self.counters.trace(), writes.iter().filter_map(|write| write.1.as_ref()));
+        let command = if sets.clone().next().is_some() { "set" } else { "delete" };
+        let mut step =
+            self.counters.about(trace.call(command), writes.iter().map(|write| &*write.0));
+        step.with(|draft| self.show(draft, sets.map(|record| record.value.as_deref())));
+        let written = trace.run(self.counters.span(), self.put(&writes)).await;
+        step.end(&written);
+        written
+    }
+
+    async fn put(&self, writes: &[(String, Option<Record<V>>)]) -> Result<()> {
         let now = self.now();
         let borrowed: Vec<_> =
             writes.iter().map(|(key, record)| (key.as_str(), record.as_ref())).collect();

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use tokio::time::Instant;
 
 use super::record::{after, until};
-use crate::coherence::View;
+use crate::coherence::{Purpose, View};
 use crate::last_level::lock::unique;
 use crate::last_level::remote::Spot;
 use crate::store::{Op, Reply};
@@ -35,7 +35,7 @@ pub(super) async fn fetch(
         let gets =
             open.iter().map(|&at| (spots[at].server, Op::Get { key: &spots[at].key })).collect();
         let mut renewals = Vec::new();
-        for (&at, reply) in open.iter().zip(view.send_each(false, gets).await) {
+        for (&at, reply) in open.iter().zip(view.send_each(Purpose::Value, gets).await) {
             let (found, version) = match reply {
                 Ok(Reply::Found(item, version)) => (parse(&item), Some(version)),
                 Ok(Reply::Missing) => (None, None),
@@ -71,7 +71,7 @@ pub(super) async fn fetch(
         });
         open.clear();
         for ((at, _, token, ..), reply) in
-            renewals.iter().zip(view.send_each(false, writes.collect()).await)
+            renewals.iter().zip(view.send_each(Purpose::Value, writes.collect()).await)
         {
             match reply {
                 Ok(Reply::Stored(_)) => tokens[*at] = Some(*token),

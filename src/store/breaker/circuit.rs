@@ -1,5 +1,6 @@
 //! One server's breaker as it runs.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
@@ -7,6 +8,7 @@ use tokio::time::Instant;
 
 use super::window::{Tally, Window};
 use super::{Breaker, BreakerState};
+use crate::observe::{Gauge, Observer, names};
 
 /// The value of `Circuit::closed_in` in every other phase.
 const NOT_CLOSED: u64 = u64::MAX;
@@ -32,6 +34,7 @@ pub(crate) struct Circuit {
     closed_in: AtomicU64,
     /// Closed, with a window that another good call would not change.
     settled: AtomicBool,
+    is_open: Arc<Gauge>,
 }
 
 /// Leave to make one call. Dropping it unrecorded gives a trial's place to the next caller.
@@ -43,13 +46,14 @@ pub(crate) struct Permit<'a> {
 }
 
 impl Circuit {
-    pub(crate) fn new(server: &str, settings: Breaker) -> Self {
+    pub(crate) fn new(server: &str, settings: Breaker, observer: &Observer) -> Self {
         Self {
             server: server.to_owned(),
             settings,
             state: Mutex::new(State { phase: Phase::Closed(Window::default()), era: 0 }),
             closed_in: AtomicU64::new(0),
             settled: AtomicBool::new(false),
+            is_open: observer.gauge(names::BREAKER_OPEN, [server]),
         }
     }
 
@@ -125,6 +129,7 @@ impl Circuit {
         state.era += 1;
         let closed_in = if matches!(phase, Phase::Closed(_)) { state.era } else { NOT_CLOSED };
         self.closed_in.store(closed_in, Ordering::Relaxed);
+        self.is_open.set((closed_in == NOT_CLOSED).into());
         state.phase = phase;
     }
 }

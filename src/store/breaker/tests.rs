@@ -16,7 +16,7 @@ fn play(circuit: &Circuit, calls: &str) -> BreakerState {
 }
 
 fn circuit(settings: Breaker) -> Circuit {
-    Circuit::new("test", settings)
+    Circuit::new("test", settings, &Default::default())
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,0 +1,3 @@
+//! The `rapidash` command.
+
+fn main() {}
