@@ -18,6 +18,7 @@ mod indexes;
 mod keyspaces;
 mod last_level;
 mod locks;
+mod observe;
 mod outages;
 mod queries;
 mod races;
