@@ -20,6 +20,7 @@ const COMPACT_ABOVE: usize = 16;
 
 /// One entry on one server.
 struct Target<'a> {
+    table: &'a str,
     server: usize,
     key: String,
     /// The row to write through and its stamp, if this is where the entry is read.
@@ -48,7 +49,9 @@ pub(super) type Unreached = BTreeSet<usize>;
 
 fn targets<'a>(view: &View, changes: &'a Changes) -> Vec<Target<'a>> {
     let mut targets = Vec::new();
-    for (key, fresh) in changes.tables.values().flat_map(|table| &table.entries) {
+    let tables = changes.tables.iter();
+    let entries = tables.flat_map(|(name, table)| table.entries.iter().map(move |it| (name, it)));
+    for (table, (key, fresh)) in entries {
         let fresh =
             fresh.as_ref().filter(|fresh| changes.trusts_rows() && entry::fits(&fresh.payload));
         let fresh =
@@ -60,7 +63,7 @@ fn targets<'a>(view: &View, changes: &'a Changes) -> Vec<Target<'a>> {
             [read.map(|read| (read, fresh)), other.map(|other| (other, None))].into_iter().flatten()
         {
             if view.servers[server].health != Health::Fenced {
-                targets.push(Target { server, key: view.entry_key(key), fresh });
+                targets.push(Target { table, server, key: view.entry_key(key), fresh });
             }
         }
     }
@@ -118,14 +121,14 @@ impl Node {
         mut sole: Sole,
     ) -> Unreached {
         let mut unreached = Unreached::default();
-        let mut pending = Vec::new();
-        for Target { server, key, .. } in targets(view, changes) {
+        let (mut pending, targets) = (Vec::new(), targets(view, changes));
+        for alike in targets.chunk_by(|a, b| a.table == b.table) {
+            self.observer.counter(names::INVALIDATIONS, [alike[0].table]).add(alike.len());
+        }
+        for Target { server, key, .. } in targets {
             let name = (view.servers[server].name.clone(), key);
             let held = sole.0.remove(&name);
             pending.push((server, name.1, held));
-        }
-        for (table, changes) in changes.tables.iter().filter(|_| !pending.is_empty()) {
-            self.observer.counter(names::INVALIDATIONS, [table]).add(changes.entries.len());
         }
 
         let (record, now_ms) = (&entry::release(writer), view.shared_ms(self.env.now()));

@@ -90,8 +90,8 @@ impl ServerView {
                         .filter(|it| is_shown(it.0))
                         .map(|it| purpose.outcome(it.1)),
                 ),
-                Err(StoreError::Timeout) => draft.step.reason = "Timeout".to_owned(),
-                Err(_) => draft.step.reason = "Unavailable".to_owned(),
+                Err(StoreError::Timeout) => draft.fail("Timeout"),
+                Err(_) => draft.fail("Unavailable"),
             }
         });
         replies

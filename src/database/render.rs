@@ -120,7 +120,7 @@ impl Statement {
                 let mapped = &table.columns[*field];
                 self.column(mapped).push(" LIKE ").bind_text(pattern).public(mapped.public)
             }
-            Expr::Raw(fragments) => self.raw(table, fragments),
+            Expr::Raw(fragments) => self.raw(fragments),
             Expr::And(all) if all.is_empty() => self.push("1 = 1"),
             Expr::Or(any) if any.is_empty() => self.push("1 = 0"),
             Expr::And(all) => self.joined(table, all, " AND "),
@@ -172,7 +172,7 @@ impl Statement {
                 Source::Arithmetic(operator, value) => {
                     s.column(mapped).push(operator).value(mapped, value)
                 }
-                Source::Raw(fragments) => s.raw(table, fragments),
+                Source::Raw(fragments) => s.raw(fragments),
             };
         })
     }
@@ -186,9 +186,8 @@ impl Statement {
         self.bind(stored, &mapped.column.ty).public(mapped.public)
     }
 
-    fn raw(&mut self, table: &Table, fragments: &[Fragment]) -> &mut Self {
-        // Which column a value is compared with is not known.
-        let public = table.columns.iter().all(|mapped| mapped.public);
+    /// Its values are never logged, since which columns they are compared with is not known.
+    fn raw(&mut self, fragments: &[Fragment]) -> &mut Self {
         self.push("(");
         for fragment in fragments {
             match fragment {
@@ -197,7 +196,6 @@ impl Statement {
                 Fragment::Bound(value, field) => {
                     let ty = SqlType::natural(field.kind, self.dialect);
                     self.bind(ty.stored(field, value).unwrap_or_else(|| value.clone()), &ty)
-                        .public(public)
                 }
             };
         }

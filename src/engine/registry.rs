@@ -224,6 +224,17 @@ fn secrets(registrations: &[Registration], catalog: &Catalog) -> Secrets {
             }
         }
     }
+    // Both ends of a foreign key hold the same values.
+    let pairs = catalog.links.foreign_keys.iter().flat_map(|key| {
+        let tables = (key.child.to_string(), key.parent.to_string());
+        key.columns.iter().map(move |(own, its)| [(tables.0.clone(), own), (tables.1.clone(), its)])
+    });
+    let pairs: Vec<_> = pairs.collect();
+    while let Some(pair) = pairs.iter().find(|[one, other]| {
+        secrets.is_secret(&one.0, one.1) != secrets.is_secret(&other.0, other.1)
+    }) {
+        pair.iter().for_each(|(table, column)| secrets.declare(table.clone(), column, true));
+    }
     secrets
 }
 

@@ -56,7 +56,7 @@ async fn rows<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) -
         return Ok(rows);
     }
     // Boxed, so that the future of a hit stays small.
-    Box::pin(async {
+    let rows = Box::pin(async {
         let (statement, mut spare, mut rows) =
             (Statement::select(&route.registered.table, &select), None, Vec::new());
         let (connection, mut witness) = route.database(&select, &mut spare).await?;
@@ -65,10 +65,10 @@ async fn rows<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) -
             T::from_values(row).map(|row| rows.push(row))
         };
         connection.fetch(statement, &mut collect).await?;
-        route.end(rows.len(), &rows);
         Ok(rows)
     })
-    .await
+    .await;
+    route.step.check(rows).inspect(|rows| route.end(rows.len(), rows))
 }
 
 async fn tally<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) -> Result<u64> {
@@ -91,7 +91,8 @@ async fn tally<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) 
         None => {
             let (statement, mut spare) = (Statement::count(&route.registered.table, &select), None);
             let ask = async { route.database(&select, &mut spare).await?.0.int(statement).await };
-            Box::pin(ask).await?.unsigned_abs()
+            let counted = Box::pin(ask).await;
+            route.step.check(counted)?.unsigned_abs()
         }
     };
     route.end::<T>(rows as usize, &[]);

@@ -24,7 +24,7 @@ pub(super) struct Route<'a, DB: Backend> {
     /// Whether the caller gets rows that it may write back.
     wants_rows: bool,
     verdict: Verdict,
-    step: Pending,
+    pub(super) step: Pending,
 }
 
 /// Records rows in a transaction's read set, where conflicts are to be detected.
@@ -61,6 +61,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
     ) -> Result<Self> {
         let registered = on.registered(model)?;
         let mut step = Trace::current().call(if wants_rows { "select" } else { "count" });
+        step.with(|draft| draft.place(registered.meters(None)));
         let mut refusal = match registered.level {
             Level::Database => Some(Reason::Uncached.label()),
             _ => registered.outdated.then_some(Reason::SchemaChanged.label()),
@@ -68,11 +69,11 @@ impl<'a, DB: Backend> Route<'a, DB> {
         match &mut on.0 {
             On::Cache(_) if select.lock.is_some() => {
                 let message = "a row lock lasts until its transaction ends; run the query on one, not on the cache";
-                return Err(Error::new(ErrorKind::Usage, message));
+                return step.check(Err(Error::new(ErrorKind::Usage, message)));
             }
             On::Cache(_) => {}
             On::Transaction(transaction) => {
-                transaction.session.ready(&transaction.shared.engine).await?;
+                step.check(transaction.session.ready(&transaction.shared.engine).await)?;
                 let retry = transaction.bypass && registered.level == Level::Second;
                 refusal = refusal
                     .or((!transaction.session.reads_latest()).then_some("isolation"))
@@ -86,7 +87,6 @@ impl<'a, DB: Backend> Route<'a, DB> {
             }
         }
         step.with(|draft| {
-            draft.place(registered.meters(None));
             let render = if wants_rows { Statement::select } else { Statement::count };
             render(&registered.table, select).describe(draft);
         });
@@ -113,13 +113,15 @@ impl<'a, DB: Backend> Route<'a, DB> {
         select: &Select,
         take: impl FnOnce(Vec<&T>) -> R,
     ) -> Result<Option<R>> {
-        let snapshot = self.snapshot::<T>().await?;
+        let snapshot = self.snapshot::<T>().await;
+        let snapshot = self.step.check(snapshot)?;
         let found = snapshot.as_ref().map_err(|&reason| reason);
         match found.and_then(|snapshot| snapshot.run(select).map_err(Reason::label)) {
             Ok((rows, fields)) => {
                 let index = self.registered.table.indexes.iter().position(|it| it.fields == fields);
-                self.registered.meters(index).hits.add(1);
-                self.verdict = Verdict { index, served: Ok(Served::Hit) };
+                let (meters, served) = (self.registered.meters(index), self.verdict.served);
+                if served == Ok(Served::Miss) { &meters.misses } else { &meters.hits }.add(1);
+                self.verdict = Verdict { index, served: served.or(Ok(Served::Hit)) };
                 Ok(Some(take(rows)))
             }
             Err(reason) => {
@@ -149,7 +151,10 @@ impl<'a, DB: Backend> Route<'a, DB> {
         }
         match Shelf::ready(engine, &self.registered)? {
             // A reload needs a connection, and this transaction may hold the pool's last.
-            None if !pinned => Shelf::reload(engine).await.map(Ok),
+            None if !pinned => {
+                self.verdict.served = Ok(Served::Miss);
+                Shelf::reload(engine).await.map(Ok)
+            }
             ready => Ok(ready.ok_or("reloading")),
         }
     }
@@ -180,7 +185,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
                 .await
             }
         };
-        self.verdict = verdict?;
+        self.verdict = self.step.check(verdict)?;
         Ok(self.verdict.served.is_ok())
     }
 

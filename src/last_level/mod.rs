@@ -111,7 +111,7 @@ impl Values<'_> {
         keys: &[&str],
     ) -> Result<Vec<Option<V>>> {
         let mut step = self.trace.call("get");
-        let found = self.trace.clone().run(span(), self.get_raw(keys)).await?;
+        let found = step.check(self.trace.clone().run(span(), self.get_raw(keys)).await)?;
         step.with(|draft| {
             draft.place(&self.node.values);
             draft.keys(keys.iter());

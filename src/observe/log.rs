@@ -65,7 +65,8 @@ impl AccessLog {
         Self { target: Target::Writer(Arc::new(Mutex::new(writer))), values: false }
     }
 
-    /// Adds rows, statements' arguments and last-level values, except `#[rapidash(secret)]` columns.
+    /// Adds rows and statements' arguments, except `#[rapidash(secret)]` columns. Last-level values
+    /// are added too, unless the cache has such a column: then only their sizes are.
     pub fn values(self, values: bool) -> Self {
         Self { values, ..self }
     }

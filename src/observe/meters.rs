@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use metrics::{Key, Label, Level, Metadata, Recorder, Unit};
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 
 use super::names::Metric;
 use super::{Histogram, Measure, Metrics, Sample};
@@ -119,7 +119,10 @@ struct Entry {
 
 /// Series by the hash of their name and labels, so that finding one allocates nothing.
 #[derive(Default)]
-pub(super) struct Meters(Mutex<foldhash::HashMap<u64, Entry>>, foldhash::quality::RandomState);
+pub(super) struct Meters(
+    RwLock<foldhash::HashMap<u64, Arc<Entry>>>,
+    foldhash::quality::RandomState,
+);
 
 impl Meters {
     pub(super) fn get<S: Series, const N: usize>(
@@ -127,8 +130,10 @@ impl Meters {
         metric: &Metric<N>,
         mut values: [&str; N],
     ) -> Arc<S> {
-        let mut all = self.0.lock();
         let id = |values: &[&str; N]| self.1.hash_one((metric.name, values));
+        let cast =
+            |entry: &Arc<Entry>| (entry.series.clone() as Arc<dyn Any + Send + Sync>).downcast();
+        let all = self.0.read();
         if all.len() >= MAX_SERIES && !all.contains_key(&id(&values)) {
             for (value, label) in values.iter_mut().zip(metric.labels) {
                 if matches!(label, "table" | "index" | "server") {
@@ -136,29 +141,30 @@ impl Meters {
                 }
             }
         }
-        let known =
-            all.get(&id(&values)).map(|entry| entry.series.clone() as Arc<dyn Any + Send + Sync>);
-        if let Some(Ok(series)) = known.map(Arc::downcast) {
+        if let Some(Ok(series)) = all.get(&id(&values)).map(cast) {
             return series;
         }
+        // The recorder may be slow, or ask for a snapshot.
+        drop(all);
         let labels: Vec<_> = metric.labels.into_iter().zip(values.map(str::to_owned)).collect();
         let key = labels.iter().map(|(label, value)| Label::new(*label, value.clone()));
         let key = Key::from_parts(metric.name, key.collect::<Vec<_>>());
         let series =
             Arc::new(metrics::with_recorder(|recorder| S::register(recorder, &key, metric.help)));
         let Metric { name, help, .. } = *metric;
-        all.insert(id(&values), Entry { name, help, labels, series: series.clone() });
-        series
+        let entry = Arc::new(Entry { name, help, labels, series: series.clone() });
+        cast(self.0.write().entry(id(&values)).or_insert(entry)).unwrap_or(series)
     }
 
     pub(super) fn snapshot(&self) -> Metrics {
-        let sample = |Entry { name, help, labels, series }: &Entry| Sample {
-            name,
-            help,
-            labels: labels.clone(),
-            measure: series.measure(),
+        let sample = |entry: Arc<Entry>| Sample {
+            name: entry.name,
+            help: entry.help,
+            labels: entry.labels.clone(),
+            measure: entry.series.measure(),
         };
-        let mut samples: Vec<_> = self.0.lock().values().map(sample).collect();
+        let entries: Vec<_> = self.0.read().values().cloned().collect();
+        let mut samples: Vec<_> = entries.into_iter().map(sample).collect();
         samples.sort_by(|a, b| (a.name, &a.labels).cmp(&(b.name, &b.labels)));
         Metrics { samples }
     }

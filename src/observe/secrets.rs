@@ -20,6 +20,14 @@ impl Secrets {
         self.0.get(table).and_then(|columns| columns.get(column)) == Some(&false)
     }
 
+    pub(crate) fn is_secret(&self, table: &str, column: &str) -> bool {
+        self.0.get(table).and_then(|columns| columns.get(column)) == Some(&true)
+    }
+
+    pub(super) fn any(&self) -> bool {
+        self.0.values().flat_map(HashMap::values).any(|&secret| secret)
+    }
+
     /// A second-level key, which is `table:columns:value:value…` after any route, less its secrets.
     pub(crate) fn mask<'a>(&self, key: &'a str) -> Cow<'a, str> {
         // A route has the hash of a value.

@@ -23,6 +23,7 @@ tokio::task_local! {
 #[derive(Clone, Default)]
 pub(crate) struct Trace(Option<Arc<Origin>>);
 
+#[derive(Clone)]
 struct Origin {
     observer: Arc<Observer>,
     id: String,
@@ -51,7 +52,19 @@ impl Trace {
     /// The current one, or else a new one.
     #[inline]
     pub(crate) fn join(observer: &Arc<Observer>) -> Self {
-        Self::current().0.map_or_else(|| Self::begin(observer), |origin| Self(Some(origin)))
+        Self::current().within(observer)
+    }
+
+    /// The same transaction, as another cache or remote reports it.
+    #[inline]
+    pub(crate) fn within(self, observer: &Arc<Observer>) -> Self {
+        Self(match self.0 {
+            Some(origin) if Arc::ptr_eq(&origin.observer, observer) => Some(origin),
+            Some(origin) => {
+                Some(Arc::new(Origin { observer: observer.clone(), ..(*origin).clone() }))
+            }
+            None => Self::begin(observer).0,
+        })
     }
 
     #[inline]
@@ -99,7 +112,7 @@ impl Trace {
     }
 }
 
-/// A step under way. It is reported when it is dropped, as `failed` unless it was given an outcome.
+/// A step under way. It is reported when it is dropped, as `cancelled` unless it was given an outcome.
 #[derive(Default)]
 pub(crate) struct Pending(Option<Box<Draft>>);
 
@@ -110,6 +123,12 @@ impl Pending {
         if let Some(draft) = &mut self.0 {
             describe(draft);
         }
+    }
+
+    /// Passes `result` on, and notes it if it is an error.
+    #[inline]
+    pub(crate) fn check<T>(&mut self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| self.with(|draft| draft.result(Some(error))))
     }
 
     #[inline]
@@ -138,13 +157,14 @@ impl Draft {
         outcome.clone_into(&mut self.step.outcome);
     }
 
+    pub(crate) fn fail(&mut self, reason: &str) {
+        (self.step.outcome, self.step.reason) = ("failed".to_owned(), reason.to_owned());
+    }
+
     /// Only an error's kind is shown, since the database's message may quote a secret.
     pub(crate) fn result(&mut self, error: Option<&Error>) {
         match error {
-            Some(error) => {
-                self.outcome("failed");
-                self.step.reason = format!("{:?}", error.kind());
-            }
+            Some(error) => self.fail(&format!("{:?}", error.kind())),
             None if self.step.outcome.is_empty() => self.outcome("ok"),
             None => {}
         }
@@ -210,7 +230,10 @@ impl Draft {
     /// Last-level values as MessagePack, or `None` for a key that has none.
     pub(crate) fn packed(&mut self, each: impl Iterator<Item = Option<impl AsRef<[u8]>>>) {
         if self.has_values() {
-            let shown = each.map(|bytes| bytes.map(|bytes| values::packed(bytes.as_ref())).into());
+            // Any of them may be made of rows.
+            let public = !self.observer.secrets.load().any();
+            let shown =
+                each.map(|bytes| bytes.map(|bytes| values::packed(bytes.as_ref(), public)).into());
             self.step.values = shown.take(MAX_ITEMS).collect();
         }
     }
@@ -220,7 +243,7 @@ impl Drop for Draft {
     fn drop(&mut self) {
         self.step.us = self.started.elapsed().as_micros() as u64;
         if self.step.outcome.is_empty() {
-            self.outcome("failed");
+            self.outcome("cancelled");
         }
         let step = &self.step;
         tracing::trace!(

@@ -37,9 +37,10 @@ pub(super) fn column(value: &Value<'_>, public: bool) -> Json {
     }
 }
 
-/// A last-level value, from MessagePack. Only its size is shown if it is large or JSON cannot hold it.
-pub(super) fn packed(bytes: &[u8]) -> Json {
-    let small = Some(bytes).filter(|bytes| bytes.len() <= 4 * MAX_TEXT);
+/// A last-level value, from MessagePack. Only its size is shown unless it is `public`, small, and
+/// something that JSON can hold.
+pub(super) fn packed(bytes: &[u8], public: bool) -> Json {
+    let small = Some(bytes).filter(|bytes| public && bytes.len() <= 4 * MAX_TEXT);
     let shown = small.and_then(|bytes| rmp_serde::from_slice(bytes).ok());
     shown.unwrap_or_else(|| format!("<{} bytes>", bytes.len()).into())
 }

@@ -27,7 +27,7 @@ impl<T: Model> Queryable for T {}
 ///
 /// Rows come in no particular order unless it has one, a limit or an offset. Then ties are broken
 /// by primary key.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use = "a query does nothing until it is fetched"]
 pub struct Query<T> {
     pub(crate) select: Select,

@@ -9,7 +9,7 @@ use crate::schema::{Field, FieldType};
 pub(crate) const MAX_DEPTH: u8 = 64;
 
 /// A condition on rows of `T`. Make one from a [`Column`](crate::Column), and negate it with `!`.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use]
 pub struct Filter<T> {
     pub(crate) expr: Expr,

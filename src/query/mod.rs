@@ -3,6 +3,7 @@
 pub(crate) mod ast;
 mod builder;
 mod column;
+mod debug;
 pub(crate) mod evaluate;
 mod filter;
 pub(crate) mod prove;

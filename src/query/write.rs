@@ -7,12 +7,12 @@ use super::ast::Set;
 
 /// A column of `T` and its new value. Make one with [`Column::to`](crate::Column::to) or
 /// [`Column::add`](crate::Column::add).
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use]
 pub struct Assignment<T>(pub(crate) Set, pub(crate) PhantomData<fn() -> T>);
 
 /// An update of the rows that a query selects.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use = "an update does nothing until it is executed"]
 pub struct Update<T> {
     pub(crate) query: Query<T>,
@@ -29,7 +29,7 @@ impl<T> Update<T> {
 }
 
 /// A delete of the rows that a query selects.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use = "a delete does nothing until it is executed"]
 pub struct Delete<T> {
     pub(crate) query: Query<T>,

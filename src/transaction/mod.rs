@@ -14,7 +14,7 @@ pub use retry::Retry;
 use crate::cache::{Cache, Shared};
 use crate::database::{Backend, Connection, Isolation};
 use crate::last_level::{Key, Keyspace, Staging, Stash, StashMark, Values};
-use crate::observe::Trace;
+use crate::observe::{Lane, Trace};
 use crate::second_level::{Session, Writes};
 use crate::{Error, ErrorKind, Result};
 
@@ -217,7 +217,12 @@ impl<DB: Backend> Drop for Transaction<DB> {
             let rollback = self.start_rollback();
             self.shared.engine.node.spawn(async move { drop(rollback.await) });
         }
-        self.trace.call("rollback").end(&Ok(()));
+        let step = self.trace.call("rollback");
+        if self.session.connection.is_some() {
+            // It is sent as the connection goes back to its pool.
+            self.trace.trip(Lane::Db, "rollback").with(|draft| draft.outcome("queued"));
+        }
+        step.end(&Ok(()));
     }
 }
 

@@ -2,8 +2,8 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use syn::DeriveInput;
 use syn::ext::IdentExt;
+use syn::{DeriveInput, Ident};
 
 use super::expand::generated_at;
 use super::parse::{Field, Model, Role};
@@ -18,9 +18,13 @@ pub(super) fn expand(model: &Model<'_>) -> TokenStream {
         let value = value(field)?;
         Some(quote!(#position => #value))
     });
+    let masked = masked_debug(model, &new);
+    let debug = masked.is_none().then(|| quote!(::core::fmt::Debug,));
     quote! {
+        #masked
+
         #[doc = #doc]
-        #[derive(::core::fmt::Debug, ::core::clone::Clone)]
+        #[derive(#debug ::core::clone::Clone)]
         #[allow(dead_code, non_snake_case)]
         #(#[#attributes])*
         #vis struct #new {
@@ -40,6 +44,22 @@ pub(super) fn expand(model: &Model<'_>) -> TokenStream {
             }
         }
     }
+}
+
+/// `None` if the model has no secret, so that `Debug` can be derived.
+fn masked_debug(model: &Model<'_>, new: &Ident) -> Option<TokenStream> {
+    model.fields.iter().find(|field| field.secret)?;
+    let shown = model.fields.iter().filter(|field| !field.secret && value(field).is_some());
+    let fields = shown.map(|Field { ident, name, .. }| quote!(.field(#name, &self.#ident)));
+    let name = new.to_string();
+    Some(quote! {
+        #[automatically_derived]
+        impl ::core::fmt::Debug for #new {
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                f.debug_struct(#name)#(#fields)*.finish_non_exhaustive()
+            }
+        }
+    })
 }
 
 fn declaration(field: &Field<'_>) -> Option<TokenStream> {

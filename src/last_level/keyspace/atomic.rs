@@ -52,11 +52,11 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     /// If the value cannot be stored.
     pub async fn compare_and_swap(&self, key: &K, version: Version, value: V) -> Result<bool> {
         let record = self.tiers.record(Some(value.into()), None, self.tags_of(key));
-        self.tiers
-            .modify(&key.text(), |current| {
-                (version_of(current) == version.0).then(|| record.clone())
-            })
-            .await
+        let key = &key.text();
+        let swap = self
+            .tiers
+            .modify(key, |current| (version_of(current) == version.0).then(|| record.clone()));
+        self.tiers.counters.called(if version.0 == 0 { "add" } else { "swap" }, key, swap).await
     }
 
     /// Stores the value unless the key has a fresh one, and tells whether it did.
@@ -78,7 +78,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             version: old.version,
             ..self.tiers.record(old.value.clone(), Some(ttl), old.tags.clone())
         };
-        self.tiers.modify(&key.text(), |current| current.map(renewed)).await
+        let key = &key.text();
+        let touch = self.tiers.modify(key, |current| current.map(renewed));
+        self.tiers.counters.called("touch", key, touch).await
     }
 
     /// Adds to the key's counter in one atomic step, and returns its new value. A counter is apart
@@ -92,11 +94,12 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         if by.unsigned_abs() > MAX_STEP {
             return Err(Error::new(ErrorKind::Usage, "a counter moves by at most 2^60 at a time"));
         }
-        let view = far.remote.view();
-        let Spot { server, key } = &Spot::of(&view, 'c', &name_of(&far.scope, &key.text()))?;
+        let (view, name) = (far.remote.view(), key.text());
+        let Spot { server, key } = &Spot::of(&view, 'c', &name_of(&far.scope, &name))?;
         let increment =
             Op::Increment { key, by, initial: COUNTER_ZERO, ttl: self.tiers.settings.ttl };
-        let digits = match confirmed(&view, *server, view.send_one(*server, increment).await)? {
+        let sent = async { confirmed(&view, *server, view.send_one(*server, increment).await) };
+        let digits = match self.tiers.counters.called("increment", &name, sent).await? {
             Reply::Found(digits, _) => {
                 str::from_utf8(&digits).ok().and_then(|digits| digits.trim().parse::<u64>().ok())
             }

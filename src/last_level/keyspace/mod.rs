@@ -194,7 +194,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// As for [`delete`](Self::delete).
     pub async fn invalidate_tag(&self, tag: &str) -> Result<()> {
-        self.tiers.invalidate(Some(tag)).await
+        self.tiers.counters.called("invalidate", tag, self.tiers.invalidate(Some(tag))).await
     }
 
     /// Invalidates every entry, but no counter or lock. With servers it takes half a second.
@@ -203,7 +203,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// If any server did not confirm that.
     pub async fn clear(&self) -> Result<()> {
-        self.tiers.invalidate(None).await
+        self.tiers.counters.called("invalidate", "*", self.tiers.invalidate(None)).await
     }
 
     /// The keys and values in the local tier, as they are now.

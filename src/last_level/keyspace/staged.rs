@@ -109,10 +109,13 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
     /// A call that went no further than the transaction.
     fn log(&self, command: &str, key: &K, value: Option<&V>) {
         let (tiers, key) = (&self.keyspace.tiers, key.text());
-        tiers.counters.about(self.trace.call(command), [&*key].into_iter()).with(|draft| {
-            draft.outcome("staged");
-            tiers.show(draft, [value].into_iter());
-        });
+        tiers
+            .counters
+            .about(tiers.counters.within(self.trace).call(command), [&*key].into_iter())
+            .with(|draft| {
+                draft.outcome("staged");
+                tiers.show(draft, [value].into_iter());
+            });
     }
 
     async fn write(&mut self, key: &K, value: Option<Arc<V>>) -> Result<()> {
@@ -123,10 +126,11 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
             far.check(&tiers.record(value.clone(), None, self.keyspace.tags_of(key)))?;
         }
         let write = Write { keyspace: self.keyspace.clone(), key: key.to_owned(), value };
+        let command = if write.value.is_some() { "set" } else { "delete" };
         if self.keyspace.tiers.settings.write_at_once {
-            return self.trace.clone().run(Span::none(), write.apply(None, true)).await.map(drop);
+            return self.trace.called(command, write.apply(None, true)).await.map(drop);
         }
-        self.log(if write.value.is_some() { "set" } else { "delete" }, key, write.value.as_deref());
+        self.log(command, key, write.value.as_deref());
         self.stash.staged.push(name, Arc::new(write));
         Ok(())
     }
@@ -159,7 +163,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staged for Write<K, V> {
             let record =
                 value.map(|value| tiers.record(Some(value), None, self.keyspace.tags_of(key)));
             let (Some(read), Some(record)) = (read, &record) else {
-                return tiers.write(vec![(key.text().into_owned(), record)]).await.map(|()| true);
+                return tiers.put(&[(key.text().into_owned(), record)]).await.map(|()| true);
             };
             // A writer outside any transaction may have come since the check. Then neither value is right.
             let swapped = tiers
@@ -168,7 +172,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staged for Write<K, V> {
                 })
                 .await?;
             if !swapped {
-                self.keyspace.delete(key).await?;
+                tiers.put(&[(key.text().into_owned(), None)]).await?;
             }
             Ok(swapped)
         })

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::Result;
 use crate::observe::{Meter, Observer, Pending, Trace, counts, names};
 
 counts! {
@@ -71,6 +72,25 @@ impl Counters {
 
     pub(super) fn span(&self) -> tracing::Span {
         tracing::debug_span!("rapidash.keyspace", name = self.name)
+    }
+
+    /// Runs `work` as one call from the application.
+    pub(super) async fn called<T>(
+        &self,
+        command: &str,
+        key: &str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let trace = self.trace();
+        let step = self.about(trace.call(command), [key].into_iter());
+        let result = trace.run(self.span(), work).await;
+        step.end(&result);
+        result
+    }
+
+    /// The keyspace's part in a transaction.
+    pub(super) fn within(&self, trace: &Trace) -> Trace {
+        trace.clone().within(&self.observer)
     }
 
     /// Says that a step is about these keys of this keyspace.

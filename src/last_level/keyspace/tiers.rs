@@ -82,7 +82,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     pub(super) async fn look(&self, keys: &[&str], latest: bool) -> Result<Vec<Option<Record<V>>>> {
         let trace = self.counters.trace();
         let mut step = self.counters.about(trace.call("get"), keys.iter().copied());
-        let records = trace.run(self.counters.span(), self.find(keys, latest)).await?;
+        let records = step.check(trace.run(self.counters.span(), self.find(keys, latest)).await)?;
         step.with(|draft| {
             let now = self.now();
             draft.outcomes(records.iter().map(|record| match record {
@@ -157,7 +157,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         written
     }
 
-    async fn put(&self, writes: &[(String, Option<Record<V>>)]) -> Result<()> {
+    pub(super) async fn put(&self, writes: &[(String, Option<Record<V>>)]) -> Result<()> {
         let now = self.now();
         let borrowed: Vec<_> =
             writes.iter().map(|(key, record)| (key.as_str(), record.as_ref())).collect();

@@ -1,7 +1,7 @@
 //! What derived code calls. None of it is public API.
 
 use super::mismatch;
-use crate::schema::{Field, Kind, ModelDef, Value};
+use crate::schema::{Field, FieldDef, Kind, ModelDef, Value};
 use crate::{Error, Result};
 
 pub use super::number::integer;
@@ -26,6 +26,13 @@ fn unreadable(model: &ModelDef, position: usize, why: Option<Error>) -> Error {
     let why = why.unwrap_or_else(|| Error::conversion("the row has too few values"));
     let ModelDef { name, table, .. } = model;
     let context = match model.fields.get(position) {
+        // The cause may quote the value.
+        Some(field) if field.secret => {
+            let FieldDef { name: field, type_name, .. } = field;
+            return Error::conversion(format!(
+                "the stored value of `{name}.{field}` is no {type_name}"
+            ));
+        }
         Some(field) => format!(
             "cannot read `{name}.{}` ({}) from the column `{}` of `{table}`",
             field.name, field.type_name, field.column

@@ -114,7 +114,10 @@ async fn failures_and_rollbacks_are_logged<DB: TestDb>(world: World<DB>) {
         told(&steps, Lane::Stash),
         ["begin ok", "savepoint ok", failed, "rollback_to ok", "rollback ok"]
     );
-    assert_eq!(told(&steps, Lane::Db), ["begin ok", "savepoint ok", failed, "rollback ok"]);
+    assert_eq!(
+        told(&steps, Lane::Db),
+        ["begin ok", "savepoint ok", failed, "rollback ok", "rollback queued"]
+    );
 }
 
 async fn a_file_is_named_in_the_configuration<DB: TestDb>(world: World<DB>) {

@@ -10,6 +10,7 @@ use super::Tape;
 use crate::support::*;
 
 matrix!(everywhere: a_secret_column_appears_nowhere);
+matrix!(databases: a_foreign_key_carries_the_secret);
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
 #[rapidash(table = "users", unique(email), index(team_id, email))]
@@ -46,6 +47,7 @@ async fn a_secret_column_appears_nowhere<DB: TestDb>(world: World<DB>) {
     for email in ["hunter2@x", &long] {
         let mut user = cache.insert(new_user(email, 77)).await.unwrap();
         cache.insert(new_user(email, 77)).await.unwrap_err();
+        cache.set("profile", &[email]).await.unwrap();
         by_email(email).fetch_one(&cache).await.unwrap();
         let filters = [
             Guarded::EMAIL.is_in([email, "hunter2b"]),
@@ -53,6 +55,10 @@ async fn a_secret_column_appears_nowhere<DB: TestDb>(world: World<DB>) {
             Guarded::EMAIL.like("hunter2%"),
             Filter::sql(Sql::new("email = ").bind(email.to_owned())),
         ];
+        let raw = Filter::sql(Sql::new("email = ").bind(email.to_owned()));
+        User::query().filter(raw).fetch_one(&cache).await.unwrap();
+        let new = NewGuarded { id: 0, email: email.into(), team_id: None };
+        *reported.lock().unwrap() += &format!("{new:?} {filters:?}");
         for filter in filters {
             assert!(!Guarded::query().filter(filter).fetch_all(&cache).await.unwrap().is_empty());
         }
@@ -78,4 +84,28 @@ async fn a_secret_column_appears_nowhere<DB: TestDb>(world: World<DB>) {
             shown.to_lowercase().replace("%00", "").replace("\\0", "").replace("\\u0000", "");
         assert!(!plain.contains("hunter") && !plain.contains('#'), "{shown}");
     }
+}
+
+#[derive(Debug, Clone, PartialEq, Rapidash)]
+#[rapidash(table = "invites", index(email))]
+struct Invite {
+    #[rapidash(primary_key)]
+    id: i32,
+    email: String,
+}
+
+async fn a_foreign_key_carries_the_secret<DB: TestDb>(world: World<DB>) {
+    let invites = "CREATE TABLE invites (id INT PRIMARY KEY, email VARCHAR(255) NOT NULL,
+            FOREIGN KEY (email) REFERENCES users (email) ON DELETE CASCADE);
+        INSERT INTO invites VALUES (1, 'a@x')";
+    world.sql(USERS).await;
+    world.sql(invites).await;
+    let tape = Tape::default();
+    let builder = world.builder().access_log(AccessLog::writer(tape.clone()).values(true));
+    let cache = builder.read_write::<Guarded>().read_write::<Invite>().warm_up().await.unwrap();
+    Invite::find(1).fetch_one(&cache).await.unwrap();
+    Guarded::find(1).delete().execute(&cache).await.unwrap();
+    cache.close().await;
+    let log = tape.take();
+    assert!(log.contains("invites:email:<secret>") && !log.contains("a@x"), "{log}");
 }
