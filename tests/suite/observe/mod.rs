@@ -5,7 +5,7 @@ mod meters;
 mod secrets;
 
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rapidash::observe::Step;
 
@@ -24,6 +24,9 @@ impl Tape {
 
     /// Takes all of this thread's spans and events while the guard lives.
     fn subscribe(&self) -> tracing::subscriber::DefaultGuard {
+        // While `tracing` knows of one subscriber only, another thread's can turn an event off for all.
+        static SECOND: OnceLock<tracing::Dispatch> = OnceLock::new();
+        SECOND.get_or_init(|| tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new()));
         let tape = self.clone();
         let format = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
         tracing::subscriber::set_default(format.with_writer(move || tape.clone()).finish())
