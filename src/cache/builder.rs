@@ -11,7 +11,7 @@ use super::{Cache, Shared};
 use crate::coherence::route::{Pins, Seating, require_set};
 use crate::coherence::{Env, Node, Settings};
 use crate::database::control::{self, ControlTable};
-use crate::database::{Backend, Connection, Reporter};
+use crate::database::{Backend, Connection, Source};
 use crate::engine::reach::Declaration;
 use crate::engine::registry::{ModelId, Registration};
 use crate::engine::{Effects, Engine, Level, Mismatch, MismatchHook, TableOptions, Watch};
@@ -314,8 +314,7 @@ impl<DB: Backend> Builder<DB> {
         });
         let engine = Arc::new(Engine {
             node: node.await?,
-            reporter: Reporter::new(&observer),
-            pool: self.pool,
+            database: Source::new(self.pool, &observer),
             registry: arc_swap::ArcSwap::from_pointee(registry),
             watch,
             control_table,

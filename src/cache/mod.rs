@@ -51,7 +51,7 @@ impl<DB: Backend> Cache<DB> {
 
     /// The pool that it was built on. Writes that go straight to it are not seen by the cache.
     pub fn pool(&self) -> &Pool<DB> {
-        &self.0.engine.pool
+        &self.0.engine.database.pool
     }
 
     /// The current snapshot of a first-level table. It is ready at once, except while the table is

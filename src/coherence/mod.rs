@@ -6,6 +6,7 @@
 
 mod admin;
 mod changes;
+mod cold;
 mod commit;
 mod entry;
 mod env;
@@ -28,6 +29,7 @@ use std::collections::BTreeMap;
 use futures_util::future::BoxFuture;
 
 pub(crate) use changes::{Changes, EVERY_TABLE, Fresh};
+pub(crate) use cold::Coldness;
 pub(crate) use commit::{Committer, Outcome, Prepared};
 pub(crate) use env::{Env, Instant};
 pub(crate) use node::{Declared, Node, Settings};

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
+use super::cold::Coldness;
 use super::entry::{Entry, Log};
 use super::env::{Env, combine};
 use super::node::Node;
@@ -29,6 +30,7 @@ pub(crate) struct Lookup<'a> {
     pub(crate) keys: &'a [String],
     pub(crate) shape: &'a Shape,
     pub(crate) ttl: Ttl,
+    pub(crate) coldness: &'a Coldness,
     pub(crate) meters: &'a Arc<ReadMeters>,
     /// The reader holds a database connection, so it must not wait for a load that needs one.
     pub(crate) pinned: bool,
@@ -126,7 +128,11 @@ impl Node {
         let (mut answers, mut misses) =
             (vec![Answer::default(); lookup.keys.len()], Misses::default());
         let wanted = self.locate(view, lookup, &mut misses);
-        self.look(view, lookup, wanted, &mut answers, &mut misses).await;
+        if lookup.coldness.is_cold() {
+            misses.free.extend(wanted.into_iter().map(|wanted| (wanted, None)));
+        } else {
+            self.look(view, lookup, wanted, &mut answers, &mut misses).await;
+        }
         if !(misses.free.is_empty()
             && misses.busy.is_empty()
             && misses.joined.is_empty()
@@ -196,6 +202,9 @@ impl Node {
                 .send(is_hit)
                 .await
         };
+        lookup.coldness.note(
+            replies.iter().all(|reply| matches!(reply, Ok(Reply::Missing))) && !replies.is_empty(),
+        );
         let (now_ms, mut hits) = (view.shared_ms(self.env.now()), 0);
         for (wanted, reply) in wanted.into_iter().zip(replies) {
             let (bytes, token) = match reply {

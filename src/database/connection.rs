@@ -9,30 +9,19 @@ use std::sync::Arc;
 use futures_util::stream::{BoxStream, StreamExt};
 use smallvec::SmallVec;
 use sqlx::pool::PoolConnection;
-use sqlx::{AssertSqlSafe, Either, Pool};
+use sqlx::{Either, Pool};
 
-use super::report::Report;
-use super::{Adapter, Done, Record, Reporter, Statement, Wire};
+use super::report::{Report, Reporter};
+use super::reuse::Tenure;
+use super::{Adapter, Done, Record, Statement, Wire};
 use crate::schema::Value;
 use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
 
-/// A transaction's isolation level. Only `ReadCommitted` transactions read from the cache.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Isolation {
-    /// Each statement sees all that was committed before it.
-    #[default]
-    ReadCommitted,
-    /// All statements see the snapshot of the first.
-    RepeatableRead,
-    /// As if transactions ran one at a time.
-    Serializable,
-}
-
 /// Takes each row of a result.
 pub(crate) type Sink<'a> = &'a mut (dyn FnMut(&[Value<'_>]) -> Result<()> + Send);
 
-enum Holder<DB: sqlx::Database> {
+pub(super) enum Holder<DB: sqlx::Database> {
     Pooled(PoolConnection<DB>),
     Transaction(sqlx::Transaction<'static, DB>),
     Own(DB::Connection),
@@ -54,17 +43,18 @@ enum Event<DB: sqlx::Database> {
 }
 
 pub(crate) struct Connection<DB: sqlx::Database> {
-    idle: Option<Holder<DB>>,
+    pub(super) idle: Option<Holder<DB>>,
     running: Option<BoxStream<'static, Event<DB>>>,
     returns_to_pool: bool,
     done: Done,
     reporter: Option<Arc<Reporter>>,
+    pub(super) tenure: Option<Tenure<DB>>,
     /// The first statement that failed, even if nobody waited for it.
     pub(crate) failure: Option<Error>,
 }
 
 impl<DB: Adapter> Connection<DB> {
-    fn new(holder: Holder<DB>) -> Self {
+    pub(super) fn new(holder: Holder<DB>) -> Self {
         let returns_to_pool = !matches!(holder, Holder::Own(_));
         Self {
             idle: Some(holder),
@@ -72,6 +62,7 @@ impl<DB: Adapter> Connection<DB> {
             returns_to_pool,
             done: Done::default(),
             reporter: None,
+            tenure: None,
             failure: None,
         }
     }
@@ -96,47 +87,13 @@ impl<DB: Adapter> Connection<DB> {
         Ok(connection)
     }
 
-    pub(crate) async fn begin(
-        pool: &Pool<DB>,
-        isolation: Isolation,
-        reporter: &Arc<Reporter>,
-    ) -> Result<Self> {
-        let level = match isolation {
-            Isolation::ReadCommitted => "READ COMMITTED",
-            Isolation::RepeatableRead => "REPEATABLE READ",
-            Isolation::Serializable => "SERIALIZABLE",
-        };
-        let begin = match (DB::DIALECT, isolation) {
-            (Dialect::MySql, _) => {
-                format!("COMMIT; SET TRANSACTION ISOLATION LEVEL {level}; BEGIN")
-            }
-            (Dialect::Postgres, _) => format!("BEGIN ISOLATION LEVEL {level}"),
-            // Holding the write lock keeps the snapshot the latest one.
-            (Dialect::Sqlite, Isolation::ReadCommitted) => "BEGIN IMMEDIATE".to_owned(),
-            (Dialect::Sqlite, _) => "BEGIN".to_owned(),
-        };
-        // In a task, so that the transaction is rolled back rather than leaked if we are dropped.
-        let (pool, report) =
-            (pool.clone(), reporter.start(&Statement::command(DB::DIALECT, &begin)));
-        let begun = tokio::spawn(async move { pool.begin_with(AssertSqlSafe(begin)).await }).await;
-        let begun = begun
-            .map_err(|error| Error::caused(ErrorKind::Database, "BEGIN was stopped", error))?;
-        let begun = begun.map_err(Error::from);
-        report.end(begun.as_ref().map(|_| 0));
-        Ok(Self::adopt(begun?).reported(reporter))
-    }
-
-    pub(crate) fn adopt(transaction: sqlx::Transaction<'static, DB>) -> Self {
-        Self::new(Holder::Transaction(transaction))
-    }
-
     /// Counts and logs its statements from here on.
-    pub(crate) fn reported(mut self, reporter: &Arc<Reporter>) -> Self {
+    pub(super) fn reported(mut self, reporter: &Arc<Reporter>) -> Self {
         self.reporter = Some(reporter.clone());
         self
     }
 
-    fn report(&self, statement: &Statement) -> Option<Report> {
+    pub(super) fn report(&self, statement: &Statement) -> Option<Report> {
         self.reporter.as_ref().map(|reporter| reporter.start(statement))
     }
 
@@ -227,7 +184,9 @@ impl<DB: Adapter> Connection<DB> {
         Ok(self.record(statement).await?.int(0))
     }
 
+    /// The borrower may leave state on it for the pool's hooks to reset, so it is not kept afterwards.
     pub(crate) async fn raw(&mut self) -> Result<&mut DB::Connection> {
+        self.tenure = None;
         self.settle().await;
         self.idle.as_mut().map(Holder::raw).ok_or_else(ended)
     }
@@ -238,27 +197,14 @@ impl<DB: Adapter> Connection<DB> {
             let _ = sqlx::Connection::close(connection).await;
         }
     }
-
-    /// Ends the transaction, and lets the connection go back to its pool.
-    pub(crate) async fn end(mut self, commit: bool) -> Result<()> {
-        self.settle().await;
-        let report = self
-            .report(&Statement::command(DB::DIALECT, if commit { "COMMIT" } else { "ROLLBACK" }));
-        let ended = match self.idle.take() {
-            Some(Holder::Transaction(transaction)) if commit => transaction.commit().await,
-            Some(Holder::Transaction(transaction)) => transaction.rollback().await,
-            _ => Err(sqlx::Error::Protocol("no transaction is open".into())),
-        };
-        let ended = ended.map_err(Error::from);
-        if let Some(report) = report {
-            report.end(ended.as_ref().map(|()| 0));
-        }
-        ended
-    }
 }
 
 impl<DB: sqlx::Database> Drop for Connection<DB> {
     fn drop(&mut self) {
+        if let Some(tenure) = self.tenure.take() {
+            let is_fit = self.failure.is_none() && tenure.lasts();
+            tenure.end(self.idle.take_if(|holder| is_fit && matches!(holder, Holder::Pooled(_))));
+        }
         if let Some(running) = self.running.take().filter(|_| self.returns_to_pool)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {

@@ -8,6 +8,8 @@ mod mysql;
 mod postgres;
 mod render;
 mod report;
+mod reuse;
+mod source;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod statement;
@@ -18,9 +20,9 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use sqlx::Either;
 
-pub use connection::Isolation;
 pub(crate) use connection::{Connection, Sink, decode};
-pub(crate) use report::Reporter;
+pub use source::Isolation;
+pub(crate) use source::Source;
 pub(crate) use statement::{MAX_BOUND, Statement, Wire};
 
 use crate::Result;

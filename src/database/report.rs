@@ -7,21 +7,21 @@ use super::Statement;
 use crate::observe::{Lane, Meter, Observer, Pending, Timer, Trace, names};
 use crate::{Error, Result};
 
-pub(crate) struct Reporter {
+pub(super) struct Reporter {
     queries: Arc<Meter>,
     overhead: Arc<Meter>,
     seconds: Arc<Timer>,
 }
 
 /// A statement that is under way.
-pub(crate) struct Report {
+pub(super) struct Report {
     reporter: Arc<Reporter>,
     started: Instant,
     step: Pending,
 }
 
 impl Reporter {
-    pub(crate) fn new(observer: &Observer) -> Arc<Self> {
+    pub(super) fn new(observer: &Observer) -> Arc<Self> {
         Arc::new(Self {
             queries: observer.counter(names::STATEMENTS, ["query"]),
             overhead: observer.counter(names::STATEMENTS, ["transaction"]),
@@ -29,7 +29,7 @@ impl Reporter {
         })
     }
 
-    pub(crate) fn start(self: &Arc<Self>, statement: &Statement) -> Report {
+    pub(super) fn start(self: &Arc<Self>, statement: &Statement) -> Report {
         if statement.overhead { &self.overhead } else { &self.queries }.add(1);
         let mut step = Trace::current().trip(Lane::Db, "");
         step.with(|draft| {
@@ -48,7 +48,7 @@ impl Reporter {
 
 impl Report {
     /// `rows` is how many it returned or wrote.
-    pub(crate) fn end(mut self, rows: Result<u64, &Error>) {
+    pub(super) fn end(mut self, rows: Result<u64, &Error>) {
         self.reporter.seconds.record(self.started.elapsed());
         self.step.with(|draft| {
             draft.step.count = rows.ok().filter(|&rows| rows > 0);

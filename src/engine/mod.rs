@@ -8,23 +8,20 @@ mod watch;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use sqlx::Pool;
 
 pub use options::{Effects, Level, Locking, Mismatch, TableOptions};
 pub(crate) use registry::{Registered, Registry};
 pub(crate) use watch::Watch;
 
-use crate::Result;
 use crate::coherence::Node;
-use crate::database::{Adapter, Connection, Reporter};
+use crate::database::Source;
 use crate::schema::catalog::TableName;
 
 pub(crate) type MismatchHook = Arc<dyn Fn(&Mismatch) + Send + Sync>;
 
 pub(crate) struct Engine<DB: sqlx::Database> {
-    pub(crate) pool: Pool<DB>,
+    pub(crate) database: Source<DB>,
     pub(crate) node: Arc<Node>,
-    pub(crate) reporter: Arc<Reporter>,
     pub(crate) registry: ArcSwap<Registry>,
     pub(crate) watch: Watch,
     pub(crate) control_table: TableName,
@@ -34,11 +31,4 @@ pub(crate) struct Engine<DB: sqlx::Database> {
     pub(crate) verifying: Arc<tokio::sync::Semaphore>,
     /// The keys of entries whose difference from the database is being confirmed.
     pub(crate) suspects: parking_lot::Mutex<std::collections::HashSet<String>>,
-}
-
-impl<DB: Adapter> Engine<DB> {
-    /// A connection for a read on the application's behalf.
-    pub(crate) async fn acquire(&self) -> Result<Connection<DB>> {
-        Ok(Connection::acquire(&self.pool).await?.reported(&self.reporter))
-    }
 }

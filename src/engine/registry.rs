@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::reach::{Declaration, Reach};
 use super::{Level, TableOptions};
-use crate::coherence::{Declared, Ttl};
+use crate::coherence::{Coldness, Declared, Ttl};
 use crate::database::Wanted;
 use crate::observe::{Observer, ReadMeters, Secrets};
 use crate::schema::catalog::{Catalog, Nature, Supply, TableName};
@@ -53,6 +53,8 @@ pub(crate) struct Registered {
     pub(crate) whole: Arc<IndexSpec>,
     /// One for each of the table's indexes, and a last for reads that use none.
     meters: Vec<Arc<ReadMeters>>,
+    /// One for each of the table's indexes.
+    pub(crate) coldness: Vec<Coldness>,
     /// Set when the table has changed so that it no longer passes the warm-up's checks.
     pub(crate) outdated: bool,
 }
@@ -69,6 +71,7 @@ impl Registered {
         let meters =
             |index: String| ReadMeters::new(observer, &table.id, &index, level.label()).into();
         Self {
+            coldness: table.indexes.iter().map(|_| Coldness::default()).collect(),
             meters: indexes.chain([String::new()]).map(meters).collect(),
             whole: Arc::new(IndexSpec::new(&table.id, Vec::new())),
             table,

@@ -119,8 +119,10 @@ impl<DB: Adapter> Engine<DB> {
         let last = &mut *self.watch.last.lock().await;
         // Taken first: an index that it shows had its columns before the catalog was read.
         let view = self.node.view();
-        let catalog =
-            self.watch.read(&mut Connection::acquire(&self.pool).await?, &mut last.learned).await?;
+        let catalog = self
+            .watch
+            .read(&mut Connection::acquire(&self.database.pool).await?, &mut last.learned)
+            .await?;
         if catalog != last.catalog {
             let previous = self.registry.load_full();
             let (registry, problems) = self.watch.join::<DB>(&catalog, &previous);

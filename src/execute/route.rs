@@ -6,7 +6,7 @@ use super::{Executor, On};
 use crate::coherence::Mode;
 use crate::database::{Backend, Connection, Sink, Statement};
 use crate::engine::registry::ModelId;
-use crate::engine::{Level, Locking, Registered};
+use crate::engine::{Engine, Level, Locking, Registered};
 use crate::first_level::{Shelf, Snapshot};
 use crate::observe::{Pending, Served, Trace};
 use crate::query::ast::{Lock, Select};
@@ -50,6 +50,17 @@ fn witness<'a>(
 ) -> Witness<'a> {
     let followed = registered.options.locking != Locking::None && registered.level != Level::First;
     Witness { reads: reads.filter(|_| followed), registered, locking: select.lock.is_some() }
+}
+
+/// An uncached table's rows may depend on who asks, which the pool's hooks may say.
+async fn connect<DB: Backend>(
+    engine: &Engine<DB>,
+    registered: &Registered,
+) -> Result<Connection<DB>> {
+    match registered.level {
+        Level::Database => engine.database.fresh().await,
+        _ => engine.database.reader().await,
+    }
 }
 
 impl<'a, DB: Backend> Route<'a, DB> {
@@ -202,7 +213,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
         let (engine, session) = match &mut self.on.0 {
             On::Cache(cache) => {
                 return Ok((
-                    spare.insert(cache.0.engine.acquire().await?),
+                    spare.insert(connect(&cache.0.engine, registered).await?),
                     witness(None, registered, select),
                 ));
             }
@@ -214,7 +225,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
         }
         let connection = match &mut session.connection {
             Some(connection) => connection,
-            None => spare.insert(engine.acquire().await?),
+            None => spare.insert(connect(engine, registered).await?),
         };
         Ok((connection, witness(self.wants_rows.then_some(&mut session.reads), registered, select)))
     }

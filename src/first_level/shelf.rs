@@ -114,7 +114,7 @@ impl<T: Model> Shelf<T> {
     ) -> Result<Snapshot<T>> {
         let mut rows = Rows::<T>::new(registered.table.clone());
         let everything = Statement::select(&registered.table, &Select::default());
-        engine.acquire().await?.fetch(everything, &mut |values| rows.push(values)).await?;
+        engine.database.reader().await?.fetch(everything, &mut |values| rows.push(values)).await?;
         let indexed = tokio::task::spawn_blocking(move || Arc::new(Indexed::new(rows, stamp)))
             .await
             .map_err(stopped)?;

@@ -60,6 +60,6 @@ pub(crate) async fn invalidate_selected<DB: Adapter>(
         capture.keys(row).for_each(|(_, key)| changes.touch(&table.id, key, None));
         Ok(())
     };
-    engine.acquire().await?.fetch(statement, &mut note).await?;
+    engine.database.reader().await?.fetch(statement, &mut note).await?;
     Ok(changes)
 }

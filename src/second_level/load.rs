@@ -31,7 +31,7 @@ impl<DB: Adapter> Loader for EntryLoader<'_, DB> {
         let connection = match &mut self.connection {
             Some(connection) => connection,
             None => {
-                acquired = self.engine.acquire().await?;
+                acquired = self.engine.database.reader().await?;
                 &mut acquired
             }
         };

@@ -91,6 +91,7 @@ pub(super) fn lookup<'a>(
         shape: &table.shape,
         ttl: registered.ttl(),
         meters: registered.meters(Some(entries.index)),
+        coldness: &registered.coldness[entries.index],
         pinned,
         copies: false,
     }
@@ -151,7 +152,7 @@ pub(crate) async fn preload<DB: Adapter>(
         Ok(())
     };
     // These rows were read before any lease was taken, so they only say which entries to load.
-    engine.acquire().await?.fetch(Statement::select(table, select), &mut collect).await?;
+    engine.database.reader().await?.fetch(Statement::select(table, select), &mut collect).await?;
     for entries in &all {
         for start in (0..entries.keys.len()).step_by(BATCH) {
             let entries = &entries.part(start..entries.keys.len().min(start + BATCH));

@@ -96,7 +96,7 @@ impl<DB: Adapter> Session<DB> {
             Some(connection) => connection,
             None => {
                 let isolation = self.isolation.unwrap_or_default();
-                let begun = Connection::begin(&engine.pool, isolation, &engine.reporter).await;
+                let begun = engine.database.begin(isolation).await;
                 begun.inspect_err(|error| self.failure = Some(error.clone()))?
             }
         };

@@ -113,7 +113,7 @@ async fn stored_digest<DB: Adapter>(
     entry: &Entries,
 ) -> Result<Option<u128>> {
     // Not counted among the application's queries.
-    let connection = Some(&mut Connection::acquire(&engine.pool).await?);
+    let connection = Some(&mut Connection::acquire(&engine.database.pool).await?);
     Ok(
         match (EntryLoader { engine, registered, entries: entry, connection })
             .load(&[0])

@@ -12,7 +12,7 @@ pub use hooks::{Hooks, Touched};
 pub use retry::Retry;
 
 use crate::cache::{Cache, Shared};
-use crate::database::{Backend, Connection, Isolation};
+use crate::database::{Backend, Isolation};
 use crate::last_level::{Key, Keyspace, Staging, Stash, StashMark, Values};
 use crate::observe::{Lane, Trace};
 use crate::second_level::{Session, Writes};
@@ -77,8 +77,7 @@ impl<DB: Backend> Cache<DB> {
     ) -> Result<Transaction<DB>> {
         let engine = &self.0.engine;
         let mut adopted = Transaction::new(self, Isolation::default());
-        adopted.session =
-            Session::new(None, Some(Connection::adopt(transaction).reported(&engine.reporter)));
+        adopted.session = Session::new(None, Some(engine.database.adopt(transaction)));
         adopted.session.assume(engine, &writes)?;
         Ok(adopted)
     }
