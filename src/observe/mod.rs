@@ -16,6 +16,8 @@ mod step;
 mod trace;
 mod values;
 
+#[doc(hidden)]
+pub use draw::printable;
 pub use log::AccessLog;
 pub(crate) use meters::{Gauge, Meter, Timer};
 pub(crate) use observer::{Observer, ReadMeters, Served};
