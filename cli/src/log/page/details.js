@@ -16,24 +16,22 @@ function pairs(name, cells) {
 function showDetails(step) {
   const { day, time } = moment(step.at);
   const unit = step.command === "dropped" ? "Steps lost" : step.keys ? "Keys" : "Rows";
-  const parts = [
-    el("h3", step.command, pill(step.outcome)),
-    pairs("dl", [
-      "Lanes", `${LANES[step.from]} → ${LANES[step.to]}`,
-      "Reason", step.reason,
-      "Outcomes", step.outcomes.replaceAll("\t", " ").replaceAll("\n", ", "),
-      "Table", step.table,
-      "Index", step.index,
-      "Level", step.level,
-      "Server", step.server,
-      unit, step.count === null ? "" : number(step.count),
-      "Took", duration(step.us),
-      "Began", day && `${time} UTC`,
-      "Transaction", step.tx,
-      "Task", step.task,
-      "Log line", String(step.line),
-    ]),
-  ];
+  const facts = pairs("dl", [
+    "Lanes", `${LANES[step.from]} → ${LANES[step.to]}`,
+    "Reason", step.reason,
+    "Outcomes", step.outcomes.replaceAll("\t", " ").replaceAll("\n", ", "),
+    "Table", step.table,
+    "Index", step.index,
+    "Level", step.level,
+    "Server", step.server,
+    unit, step.count === null ? "" : number(step.count),
+    "Took", duration(step.us),
+    "Began", day && `${time} UTC`,
+    "Transaction", step.tx,
+    "Task", step.task,
+    "Log line", String(step.line),
+  ]);
+  const parts = [el("h3", step.command, pill(step.outcome))];
   const cause = data.summary.not_served.find(
     ({ outcome, reason, table }) => outcome === step.outcome && reason === step.reason && table === step.table,
   );
@@ -51,6 +49,6 @@ function showDetails(step) {
     parts.push(el("h4", some("Values", values.length)));
     for (const cells of values) parts.push(cells.length > 1 ? pairs("dl.value", cells) : el("pre", cells[0]));
   }
-  byId("details").replaceChildren(...parts);
+  byId("details").replaceChildren(...parts, facts);
   byId("details").scrollTop = 0;
 }

@@ -116,7 +116,7 @@ function choose(place, direction = 1) {
 
 diagram.onscroll = drawRows;
 new ResizeObserver(drawRows).observe(diagram);
-diagram.onkeydown = (event) => {
+diagram.onkeydown = (/** @type {KeyboardEvent} */ event) => {
   const page = Math.floor(diagram.clientHeight / ROW) - 1;
   const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
   const move = /** @type {Record<string, number>} */ (moves)[event.key];

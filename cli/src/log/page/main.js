@@ -39,7 +39,7 @@ for (const [select, field] of /** @type {const} */ ([[outcomeFilter, "outcome"],
   select.onchange = filter;
 }
 search.oninput = filter;
-search.onkeydown = (event) => {
+search.onkeydown = (/** @type {KeyboardEvent} */ event) => {
   if (event.key === "Enter") goTo(view.matches);
   if (event.key !== "Escape") return;
   search.value = "";

@@ -28,11 +28,13 @@ const SCRIPT: &str = concat!(
     include_str!("main.js"),
 );
 
+/// A step's line, start, duration, two lanes and count, and the places of its texts.
+type Packed = (u64, u64, u64, u8, u8, Option<u64>, [usize; 14]);
+
 /// The steps, with each distinct text stored once. `steps.js` reads them back.
 #[derive(Default)]
 pub(super) struct Page {
-    /// The line, start, duration, two lanes and count of each, and the places of its texts.
-    steps: Vec<(u64, u64, u64, u8, u8, Option<u64>, [usize; 14])>,
+    steps: Vec<Packed>,
     texts: HashMap<String, usize>,
     bytes: usize,
 }
