@@ -92,7 +92,20 @@ fn sum_up(input: &mut Input, html: Option<&Path>, json: bool) -> Result<()> {
         eprintln!("Wrote {}", printable(&out.display().to_string()));
     }
     if json {
-        writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&summary)?)?;
+        writeln!(io::stdout(), "{}", inert(&serde_json::to_string_pretty(&summary)?))?;
     }
     Ok(())
+}
+
+/// The same JSON, with escapes for the characters above ASCII that a terminal would act on.
+fn inert(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c < '\x7f' || printable(&c.to_string()).starts_with(c) {
+            shown.push(c);
+        } else {
+            shown += &format!("\\u{:04x}", u32::from(c));
+        }
+    }
+    shown
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::shop::LOG;
-use crate::{line, summary};
+use crate::{line, run, summary};
 
 #[test]
 fn the_shop_has_a_bypass_and_a_loop() {
@@ -60,4 +60,12 @@ fn a_repeat_is_in_one_transaction_or_in_quick_succession() {
     assert!(within(|n| json!({ "tx": format!("a-{n}"), "task": n.to_string() })).is_null());
     assert!(within(|n| json!({ "tx": format!("{n}-1") })).is_null());
     assert!(within(|_| json!({ "level": "first" })).is_null());
+}
+
+#[test]
+fn terminal_codes_are_escaped_and_read_back_unchanged() {
+    let sql = "\x1b\u{9b}2J\u{202e}é";
+    let log = line(json!({ "sql": sql }));
+    assert!(run(&["--json"], &log).out.contains(r"\u001b\u009b2J\u202eé"));
+    assert_eq!(summary(&log)["slowest"][0]["sql"], sql);
 }
