@@ -8,6 +8,7 @@
 //! | `RAPIDASH_TEST_PGBOUNCER=1` | [`Product::Postgres`] sits behind PgBouncer in transaction mode |
 //! | `RAPIDASH_TEST_REDIS=/path/to/valkey-server` | [`Product::Redis`] is that program |
 
+mod browser;
 mod certificates;
 mod cluster;
 mod pause;
@@ -19,6 +20,7 @@ mod replication;
 mod sentinels;
 mod server;
 
+pub use browser::Browser;
 pub use certificates::Certificates;
 pub use cluster::Cluster;
 pub use pause::Pause;
