@@ -14,6 +14,8 @@
 mod cache;
 mod coherence;
 mod config;
+#[cfg(feature = "axum")]
+mod dashboard;
 mod database;
 mod engine;
 mod error;
@@ -31,6 +33,8 @@ mod transaction;
 pub use cache::{Builder, Cache, ServerStatus, Status};
 pub use coherence::{Health, Mode};
 pub use config::{Config, Servers};
+#[cfg(feature = "axum")]
+pub use dashboard::Dashboard;
 pub use database::control::migrate;
 pub use database::{Backend, Isolation};
 pub use engine::{Effects, Level, Locking, Mismatch, TableOptions};
