@@ -39,8 +39,9 @@ function band(upper, lower, tone, lined) {
 
 /** A round number at or above `n`, whose half is round too. @param {number} n */
 function ceiling(n) {
-  const power = 10 ** Math.floor(Math.log10(Math.max(n, 2)));
-  return power * ([2, 3, 4, 6, 8].find((step) => step * power >= n) ?? 10);
+  if (n <= 2) return 2;
+  const power = 10 ** Math.floor(Math.log10(n));
+  return power * ([1, 1.2, 1.6, 2, 3, 4, 6, 8].find((step) => step * power >= n) ?? 10);
 }
 
 /**

@@ -51,7 +51,7 @@ function drawFigures({ reads, database, servers, ranking }, name) {
     up: servers.length
       ? [`${up} of ${servers.length}`, `${amount(errors)} ${errors === 1 ? "error" : "errors"}`]
       : [NONE, "none are set up"],
-    hot: [amount(ranking.hot), ranking.threshold ? `from ${amount(ranking.threshold)} recent reads` : ""],
+    hot: [amount(ranking.hot), ranking.threshold ? `threshold: ${amount(ranking.threshold)} recent reads` : ""],
   };
   for (const [id, [value, note]] of Object.entries(figures)) {
     setText(id, value);
