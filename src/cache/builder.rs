@@ -121,8 +121,9 @@ impl<DB: Backend> Builder<DB> {
 
     /// Holds `T`'s whole table in memory: the first level.
     pub fn read_only<T: Model>(mut self) -> Self {
-        self.loads
-            .push(Box::new(|cache| Box::pin(async move { cache.table::<T>().await.map(drop) })));
+        self.loads.push(Box::new(|cache| {
+            Box::pin(async move { Shelf::<T>::reload(&cache.0.engine).await.map(drop) })
+        }));
         self.register::<T>(Level::First)
     }
 

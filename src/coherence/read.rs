@@ -16,7 +16,7 @@ use super::queue::SHARE_TIMEOUT;
 use super::send::Purpose;
 use super::view::View;
 use crate::Result;
-use crate::hot_keys::servers::Gets;
+use crate::hot_keys::servers::{self, Gets};
 use crate::observe::{ReadMeters, Served};
 use crate::schema::encoding::Shape;
 use crate::store::{Op, Reply, Token};
@@ -166,9 +166,13 @@ impl Node {
                 Some((server, stamp)) => {
                     wanted.push(Wanted { position, server, key: view.entry_key(key), stamp })
                 }
-                None => misses
-                    .direct
-                    .push((position, if index.is_some() { "fenced" } else { "lapsed" })),
+                None => {
+                    // A hot key matters most while the database answers for it.
+                    servers::record(view, &view.entry_key(key));
+                    misses
+                        .direct
+                        .push((position, if index.is_some() { "fenced" } else { "lapsed" }));
+                }
             }
         }
         wanted

@@ -65,6 +65,11 @@ pub(crate) fn report(view: &View) -> Report {
     tracker(view).map(Tracker::report).unwrap_or_default()
 }
 
+/// Counts a read that sends no `Get`.
+pub(crate) fn record(view: &View, key: &str) {
+    tracker(view).inspect(|tracker| _ = tracker.0.detector.record(key));
+}
+
 pub(crate) fn catch_up(view: &View) {
     tracker(view).inspect(|tracker| drop(tracker.0.detector.current()));
 }

@@ -2,7 +2,7 @@
 //!
 //! [`Cache::metrics`](crate::Cache::metrics) and [`Cache::stats`](crate::Cache::stats) are always
 //! on. An [`AccessLog`] is off until it is given to a builder. `docs/observing.md` lists every
-//! metric and describes the log's format.
+//! metric, and `docs/access-log.md` describes the log.
 
 mod draw;
 mod log;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, join};
+use tracing::Span;
 
 use super::flight::{BoxError, Source, Wanted, failed};
 use super::near::Answer;
@@ -89,8 +90,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         F: Future<Output = Result<V, E>> + Send,
         E: Into<BoxError>,
     {
-        let (record, now) =
-            (self.tiers.look(&[&key.text()], false).await?.pop().flatten(), self.tiers.now());
+        let (trace, text) = (self.tiers.counters.trace(), key.text());
+        let looked = trace.clone().run(Span::none(), self.tiers.look(&[&text], false)).await;
+        let (record, now) = (looked?.pop().flatten(), self.tiers.now());
         let found = match record {
             Some(record) if self.tiers.is_settled(&record, now) => self.tiers.answer(&record, now),
             old => {
@@ -105,11 +107,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
                         )])
                     }
                 };
-                Box::pin(self.tiers.load(&[self.wanted(key, old)], false, source))
-                    .await?
-                    .pop()
-                    .transpose()?
-                    .flatten()
+                let load = async { self.tiers.load(&[self.wanted(key, old)], false, source).await };
+                Box::pin(trace.run(Span::none(), load)).await?.pop().transpose()?.flatten()
             }
         };
         found.ok_or_else(|| {
@@ -134,7 +133,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         E: Into<BoxError>,
     {
         let keys: Vec<_> = keys.into_iter().map(|key| key.borrow().to_owned()).collect();
-        async move {
+        self.tiers.counters.trace().run(Span::none(), async move {
             let (mut answers, open, _) = self.sort_out(keys, false).await?;
             let keys = &open.keys;
             let source = |positions: Vec<usize>| {
@@ -147,7 +146,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
                 self.tiers.load(&open.wanted, false, source).await?,
             )?;
             Ok(answers)
-        }
+        })
     }
 
     /// The key's value, from the cache or else from the keyspace's loaders; `None` if they have none.
@@ -170,7 +169,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         keys: impl IntoIterator<Item = impl Borrow<K>>,
     ) -> impl Future<Output = Result<Vec<Option<Cached<V>>>>> + Send {
         let keys: Vec<_> = keys.into_iter().map(|key| key.borrow().to_owned()).collect();
-        async move {
+        self.tiers.counters.trace().run(Span::none(), async move {
             if self.loaders.is_empty() {
                 return Err(Error::new(
                     ErrorKind::Usage,
@@ -199,7 +198,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             place(&mut answers, &absent.positions, loaded?)?;
             place(&mut answers, &positions, refreshed.transpose()?.unwrap_or_default())?;
             Ok(answers)
-        }
+        })
     }
 
     /// The same keyspace with other loaders, for some calls.

@@ -97,7 +97,7 @@ async fn values_are_logged_on_request<DB: TestDb>(world: World<DB>) {
     assert_eq!(calls[1].values, [json!("<10003 bytes>")]);
     assert_eq!((&*calls[3].table, &calls[3].values), ("ranks", &vec![json!([1, 2]), json!(null)]));
     assert_eq!(json!(calls[3].outcomes), json!({ "hit": 1, "miss": 1 }));
-    assert_eq!(told(&steps, Lane::App), ["load ok"]);
+    assert_eq!(told(steps.iter().filter(|step| step.tx == calls[2].tx), Lane::App), ["load ok"]);
     assert!(steps.iter().any(|step| step.to == Lane::Cache && step.keys == ["ranks:eu west"]));
 }
 

@@ -66,7 +66,6 @@ async fn reads_are_counted_by_table_index_level_and_reason<DB: TestDb>(world: Wo
         "rapidash_invalidations_total users 3",
         "rapidash_loads_total ranks 1",
         "rapidash_misses_total ranks/remote/last 1",
-        "rapidash_misses_total teams//first 1",
         "rapidash_misses_total users/email/second 1",
         "rapidash_table_loads_total teams 1",
     ];
@@ -87,7 +86,8 @@ async fn an_outage_shows_in_the_servers_metrics<DB: TestDb>(world: World<DB>) {
     let proxy = world.proxy_store().await;
     world.sql(USERS).await;
     let breaker = Breaker::new().count_window(1).open_duration(Duration::from_millis(300));
-    let cache = world.builder().breaker(breaker).read_write::<User>().warm_up().await.unwrap();
+    let cache = world.builder().hot_keys(HotKeyOptions::default().sample(1));
+    let cache = cache.breaker(breaker).read_write::<User>().warm_up().await.unwrap();
     let of = |name, label: (&str, &str)| cache.metrics().sum(name, &[label]);
     let server = |name| of(name, ("server", &world.servers[0]));
     let state = || {
@@ -110,6 +110,9 @@ async fn an_outage_shows_in_the_servers_metrics<DB: TestDb>(world: World<DB>) {
     .await;
     assert_eq!((state(), server("rapidash_fences_total")), ((0, 1, 1), 1));
     assert!(server("rapidash_server_errors_total") > 0);
+    let accesses = cache.metrics().sum("rapidash_key_accesses_total", &[]);
+    n_of(&cache, 1).await;
+    assert_eq!(cache.metrics().sum("rapidash_key_accesses_total", &[]), accesses + 1);
 
     proxy.set_mode(Traffic::Pass);
     eventually("the return", async || n_of(&cache, 1).await == 1 && state() == (1, 0, 0)).await;
