@@ -11,6 +11,10 @@
     allow(dead_code, unused_imports, unused_macros)
 )]
 
+/// For the `rapidash` command only, which pins this exact version.
+#[doc(hidden)]
+#[path = "admin/mod.rs"]
+pub mod __admin;
 mod cache;
 mod coherence;
 mod config;

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use sqlx::Pool;
 
+use super::servers::Logins;
 use super::{Cache, Shared};
 use crate::coherence::route::{Pins, Seating, require_set};
 use crate::coherence::{Env, Node, Settings};
@@ -21,7 +22,7 @@ use crate::last_level::Remote;
 use crate::observe::AccessLog;
 use crate::query::Query;
 use crate::schema::Model;
-use crate::store::{Address, Breaker, Server, ServerOptions, StoreError};
+use crate::store::{Breaker, ServerOptions};
 use crate::transaction::{Hooks, Retry};
 use crate::{Error, ErrorKind, Result};
 
@@ -293,9 +294,9 @@ impl<DB: Backend> Builder<DB> {
         .await?;
         drop(connection);
 
-        let (addresses, control_table) =
-            (Arc::new(Mutex::new(addresses)), control::table_name(&server.schema));
-        let (known, options) = (addresses.clone(), self.server_options.clone());
+        let control_table = control::table_name(&server.schema);
+        let logins = Logins::new(addresses, self.server_options);
+        let known = logins.clone();
         let node = Node::start(Settings {
             env: Env::system(),
             observer: observer.clone(),
@@ -303,7 +304,7 @@ impl<DB: Backend> Builder<DB> {
                 self.control_pool.as_ref().unwrap_or(&self.pool),
                 control_table.clone(),
             )),
-            open: Box::new(move |name| open(name, &known.lock(), &options)),
+            open: Box::new(move |name| known.open(name)),
             servers,
             pins: self.pins,
             lease: self.lease,
@@ -330,8 +331,7 @@ impl<DB: Backend> Builder<DB> {
             hooks: self.hooks,
             retry: self.retry,
             value_ttl: self.value_ttl,
-            addresses,
-            server_options: self.server_options,
+            servers: logins,
         }));
         sets.iter().try_for_each(|set| require_set(cache.0.engine.node.view().seats(), set))?;
         cache.0.engine.watch_schema(self.schema_check_interval);
@@ -339,6 +339,11 @@ impl<DB: Backend> Builder<DB> {
             load(cache.clone()).await?;
         }
         Ok(cache)
+    }
+
+    /// The settings that the `rapidash` command goes by.
+    pub(crate) fn for_guest(self) -> (Pool<DB>, Seating, Vec<Declaration>) {
+        (self.pool, self.servers, self.triggers)
     }
 
     /// Gives each table its options, and checks every setting.
@@ -405,19 +410,6 @@ impl<DB: Backend> Builder<DB> {
             Err(Error::new(ErrorKind::Config, faults.join("; ")))
         }
     }
-}
-
-/// The ring holds no credentials. A server that another process added gets those of our first
-/// server of its kind.
-fn open(name: &str, known: &[Address], options: &ServerOptions) -> Result<Server, StoreError> {
-    let address =
-        Address::parse(name).map_err(|error| StoreError::Unavailable(error.to_string()))?;
-    let own = known.iter().rfind(|known| known.name() == name);
-    let alike = own.or_else(|| known.iter().find(|known| known.scheme() == address.scheme()));
-    let store = alike
-        .map_or(address.clone(), |alike| address.with_credentials_of(alike))
-        .open(options.timeout);
-    Ok(Server::new(name, store, options))
 }
 
 impl<DB: Backend> std::fmt::Debug for Builder<DB> {

@@ -2,6 +2,7 @@
 
 mod builder;
 mod operate;
+pub(crate) mod servers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +21,6 @@ use crate::first_level::{Shelf, Snapshot};
 use crate::last_level::{Key, Keyspace, KeyspaceBuilder, Remote, Values};
 use crate::observe::Trace;
 use crate::schema::Model;
-use crate::store::{Address, ServerOptions};
 use crate::transaction::{Hooks, Retry};
 
 /// All three levels over one database. Like sqlx's `Pool`, it is cheap to clone and to share.
@@ -32,9 +32,7 @@ pub(crate) struct Shared<DB: Backend> {
     pub(crate) hooks: Hooks,
     pub(crate) retry: Retry,
     pub(crate) value_ttl: Duration,
-    /// The servers that this process was given, with their credentials.
-    addresses: Arc<parking_lot::Mutex<Vec<Address>>>,
-    server_options: ServerOptions,
+    servers: Arc<servers::Logins>,
 }
 
 impl<DB: Backend> Drop for Shared<DB> {

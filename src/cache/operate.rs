@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Cache;
-use crate::coherence::route::{occupant, seats};
+use super::{Cache, servers};
 use crate::coherence::{Changes, Health, Mode};
 use crate::database::{Backend, Isolation};
 use crate::engine::Level;
@@ -12,7 +11,7 @@ use crate::observe::{Metrics, Stats};
 use crate::query::Query;
 use crate::schema::Model;
 use crate::second_level::{self, Session, Writes};
-use crate::store::{Address, BreakerState, Server};
+use crate::store::{Address, BreakerState};
 use crate::{Error, ErrorKind, Result};
 
 /// The state that processes share, as this one last read it.
@@ -83,19 +82,7 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// As for [`add_server`](Self::add_server).
     pub async fn add_server_to(&self, set: &str, url: &str, weight: u32) -> Result<()> {
-        let (address, node) = (Address::parse(url)?, &self.0.engine.node);
-        let (name, options) = (address.name().to_owned(), &self.0.server_options);
-        let added = seats(set, &name, weight)?;
-        let answered = Server::new(&name, address.open(options.timeout), options).identify().await;
-        answered.map_err(|error| {
-            Error::caused(ErrorKind::Unavailable, format!("adding {name}"), error)
-        })?;
-        self.0.addresses.lock().push(address);
-        node.change_servers(|seats| {
-            seats.retain(|seat| occupant(seat) != (set, &name));
-            seats.extend_from_slice(&added);
-        })
-        .await
+        self.0.servers.add(&self.0.engine.node, Address::parse(url)?, set, weight).await
     }
 
     /// Takes a server out of the ring of every process, and returns once it can be shut down.
@@ -104,30 +91,7 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// If it is not in the ring or is the last of a set, or the control table cannot be written.
     pub async fn remove_server(&self, url: &str) -> Result<()> {
-        let (address, node) = (Address::parse(url)?, &self.0.engine.node);
-        let view = node.refresh().await?;
-        let names: Vec<_> = view.servers.iter().map(|server| server.name.as_str()).collect();
-        let (going, staying): (Vec<_>, Vec<_>) = view
-            .seats()
-            .iter()
-            .map(|seat| occupant(seat))
-            .partition(|seat| seat.1 == address.name());
-        let empties = going.iter().any(|gone| staying.iter().all(|seat| seat.0 != gone.0));
-        let fault = match names.as_slice() {
-            names if !names.contains(&address.name()) => {
-                format!("is not in the ring, which has {}", names.join(", "))
-            }
-            _ if empties => {
-                "is the last server of its set; add another first, or switch the tables off"
-                    .to_owned()
-            }
-            _ => {
-                return node
-                    .change_servers(|seats| seats.retain(|seat| occupant(seat).1 != address.name()))
-                    .await;
-            }
-        };
-        Err(Error::new(ErrorKind::Usage, format!("{} {fault}", address.name())))
+        servers::remove(&self.0.engine.node, &Address::parse(url)?, None).await
     }
 
     /// Switches `T`'s table to `mode` in every process, and returns once they have all followed.

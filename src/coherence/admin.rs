@@ -193,6 +193,6 @@ impl Node {
     }
 }
 
-fn ring_is_settled(view: &View) -> bool {
+pub(super) fn ring_is_settled(view: &View) -> bool {
     view.state.change.is_none() && view.state.ring.members.keys().eq(&view.state.wanted)
 }

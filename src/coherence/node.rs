@@ -68,6 +68,8 @@ pub(crate) struct Node {
     pub(crate) pins: Pins,
     pub(super) flights: Flights,
     pub(super) queue: Queue,
+    /// A guest serves no rows, and takes the state as it finds it.
+    guest: bool,
     open: Open,
     servers: Mutex<BTreeMap<String, Arc<Server>>>,
     /// Round trips to servers that have left the ring.
@@ -80,9 +82,9 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// Joins the other processes, and returns once this one's indexes can be read.
-    pub(crate) async fn start(settings: Settings) -> Result<Arc<Self>> {
-        let node = Arc::new(Self {
+    pub(super) fn new(settings: Settings, guest: bool) -> Arc<Self> {
+        Arc::new(Self {
+            guest,
             id: settings.env.random(),
             env: settings.env,
             values: ReadMeters::new(&settings.observer, "", "", "last"),
@@ -104,9 +106,15 @@ impl Node {
             polls: AtomicU64::new(0),
             polling: tokio::sync::Mutex::default(),
             updating: tokio::sync::Mutex::default(),
-        });
+        })
+    }
+
+    /// Joins the other processes, and returns once this one's indexes can be read.
+    pub(crate) async fn start(settings: Settings) -> Result<Arc<Self>> {
+        let own_lease = settings.lease;
+        let node = Self::new(settings, false);
         let lease = node.refresh().await?.lease();
-        if settings.lease.is_some_and(|own| own.as_millis() != lease.as_millis()) {
+        if own_lease.is_some_and(|own| own.as_millis() != lease.as_millis()) {
             let message = format!(
                 "this database's processes use a lease of {lease:?}, and all must agree; leave the setting out, \
                  or stop them all and delete the rows of rapidash_control"
@@ -222,10 +230,9 @@ impl Node {
 
     /// `None` if the state had to be stored first.
     async fn interpret(&self, reading: &Reading, current: &View) -> Result<Option<Arc<Layout>>> {
-        let here = |state: &State| {
-            (state.place, state.incarnation) == (reading.place, reading.incarnation)
-        };
+        let here = |state: &State| self.guest || state.is_about(reading);
         let next = match (reading.revision, current.revision) {
+            (None, _) if self.guest => return Err(super::guest::no_state()),
             (None, None) => self.first_state(reading, self.first_lease).await,
             // The row was deleted under running processes.
             (None, Some(_)) => current.state.relocated(reading, &self.env),

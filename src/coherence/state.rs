@@ -142,6 +142,11 @@ impl State {
             .map_err(|error| Error::caused(ErrorKind::Schema, "the shared state", error))
     }
 
+    /// Whether it was stored for this very database, and this run of it.
+    pub(super) fn is_about(&self, reading: &Reading) -> bool {
+        (self.place, self.incarnation) == (reading.place, reading.incarnation)
+    }
+
     /// The state for a database that has restarted, failed over or been cloned, and so may have
     /// lost writes that the cache still shows.
     pub(super) fn relocated(&self, reading: &Reading, env: &Env) -> Self {

@@ -12,7 +12,7 @@ use super::route::{occupant, servers_of};
 use super::state::{
     FORMAT, Health, IndexState, Mode, Phase, RingChange, ServerState, State, TableState,
 };
-use super::{EVERY_TABLE, Reading};
+use super::{EVERY_TABLE, Errand, Reading};
 use crate::Result;
 use crate::store::Identity;
 
@@ -74,6 +74,37 @@ impl Node {
         self.refresh().await.map(drop)
     }
 
+    /// Takes the next step of a guest's own change, and no other. It judges no server's health.
+    pub(super) async fn advance(&self, errand: Errand<'_>) -> Result<()> {
+        let view = self.refresh().await?;
+        let mut state = view.state.clone();
+        let known = |seat: &&String| view.state.servers.contains_key(occupant(seat).1);
+        let new: Vec<_> = view.state.wanted.iter().filter(|seat| !known(seat)).collect();
+        let identities = self.identify(new.iter().copied()).await;
+        let now = self.env.now();
+        let upkeep = Upkeep {
+            env: &self.env,
+            now,
+            now_ms: view.shared_ms(now),
+            lease_ms: state.lease_ms,
+            seen: &view.seen,
+            identities,
+            declared: Vec::new(),
+        };
+        match errand {
+            // A new server that only the guest cannot reach would start out fenced.
+            Errand::Ring if upkeep.identities.len() < servers_of(new).len() => {}
+            Errand::Ring => upkeep.ring(&mut state),
+            Errand::Table(name) => {
+                state.tables.get_mut(name).into_iter().for_each(|table| upkeep.indexes(table));
+            }
+        }
+        if state != view.state {
+            self.control.swap(view.revision, self.env.random_epoch(), state.to_json()?).await?;
+        }
+        Ok(())
+    }
+
     /// The state for an empty control table. No view exists yet, so nothing needs its phases.
     pub(super) async fn first_state(&self, reading: &Reading, lease: Duration) -> State {
         let (env, lease_ms) = (&self.env, lease.as_millis() as u64);
@@ -130,7 +161,7 @@ impl Node {
     }
 }
 
-pub(super) fn is_private(seat: &str) -> bool {
+pub(crate) fn is_private(seat: &str) -> bool {
     occupant(seat).1.starts_with("memory:")
 }
 

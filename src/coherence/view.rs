@@ -265,7 +265,7 @@ impl Layout {
             .then(|| (place.server, combine(combine(index.stamp, server.epoch), place.salt)))
     }
 
-    pub(super) fn entry_key(&self, key: &str) -> String {
+    pub(crate) fn entry_key(&self, key: &str) -> String {
         [&self.prefix, "r:", key].concat()
     }
 }

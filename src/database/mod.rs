@@ -4,6 +4,7 @@ mod connection;
 pub(crate) mod control;
 #[cfg(feature = "mysql")]
 mod mysql;
+pub(crate) mod outline;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod render;
@@ -26,7 +27,7 @@ pub(crate) use statement::{MAX_BOUND, Statement, Wire};
 use crate::Result;
 use crate::schema::catalog::{Catalog, Comparison};
 use crate::schema::sql_type::Dialect;
-use crate::schema::{ModelDef, Value};
+use crate::schema::{FieldDef, Value};
 
 /// A database that Rapidash supports: sqlx's `MySql` (MariaDB too), `Postgres` or `Sqlite`.
 #[expect(private_bounds, reason = "the adapter is not for other crates to implement or call")]
@@ -49,7 +50,7 @@ pub(crate) trait Adapter: sqlx::Database {
 
     fn read_catalog<'a>(
         connection: &'a mut Connection<Self>,
-        wanted: &'a [Wanted],
+        wanted: &'a [Wanted<'a>],
         learned: &'a mut Learned,
     ) -> BoxFuture<'a, Result<Catalog>>;
 }
@@ -74,12 +75,16 @@ pub(crate) struct ServerInfo {
 
 /// A table to read from the catalog.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Wanted {
-    pub(crate) def: &'static ModelDef,
-    /// A snapshot's `get` cannot fall back on the database, so its key's collation is learned for
-    /// the rarer planes of Unicode too.
+pub(crate) struct Wanted<'a> {
+    pub(crate) schema: Option<&'a str>,
+    pub(crate) table: &'a str,
+    /// The fields of its struct, if it has one. MySQL's collations are learned only for these.
+    #[cfg_attr(not(any(feature = "mysql", feature = "sqlite")), expect(dead_code))]
+    pub(crate) fields: &'a [FieldDef],
+    /// The positions of a first-level key. A snapshot's `get` cannot fall back on the database, so
+    /// their collations are learned for the rarer planes of Unicode too.
     #[cfg_attr(not(feature = "mysql"), expect(dead_code))]
-    pub(crate) first_level: bool,
+    pub(crate) snapshot_key: &'a [usize],
 }
 
 /// Collations by name and thoroughness. Learning one takes the server a moment, so it is kept.

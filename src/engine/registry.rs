@@ -39,8 +39,10 @@ impl ModelId {
 }
 
 impl Registration {
-    pub(crate) fn wanted(&self) -> Wanted {
-        Wanted { def: self.model.def, first_level: self.level == Level::First }
+    pub(crate) fn wanted(&self) -> Wanted<'static> {
+        let def = self.model.def;
+        let snapshot_key = if self.level == Level::First { def.primary_key() } else { &[] };
+        Wanted { schema: def.schema, table: def.table, fields: def.fields, snapshot_key }
     }
 }
 

@@ -37,6 +37,13 @@ pub(crate) struct CatalogTable {
     pub(crate) nature: Nature,
 }
 
+impl CatalogTable {
+    /// Whether a constraint lets no two rows agree in all of these columns.
+    pub(crate) fn keeps_unique(&self, columns: &[&String]) -> bool {
+        self.unique_keys.iter().any(|key| key.iter().all(|column| columns.contains(&column)))
+    }
+}
+
 /// Whether a table's rows can be cached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Nature {

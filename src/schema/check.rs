@@ -28,8 +28,7 @@ pub(crate) fn bind(
         let names: Option<Vec<_>> =
             index.fields.iter().map(|&field| found[field].map(|column| &column.name)).collect();
         let Some(names) = names else { continue };
-        let enforced = |key: &Vec<String>| key.iter().all(|column| names.contains(&column));
-        if !table.unique_keys.iter().any(enforced) && table.nature != Nature::View {
+        if !table.keeps_unique(&names) && table.nature != Nature::View {
             let names = names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
             let fix =
                 if position == 0 { "use the table's own key" } else { "declare it with `index`" };
@@ -65,8 +64,7 @@ fn assemble(
         Index { fields: index.fields, unique: index.unique, spec }
     });
     let indexes = indexes.collect();
-    let names = columns.iter().map(|mapped| mapped.column.name.as_bytes());
-    let shape = Shape::new(names.map(xxhash_rust::xxh3::xxh3_64));
+    let shape = Shape::named(columns.iter().map(|mapped| mapped.column.name.as_str()));
     Table {
         def,
         dialect,

@@ -38,6 +38,23 @@ impl Shape {
         Self { hash: xxhash_rust::xxh3::xxh3_64(ids.as_flattened()), ids }
     }
 
+    pub(crate) fn named<'a>(columns: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::new(columns.into_iter().map(|name| xxhash_rust::xxh3::xxh3_64(name.as_bytes())))
+    }
+
+    /// Tells payloads apart by the columns that they have.
+    pub(crate) fn hash_of(payload: &[u8]) -> Option<u64> {
+        split(payload).map(|(_, ids, _)| xxhash_rust::xxh3::xxh3_64(ids.as_flattened()))
+    }
+
+    /// The sum of its rows' fingerprints, which is the same for the same rows in any order.
+    pub(crate) fn digest(&self, payload: &[u8]) -> Option<u128> {
+        let (rows, mut values) = (self.open(payload)?, Vec::new());
+        rows.read_into(&mut values)?;
+        let rows = values.chunks_exact(self.ids.len().max(1));
+        Some(rows.fold(0, |sum: u128, row| sum.wrapping_add(fingerprint(row.iter()))))
+    }
+
     /// Wraps rows that [`write_row`] wrote.
     pub(crate) fn payload(&self, rows: &[u8]) -> Bytes {
         let compressed = (rows.len() > COMPRESS_ABOVE)

@@ -136,6 +136,17 @@ impl IndexSpec {
         }
         shortened(key)
     }
+
+    /// Whether [`key`](Self::key) may have made this key. It goes by the table and columns alone,
+    /// of which a hashed key may keep only the start.
+    pub(crate) fn may_have(&self, key: &str) -> bool {
+        fn unrouted(key: &str) -> &str {
+            key.rsplit('/').next().unwrap_or(key)
+        }
+        let (own, key) = (unrouted(&self.prefix), unrouted(key));
+        key.strip_prefix(own).is_some_and(|values| values.starts_with(':'))
+            || key.split_once('#').is_some_and(|(start, _)| own.starts_with(start))
+    }
 }
 
 fn push_value(key: &mut String, value: &Value<'_>, fold: &Fold) {

@@ -6,7 +6,7 @@ use crate::database::Statement;
 use crate::schema::key::{IndexSpec, KeyColumn};
 use crate::schema::{Mapped, Value};
 
-pub(super) struct Capture {
+pub(crate) struct Capture {
     pub(super) indexes: Vec<Arc<IndexSpec>>,
     /// For each index, where its columns are in a result's row.
     positions: Vec<Vec<usize>>,
@@ -16,7 +16,7 @@ pub(super) struct Capture {
 
 impl Capture {
     /// Leaves out the index that stands for a whole table, which has no keys.
-    pub(super) fn new(columns: &[Mapped], indexes: &[Arc<IndexSpec>]) -> Self {
+    pub(crate) fn new(columns: &[Mapped], indexes: &[Arc<IndexSpec>]) -> Self {
         let indexes: Vec<_> =
             indexes.iter().filter(|index| !index.columns.is_empty()).cloned().collect();
         let mut extra = Vec::new();
@@ -36,14 +36,14 @@ impl Capture {
         Self { indexes, positions, extra }
     }
 
-    pub(super) fn output(&self, statement: &mut Statement, qualifier: &str) {
+    pub(crate) fn output(&self, statement: &mut Statement, qualifier: &str) {
         for key in &self.extra {
             statement.output_key(qualifier, key);
         }
     }
 
     /// The key of the entry that holds `row`, for each index.
-    pub(super) fn keys<'a>(
+    pub(crate) fn keys<'a>(
         &'a self,
         row: &'a [Value<'a>],
     ) -> impl Iterator<Item = (&'a IndexSpec, String)> {

@@ -17,6 +17,7 @@ mod verify;
 mod write;
 mod writer;
 
+pub(crate) use capture::Capture;
 pub(crate) use insert::NewValues;
 pub(crate) use invalidate::{invalidate_rows, invalidate_selected};
 pub use lend::Writes;
@@ -24,4 +25,5 @@ pub(crate) use plan::Plan;
 pub(crate) use read::{Verdict, preload, read};
 pub(crate) use read_set::ReadSet;
 pub(crate) use session::Session;
+pub(crate) use verify::outwait_commits;
 pub(crate) use write::{Write, vanished};

@@ -10,12 +10,10 @@ use super::load::EntryLoader;
 use super::plan::Entries;
 use super::read::lookup;
 use crate::Result;
-use crate::coherence::{Answer, Changes, Loaded, Loader};
+use crate::coherence::{Answer, Changes, Loaded, Loader, Node};
 use crate::database::{Adapter, Connection};
 use crate::engine::{Engine, Mismatch, Registered};
 use crate::observe::{Served, names};
-use crate::schema::Table;
-use crate::schema::encoding::fingerprint;
 
 const MAX_SUSPECTS: usize = 256;
 
@@ -55,15 +53,14 @@ async fn check<DB: Adapter>(
     let (node, table, lookup) = (&engine.node, &registered.table, lookup(registered, entry, false));
     let stored = stored_digest(engine, registered, entry).await?;
     lookup.meters.counter(names::VERIFIED).add(1);
-    let cached_digest = digest(table, &cached);
+    let cached_digest = table.shape.digest(&cached);
     if stored.is_none() || stored == cached_digest {
         return Ok(());
     }
     // One confirmation for an entry at a time, and few in all.
     let Some(_suspect) = Suspect::new(engine, &entry.keys[0]) else { return Ok(()) };
     drop(permit);
-    // A commit of ours may have been under way. Within a lease it drops this entry or its epoch.
-    tokio::time::sleep(node.view().lease() * 3 / 2).await;
+    outwait_commits(node).await;
     let still_cached = async || node.peek(&lookup).await.is_some_and(|now| now == cached);
     let _permit = engine.verifying.acquire().await;
     if !still_cached().await
@@ -89,6 +86,12 @@ async fn check<DB: Adapter>(
         report(&mismatch);
     }
     Ok(())
+}
+
+/// A commit may have been under way when an entry differed from the database. Within a lease it
+/// drops that entry or its epoch.
+pub(crate) async fn outwait_commits(node: &Node) {
+    tokio::time::sleep(node.view().lease() * 3 / 2).await;
 }
 
 struct Suspect<'a>(&'a Mutex<HashSet<String>>, &'a str);
@@ -120,20 +123,9 @@ async fn stored_digest<DB: Adapter>(
             .await?
             .pop()
         {
-            Some(Loaded::Rows(payload)) => digest(&registered.table, &payload),
+            Some(Loaded::Rows(payload)) => registered.table.shape.digest(&payload),
             Some(Loaded::TooLarge) => Some(u128::MAX),
             _ => None,
         },
-    )
-}
-
-/// The same for the same rows in any order.
-fn digest(table: &Table, payload: &[u8]) -> Option<u128> {
-    let (rows, mut values) = (table.shape.open(payload)?, Vec::new());
-    rows.read_into(&mut values)?;
-    Some(
-        values
-            .chunks_exact(table.columns.len())
-            .fold(0, |sum: u128, row| sum.wrapping_add(fingerprint(row.iter()))),
     )
 }

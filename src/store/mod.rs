@@ -116,6 +116,9 @@ impl fmt::Display for StoreError {
 
 impl std::error::Error for StoreError {}
 
+/// Takes each key of a list.
+pub(crate) type Keys<'a> = &'a mut (dyn FnMut(&str) + Send);
+
 /// One cache server. Every future is safe to drop at any point.
 pub(crate) trait Store: Send + Sync + 'static {
     /// Runs `ops` in order, in one round trip, and answers each. With `expect`, they are sent only
@@ -133,6 +136,15 @@ pub(crate) trait Store: Send + Sync + 'static {
 
     /// Deletes every item whose key starts with `prefix`.
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>>;
+
+    /// Gives `each` the keys that start with `prefix`, in any order and perhaps more than once.
+    fn list<'a>(
+        &'a self,
+        _prefix: &'a str,
+        _each: Keys<'a>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(std::future::ready(Err(StoreError::Unavailable("it cannot list its keys".into()))))
+    }
 
     /// The messages published on `channel` from the moment this resolves, or `None` if the store
     /// has no notifications. The stream has no gaps: it ends where a message may have been missed.

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
 use super::breaker::Circuit;
-use super::{Breaker, BreakerState, Identity, Op, Reply, Store, StoreError, Token};
+use super::{Breaker, BreakerState, Identity, Keys, Op, Reply, Store, StoreError, Token};
 use crate::hot_keys::HotKeyOptions;
 use crate::hot_keys::servers::Tracker;
 use crate::observe::{AccessLog, Meter, Observer, Timer, names};
@@ -159,6 +159,11 @@ impl Server {
             return Err(breaker_is_open());
         }
         self.store.purge(prefix).await
+    }
+
+    /// See [`Store::list`]. As with a purge, the store times each step.
+    pub(crate) async fn list(&self, prefix: &str, each: Keys<'_>) -> Result<(), StoreError> {
+        self.store.list(prefix, each).await
     }
 
     async fn run_chunk(

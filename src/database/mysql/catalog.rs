@@ -45,15 +45,14 @@ async fn about(
 
 pub(super) async fn read(
     connection: &mut Connection<MySql>,
-    wanted: &[Wanted],
+    wanted: &[Wanted<'_>],
     learned: &mut Learned,
 ) -> Result<Catalog> {
     let facts = connection
         .record(sql("SELECT DATABASE(), @@lower_case_table_names").returning("ti"))
         .await?;
     let (default, ignores_case) = (facts.text(0), facts.flag(1));
-    let schemas: BTreeSet<_> =
-        wanted.iter().filter_map(|w| w.def.schema).chain([default]).collect();
+    let schemas: BTreeSet<_> = wanted.iter().filter_map(|w| w.schema).chain([default]).collect();
     let mut catalog = Catalog { tables: vec![None; wanted.len()], ..Catalog::default() };
     for schema in schemas {
         let tables = about(connection, schema, TABLES, "tttt").await?;
@@ -66,12 +65,10 @@ pub(super) async fn read(
 
         for (wanted, found) in wanted.iter().zip(&mut catalog.tables) {
             let named = |name: &str| {
-                name == wanted.def.table
-                    || ignores_case && name.eq_ignore_ascii_case(wanted.def.table)
+                name == wanted.table || ignores_case && name.eq_ignore_ascii_case(wanted.table)
             };
             let table = tables.iter().find(|table| named(table.text(1)));
-            let Some(table) = table.filter(|_| wanted.def.schema.unwrap_or(default) == schema)
-            else {
+            let Some(table) = table.filter(|_| wanted.schema.unwrap_or(default) == schema) else {
                 continue;
             };
             let mut described = Vec::new();
@@ -143,16 +140,16 @@ fn is_computed(column: &Record) -> bool {
 async fn column(
     connection: &mut Connection<MySql>,
     record: &Record,
-    wanted: &Wanted,
+    wanted: &Wanted<'_>,
     learned: &mut Learned,
 ) -> Result<CatalogColumn> {
     let (name, data_type, declared) = (record.text(2), record.text(3), record.text(4));
     let class = class(data_type, declared);
     let labels = if class == Class::Enum { labels(declared) } else { Vec::new() };
-    let field = wanted.def.fields.iter().position(|field| field.column.eq_ignore_ascii_case(name));
+    let field = wanted.fields.iter().position(|field| field.column.eq_ignore_ascii_case(name));
     let comparison = match (class, field) {
         (Class::Text | Class::Enum | Class::Set, Some(field)) => {
-            let thorough = wanted.first_level && wanted.def.primary_key().contains(&field);
+            let thorough = wanted.snapshot_key.contains(&field);
             let key = (record.text(8).to_owned(), thorough);
             let text = match learned.get(&key) {
                 Some(known) => known.clone(),

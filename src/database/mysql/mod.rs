@@ -64,7 +64,7 @@ impl Adapter for MySql {
 
     fn read_catalog<'a>(
         connection: &'a mut Connection<Self>,
-        wanted: &'a [Wanted],
+        wanted: &'a [Wanted<'a>],
         learned: &'a mut Learned,
     ) -> BoxFuture<'a, Result<Catalog>> {
         Box::pin(catalog::read(connection, wanted, learned))

@@ -75,14 +75,12 @@ const GENERATED: &str = "SELECT DISTINCT schema, name, attname::text FROM pg_att
 
 pub(super) async fn read(
     connection: &mut Connection<Postgres>,
-    wanted: &[Wanted],
+    wanted: &[Wanted<'_>],
     learned: &mut Learned,
 ) -> Result<Catalog> {
-    let quoted = |wanted: &Wanted| {
+    let quoted = |wanted: &Wanted<'_>| {
         let mut name = Statement::new(Dialect::Postgres, "");
-        name.list(".", wanted.def.schema.into_iter().chain([wanted.def.table]), |s, part| {
-            _ = s.name(part)
-        });
+        name.list(".", wanted.schema.into_iter().chain([wanted.table]), |s, part| _ = s.name(part));
         Value::Text(name.text.into())
     };
     let about_wanted = |query: &str, columns: &str| {

@@ -10,7 +10,7 @@ use crate::schema::catalog::{
 };
 use crate::schema::collation::Collation;
 use crate::schema::sql_type::{Affinity, Class, Dialect, SqlType};
-use crate::schema::{FieldDef, Kind, ModelDef};
+use crate::schema::{FieldDef, Kind};
 
 const OBJECTS: &str =
     "SELECT name, type, tbl_name, sql FROM sqlite_master WHERE type <> 'index' ORDER BY name";
@@ -26,7 +26,7 @@ fn sql(text: &str) -> Statement {
 
 pub(super) async fn read(
     connection: &mut Connection<Sqlite>,
-    wanted: &[Wanted],
+    wanted: &[Wanted<'_>],
 ) -> Result<Catalog> {
     let objects = connection.records(sql(OBJECTS).returning("tttt")).await?;
     let references = connection.records(sql(FOREIGN_KEYS).returning("tittttt")).await?;
@@ -65,10 +65,13 @@ pub(super) async fn read(
     };
 
     let mut tables = Vec::new();
-    for Wanted { def, .. } in wanted {
+    for wanted in wanted {
         tables.push(
-            match find(def.table).filter(|_| def.schema.is_none_or(|schema| schema == "main")) {
-                Some(object) => Some(table(connection, def, named(def.table), object, utf8).await?),
+            match find(wanted.table).filter(|_| wanted.schema.is_none_or(|schema| schema == "main"))
+            {
+                Some(object) => {
+                    Some(table(connection, wanted.fields, named(wanted.table), object, utf8).await?)
+                }
                 None => None,
             },
         );
@@ -80,7 +83,7 @@ pub(super) async fn read(
 
 async fn table(
     connection: &mut Connection<Sqlite>,
-    def: &ModelDef,
+    fields: &[FieldDef],
     name: TableName,
     object: &Record,
     utf8: bool,
@@ -108,7 +111,7 @@ async fn table(
             field.ty.kind == Kind::Uuid && field.column.eq_ignore_ascii_case(record.text(0))
         };
         if affinity == Affinity::Text
-            && def.fields.iter().any(is_uuid)
+            && fields.iter().any(is_uuid)
             && holds_blobs(connection, &name, record.text(0)).await?
         {
             affinity = Affinity::Blob;

@@ -56,7 +56,7 @@ impl Adapter for Sqlite {
 
     fn read_catalog<'a>(
         connection: &'a mut Connection<Self>,
-        wanted: &'a [Wanted],
+        wanted: &'a [Wanted<'a>],
         _: &'a mut Learned,
     ) -> BoxFuture<'a, Result<Catalog>> {
         Box::pin(catalog::read(connection, wanted))

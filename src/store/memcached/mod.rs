@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 use self::connection::MetaConnection;
 use super::address::Endpoint;
 use super::link::Link;
-use super::{Identity, Op, Reply, Store, StoreError};
+use super::{Identity, Keys, Op, Reply, Store, StoreError};
 
 pub(super) struct Memcached(Link<MetaConnection>);
 
@@ -41,6 +41,14 @@ impl Store for Memcached {
 
     fn ignores_publish(&self) -> bool {
         true
+    }
+
+    fn list<'a>(
+        &'a self,
+        prefix: &'a str,
+        each: Keys<'a>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(purge::list(&self.0, prefix, each))
     }
 
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {

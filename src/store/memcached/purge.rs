@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::connection::{MetaConnection, NONCE_KEY};
 use super::login;
 use crate::store::link::{Link, unavailable, within};
-use crate::store::{Op, Reply, StoreError};
+use crate::store::{Keys, Op, Reply, StoreError};
 
 /// The server has one crawler, which also has work of its own and waits for a growing hash table.
 const CRAWLER_PATIENCE: Duration = Duration::from_secs(30);
@@ -19,14 +19,8 @@ const DELETE_BATCH: usize = 1000;
 
 pub(super) async fn run(link: &Link<MetaConnection>, prefix: &str) -> Result<(), StoreError> {
     // Deletes wait for the end of the list, as 1.6.18 holds item locks while it sends that.
-    let started = Instant::now();
-    let keys = loop {
-        match list(link, prefix).await? {
-            Some(keys) => break keys,
-            None if started.elapsed() < CRAWLER_PATIENCE => sleep(BUSY_PAUSE).await,
-            None => return Err(unavailable("the server's crawler stayed busy")),
-        }
-    };
+    let mut keys = Vec::new();
+    list(link, prefix, &mut |key| keys.push(key.to_owned())).await?;
     for keys in keys.chunks(DELETE_BATCH) {
         let ops: Vec<_> = keys.iter().map(|key| Op::Delete { key }).collect();
         for reply in within(link.timeout, link.run(None, &ops)).await? {
@@ -38,11 +32,27 @@ pub(super) async fn run(link: &Link<MetaConnection>, prefix: &str) -> Result<(),
     Ok(())
 }
 
-/// The keys under `prefix`, or `None` if the crawler is busy.
-async fn list(
+pub(super) async fn list(
     link: &Link<MetaConnection>,
     prefix: &str,
-) -> Result<Option<Vec<String>>, StoreError> {
+    each: Keys<'_>,
+) -> Result<(), StoreError> {
+    let started = Instant::now();
+    while !crawl(link, prefix, each).await? {
+        if started.elapsed() >= CRAWLER_PATIENCE {
+            return Err(unavailable("the server's crawler stayed busy"));
+        }
+        sleep(BUSY_PAUSE).await;
+    }
+    Ok(())
+}
+
+/// Gives `each` the keys under `prefix`, or returns `false` if the crawler is busy.
+async fn crawl(
+    link: &Link<MetaConnection>,
+    prefix: &str,
+    each: Keys<'_>,
+) -> Result<bool, StoreError> {
     // The crawler may be slow, so a dead server is told from a busy one first.
     let mut socket = within(link.timeout, async {
         link.identify().await?;
@@ -52,7 +62,6 @@ async fn list(
     // `all` would walk the LRU lists, and miss items that move or are in use meanwhile.
     socket.write_all(b"lru_crawler metadump hash\r\n").await.map_err(unavailable)?;
     socket.flush().await.map_err(unavailable)?;
-    let mut keys = Vec::new();
     let mut line = Vec::new();
     loop {
         line.clear();
@@ -68,12 +77,12 @@ async fn list(
             let key = percent_decode(encoded).decode_utf8_lossy();
             let ours = Op::Delete { key: &key }.rejection().is_none();
             if ours && key.starts_with(prefix) && key != NONCE_KEY {
-                keys.push(key.into_owned());
+                each(&key);
             }
         } else if line == b"END" {
-            return Ok(Some(keys));
+            return Ok(true);
         } else if line.starts_with(b"BUSY") || line.starts_with(b"ERROR locked") {
-            return Ok(None);
+            return Ok(false);
         } else if line != b"OK" {
             let answer = line.escape_ascii();
             return Err(unavailable(format!("`lru_crawler metadump` answered `{answer}`")));

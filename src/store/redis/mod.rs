@@ -20,7 +20,7 @@ use self::connection::RedisConnection;
 use self::sentinel::{MasterConnection, Sentinels};
 use super::address::Remote;
 use super::link::{Connection, Link, unavailable, within};
-use super::{Identity, Op, Reply, Store, StoreError};
+use super::{Identity, Keys, Op, Reply, Store, StoreError};
 
 pub(super) fn single(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
     Arc::new(Redis::<RedisConnection>(Link::new(remote.endpoint.clone(), timeout)))
@@ -49,12 +49,26 @@ trait Topology: Connection {
 struct Redis<C: Topology>(Link<C>);
 
 impl<C: Topology> Redis<C> {
-    /// Deletes one page of a primary's matching keys, and returns the primary and cursor of the next.
-    async fn purge_page(
+    /// Gives `each` the keys under `prefix`, or without it deletes them.
+    async fn scan(&self, prefix: &str, mut each: Option<Keys<'_>>) -> Result<(), StoreError> {
+        // Escaping every character leaves none with a meaning in the pattern.
+        let pattern: String = prefix.chars().flat_map(|c| ['\\', c]).chain(['*']).collect();
+        let identity = within(self.0.timeout, self.0.identify()).await?;
+        let mut next = Some((0, 0));
+        while let Some(page) = next {
+            next =
+                within(self.0.timeout, self.scan_page(identity, &pattern, page, &mut each)).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes one page of a primary's matching keys, and returns the primary and cursor of the next.
+    async fn scan_page(
         &self,
         identity: Identity,
         pattern: &str,
         (primary, cursor): (usize, u64),
+        each: &mut Option<Keys<'_>>,
     ) -> Result<Option<(usize, u64)>, StoreError> {
         // A cursor means nothing to another server.
         let call = self.0.call(Some(identity)).await?;
@@ -64,7 +78,9 @@ impl<C: Topology> Redis<C> {
             let mut scan = redis::cmd("SCAN");
             scan.arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(1000);
             let (next, keys): (u64, Vec<Vec<u8>>) = server.query(&scan).await?;
-            if !keys.is_empty() {
+            if let Some(each) = each {
+                keys.iter().filter_map(|key| str::from_utf8(key).ok()).for_each(each);
+            } else if !keys.is_empty() {
                 call.connection().unlink(&keys).await?;
             }
             Ok(match next {
@@ -104,15 +120,14 @@ impl<C: Topology> Store for Redis<C> {
     }
 
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
-        Box::pin(async move {
-            // Escaping every character leaves none with a meaning in the pattern.
-            let pattern: String = prefix.chars().flat_map(|c| ['\\', c]).chain(['*']).collect();
-            let identity = within(self.0.timeout, self.0.identify()).await?;
-            let mut next = Some((0, 0));
-            while let Some(page) = next {
-                next = within(self.0.timeout, self.purge_page(identity, &pattern, page)).await?;
-            }
-            Ok(())
-        })
+        Box::pin(self.scan(prefix, None))
+    }
+
+    fn list<'a>(
+        &'a self,
+        prefix: &'a str,
+        each: Keys<'a>,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(self.scan(prefix, Some(each)))
     }
 }

@@ -1,0 +1,87 @@
+//! What the `rapidash` command needs from the library's private parts. It works without structs.
+#![allow(missing_docs, reason = "no public API: fields that explain themselves go without")]
+
+mod describe;
+mod operate;
+mod status;
+mod tables;
+mod types;
+mod verify;
+mod walk;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::Pool;
+
+pub use describe::{Column, Index, Supply, Table, describe};
+pub use status::{IndexReport, Report, ServerReport, TableReport};
+pub use types::Mapping;
+pub use verify::{Progress, Verification};
+
+use crate::cache::servers::Logins;
+use crate::coherence::route::Pins;
+use crate::coherence::{Env, Node, Settings, is_private};
+use crate::database::control::{self, ControlTable};
+use crate::database::{Backend, Connection};
+use crate::engine::reach::Declaration;
+use crate::store::{ServerOptions, StoreError};
+use crate::{Builder, Error, ErrorKind, Result};
+
+/// Longer than an application's, since nobody waits for a page and the command may be far away.
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+const PRIVATE: &str = "it is in the memory of one process";
+
+/// Operates a cache from beside its running processes.
+pub struct Guest<DB: Backend> {
+    pool: Pool<DB>,
+    node: Arc<Node>,
+    logins: Arc<Logins>,
+    triggers: Vec<Declaration>,
+}
+
+impl<DB: Backend> Guest<DB> {
+    /// Reads the shared state. Of `settings` it takes the servers' logins and the triggers.
+    pub async fn visit(settings: Builder<DB>) -> Result<Self> {
+        let (pool, seating, triggers) = settings.for_guest();
+        let options = ServerOptions { timeout: TIMEOUT, ..ServerOptions::default() };
+        let (observer, logins) =
+            (options.observer.clone(), Logins::new(seating.resolve()?.0, options));
+        let server = DB::describe_server(&mut Connection::acquire(&pool).await?).await?;
+        if !server.has_control_table {
+            let message = "the control table rapidash_control is missing; run `rapidash migrate`";
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        let known = logins.clone();
+        let node = Node::visit(Settings {
+            env: Env::system(),
+            observer,
+            control: Box::new(ControlTable::new(&pool, control::table_name(&server.schema))),
+            // Opening `memory://` would make another store of that name.
+            open: Box::new(move |name| match is_private(name) {
+                true => Err(StoreError::Unavailable(PRIVATE.to_owned())),
+                false => known.open(name),
+            }),
+            servers: Vec::new(),
+            pins: Pins::default(),
+            lease: None,
+            max_bypass_reads: 1,
+            declared: Vec::new(),
+        });
+        Ok(Self { node: node.await?, pool, logins, triggers })
+    }
+
+    /// Closes its connections to the control table.
+    pub async fn leave(self) {
+        self.node.leave().await;
+    }
+}
+
+/// Why a server gave no answer, in words that follow its name.
+fn cause(error: &StoreError) -> String {
+    match error {
+        StoreError::Unavailable(cause) => cause.clone(),
+        other => other.to_string(),
+    }
+}

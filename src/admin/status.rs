@@ -1,0 +1,106 @@
+//! The shared state, for a person to read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use super::{Guest, cause};
+use crate::Result;
+use crate::coherence::route::occupant;
+use crate::coherence::{Health, Mode, View, is_private};
+use crate::database::Backend;
+
+/// All that the processes share.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub lease_ms: u64,
+    pub ring_is_changing: bool,
+    /// The database has restarted or been cloned, and no process has noticed yet.
+    pub database_has_moved: bool,
+    pub servers: Vec<ServerReport>,
+    pub tables: Vec<TableReport>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ServerReport {
+    pub name: String,
+    /// `None` until the ring has begun to take it in.
+    pub health: Option<Health>,
+    /// Whether it answers the guest. `None` for `memory://`, which cannot be asked.
+    pub answers: Option<bool>,
+    pub error: Option<String>,
+    /// Its weight in each of its sets. The main set's name is empty.
+    pub sets: BTreeMap<String, u32>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TableReport {
+    pub name: String,
+    pub mode: Mode,
+    /// Whether some process holds it whole in memory.
+    pub first_level: bool,
+    pub indexes: Vec<IndexReport>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct IndexReport {
+    pub columns: Vec<String>,
+    /// Not while it is being announced or retired.
+    pub active: bool,
+    pub set: String,
+    pub shard_by: Option<String>,
+}
+
+impl<DB: Backend> Guest<DB> {
+    /// Reads the state, and asks each server who it is. It writes nothing.
+    pub async fn status(&self) -> Result<Report> {
+        let database_has_moved = self.node.has_moved().await?;
+        let view = self.node.view();
+        let seated = view.seats().iter().map(|seat| occupant(seat).1);
+        let names: BTreeSet<_> =
+            view.servers.iter().map(|it| it.name.as_str()).chain(seated).collect();
+        Ok(Report {
+            lease_ms: view.lease().as_millis() as u64,
+            ring_is_changing: view.ring_is_changing(),
+            database_has_moved,
+            servers: join_all(names.into_iter().map(|name| self.server(&view, name))).await,
+            tables: view.modes().map(|(name, mode)| table(&view, name, mode)).collect(),
+        })
+    }
+
+    async fn server(&self, view: &View, name: &str) -> ServerReport {
+        let mut sets = BTreeMap::new();
+        for (set, _) in view.seats().iter().map(|seat| occupant(seat)).filter(|it| it.1 == name) {
+            *sets.entry(set.to_owned()).or_default() += 1;
+        }
+        let answer = match is_private(name) {
+            true => None,
+            false => Some(async { self.node.server(name)?.identify().await }.await),
+        };
+        ServerReport {
+            name: name.to_owned(),
+            health: view.servers.iter().find(|it| it.name == name).map(|it| it.health),
+            answers: answer.as_ref().map(Result::is_ok),
+            error: answer.and_then(Result::err).as_ref().map(cause),
+            sets,
+        }
+    }
+}
+
+fn table(view: &View, name: &str, mode: Mode) -> TableReport {
+    let (whole, keyed): (Vec<_>, Vec<_>) =
+        view.indexes_of(name).iter().partition(|spec| spec.columns.is_empty());
+    let indexes = keyed.into_iter().map(|spec| IndexReport {
+        columns: spec.columns.iter().map(|column| column.name.clone()).collect(),
+        active: view.index(spec.id).is_some_and(|index| index.active),
+        set: spec.route.set.clone(),
+        shard_by: spec.route.shard.and_then(|at| Some(spec.columns.get(at)?.name.clone())),
+    });
+    TableReport {
+        name: name.to_owned(),
+        mode,
+        first_level: !whole.is_empty(),
+        indexes: indexes.collect(),
+    }
+}

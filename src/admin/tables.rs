@@ -1,0 +1,54 @@
+//! Finds the table that a person means.
+
+use crate::config::suggest;
+use crate::database::{Adapter, Connection, Learned, Wanted};
+use crate::engine::reach;
+use crate::observe::printable;
+use crate::schema::catalog::{Catalog, TableName};
+use crate::{Error, ErrorKind, Result};
+
+/// Matches `table` or `schema.table`. The exact spelling comes first, and then the `default` schema.
+/// `what` says what the `known` tables are.
+pub(super) fn find<'a>(
+    given: &str,
+    known: impl Iterator<Item = &'a TableName> + Clone,
+    default: &str,
+    what: &str,
+) -> Result<&'a TableName> {
+    let rank =
+        |name: &TableName| (name.to_string() != given, name.schema != default, name.name != given);
+    let matches = known.clone().filter(|name| reach::names(given, name));
+    let best = matches.clone().map(rank).min();
+    let matches: Vec<_> = matches.filter(|name| Some(rank(name)) == best).collect();
+    let message = match matches[..] {
+        [one] => return Ok(one),
+        [] => {
+            let short = |name: &TableName| match name.schema == default && !given.contains('.') {
+                true => name.name.clone(),
+                false => name.to_string(),
+            };
+            let fix =
+                suggest(given, known.map(short)).unwrap_or("there are none at all".to_owned());
+            format!("there is no {what} `{given}`; {fix}")
+        }
+        _ => {
+            let names: Vec<_> = matches.iter().map(ToString::to_string).collect();
+            format!("`{given}` could be several tables; write one of `{}`", names.join("`, `"))
+        }
+    };
+    Err(Error::new(ErrorKind::Usage, printable(&message)))
+}
+
+pub(super) async fn read_catalog<DB: Adapter>(
+    connection: &mut Connection<DB>,
+    tables: &[&TableName],
+) -> Result<Catalog> {
+    let wanted = tables.iter().map(|name| Wanted {
+        schema: Some(&name.schema),
+        table: &name.name,
+        fields: &[],
+        snapshot_key: &[],
+    });
+    let wanted: Vec<_> = wanted.collect();
+    DB::read_catalog(connection, &wanted, &mut Learned::new()).await
+}

@@ -1,0 +1,230 @@
+//! Compares all of a table's cached entries with the database, and drops those that differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+
+use serde::Serialize;
+
+use super::walk::{Entries, Walker};
+use super::{Guest, cause, tables};
+use crate::coherence::{Health, Hit, View};
+use crate::database::{Backend, Connection};
+use crate::observe::printable;
+use crate::second_level::outwait_commits;
+use crate::{Error, ErrorKind, Result};
+
+/// Few, since each entry may be most of a megabyte.
+const ENTRIES_PER_CALL: usize = 64;
+
+/// What a verification found. It holds no keys and no values, since any may be secret.
+#[derive(Debug, Default, Serialize)]
+pub struct Verification {
+    pub table: String,
+    pub checked: u64,
+    pub mismatched: u64,
+    pub repaired: u64,
+    /// Entries that no reader would be served: outdated, or being written or filled.
+    pub skipped: u64,
+    /// How many entries could not be checked, by cause.
+    pub unchecked: BTreeMap<String, u64>,
+    /// The servers whose entries could not even be counted, each with the cause.
+    pub unlisted: BTreeMap<String, String>,
+    /// Whether processes also hold the table in memory, where it cannot be checked.
+    pub first_level: bool,
+}
+
+/// What a verification is doing.
+#[derive(Debug, Clone, Copy)]
+pub enum Progress {
+    Listing,
+    Entries { read: usize, of: usize },
+    Rows { read: u64 },
+    Confirming { entries: usize },
+}
+
+struct Run<'a, DB: Backend> {
+    guest: &'a Guest<DB>,
+    walker: Walker,
+    found: Verification,
+    report: &'a dyn Fn(Progress),
+}
+
+impl<DB: Backend> Guest<DB> {
+    /// Holds at most `batch` keys at once, and reads the table once for each such batch.
+    pub async fn verify(
+        &self,
+        given: &str,
+        batch: NonZeroUsize,
+        report: &dyn Fn(Progress),
+    ) -> Result<Verification> {
+        // A clone's control table still leads to the original's entries.
+        if self.node.has_moved().await? {
+            let message = "the database has restarted or been cloned since a process last used it, so \
+                           its cache will start empty; start the application first";
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+        let name = self.cached_table(given).await?;
+        let catalog =
+            tables::read_catalog(&mut Connection::acquire(&self.pool).await?, &[&name]).await?;
+        let (id, view) = (name.to_string(), self.node.view());
+        let table = catalog.tables.into_iter().flatten().next().ok_or_else(|| {
+            Error::new(ErrorKind::Schema, format!("{} has just been dropped", printable(&id)))
+        })?;
+        let (whole, mut keyed): (Vec<_>, Vec<_>) =
+            view.indexes_of(&id).iter().cloned().partition(|index| index.columns.is_empty());
+        keyed.retain(|spec| view.index(spec.id).is_some_and(|index| index.is_read()));
+        if keyed.is_empty() {
+            let why = match whole.is_empty() {
+                true => {
+                    "its mode is not `on` or `shadow`, or no process declares an index; see `rapidash status`"
+                }
+                false => "processes hold it in memory; `rapidash invalidate` has them reload it",
+            };
+            let message = format!("{} is not read from cache servers: {why}", printable(&id));
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+
+        let found =
+            Verification { table: id, first_level: !whole.is_empty(), ..Verification::default() };
+        let mut run = Run { guest: self, walker: Walker::new(table, keyed), found, report };
+        let mut after = String::new();
+        loop {
+            let keys = run.list(&after, batch.get()).await?;
+            let last = keys.last().filter(|_| keys.len() == batch.get()).cloned();
+            run.check(keys).await?;
+            match last {
+                Some(last) => after = last,
+                None => return Ok(run.found),
+            }
+        }
+    }
+}
+
+impl<DB: Backend> Run<'_, DB> {
+    /// The first keys past `after`. Each batch lists anew, since Memcached's list can be neither
+    /// resumed nor left waiting.
+    async fn list(&mut self, after: &str, batch: usize) -> Result<Vec<String>> {
+        (self.report)(Progress::Listing);
+        let (view, indexes) = (self.guest.node.refresh().await?, &self.walker.indexes);
+        let (prefix, mut keys) = (view.entry_key(""), BTreeSet::new());
+        let mut keep = |key: &str| {
+            let key = key.strip_prefix(&prefix).unwrap_or_default();
+            if key > after && indexes.iter().any(|index| index.may_have(key)) {
+                keys.insert(key.to_owned());
+                if keys.len() > batch {
+                    keys.pop_last();
+                }
+            }
+        };
+        let used: BTreeSet<_> =
+            indexes.iter().flat_map(|it| view.servers_in(&it.route.set)).collect();
+        // A server that is not up is not read, and comes back under a new epoch.
+        for entry in
+            used.into_iter().map(|at| &view.servers[at]).filter(|it| it.health == Health::Up)
+        {
+            if let Err(error) = async { entry.server.clone()?.list(&prefix, &mut keep).await }.await
+            {
+                self.found.unlisted.insert(entry.name.clone(), cause(&error));
+            }
+        }
+        Ok(keys.into_iter().collect())
+    }
+
+    async fn check(&mut self, keys: Vec<String>) -> Result<()> {
+        let mut entries = Entries::default();
+        for (n, part) in keys.chunks(ENTRIES_PER_CALL).enumerate() {
+            (self.report)(Progress::Entries { read: n * ENTRIES_PER_CALL, of: keys.len() });
+            let view = self.guest.node.valid_view().await?;
+            for (key, hit) in self.hits(&view, part).await {
+                match self.walker.summarize(&hit) {
+                    Some(cached) => _ = entries.insert(key.clone(), (cached, None)),
+                    None => self.cannot_check("it is damaged, or has none of the table's columns"),
+                }
+            }
+        }
+        drop(keys);
+        self.keep_differing(&mut entries).await?;
+        if entries.is_empty() { Ok(()) } else { self.confirm(entries).await }
+    }
+
+    /// An entry is stale only if it outlasts any commit under way, and its rows stay as they were.
+    async fn confirm(&mut self, first: Entries) -> Result<()> {
+        (self.report)(Progress::Confirming { entries: first.len() });
+        outwait_commits(&self.guest.node).await;
+        let mut second = Entries::default();
+        for part in first.keys().cloned().collect::<Vec<_>>().chunks(ENTRIES_PER_CALL) {
+            let view = self.guest.node.valid_view().await?;
+            let lasting = self.still_cached(&view, part, &first).await;
+            second.extend(lasting.into_iter().map(|(key, _)| (key.clone(), first[key])));
+        }
+        self.keep_differing(&mut second).await?;
+
+        self.guest.node.refresh().await?;
+        for part in second.keys().cloned().collect::<Vec<_>>().chunks(ENTRIES_PER_CALL) {
+            let (view, mut stale) = (self.guest.node.valid_view().await?, Vec::new());
+            for (key, hit) in self.still_cached(&view, part, &second).await {
+                match first[key] == second[key] {
+                    true => stale.push(hit),
+                    false => self.cannot_check("its rows kept changing"),
+                }
+            }
+            self.found.checked += stale.len() as u64;
+            self.found.mismatched += stale.len() as u64;
+            self.found.repaired += view.evict(&stale).await as u64;
+        }
+        Ok(())
+    }
+
+    /// Reads the table, and counts and forgets the entries that agree with it.
+    async fn keep_differing(&mut self, entries: &mut Entries) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let (connection, report) = (&mut Connection::acquire(&self.guest.pool).await?, self.report);
+        self.walker.walk(connection, entries, |read| report(Progress::Rows { read })).await?;
+        entries.retain(|_, (cached, stored)| {
+            match stored {
+                Some(stored) if *stored != cached.digest => return true,
+                Some(_) => self.found.checked += 1,
+                None => self.cannot_check("one of its rows holds a value that cannot be read"),
+            }
+            false
+        });
+        Ok(())
+    }
+
+    /// The keys that are hits. It counts the others.
+    async fn hits<'k>(&mut self, view: &View, keys: &'k [String]) -> Vec<(&'k String, Hit)> {
+        let (names, mut hits): (Vec<_>, _) =
+            (keys.iter().map(String::as_str).collect(), Vec::new());
+        for (key, hit) in
+            keys.iter().zip(self.guest.node.hits(view, &self.walker.indexes, &names).await)
+        {
+            match hit {
+                Ok(Some(hit)) => hits.push((key, hit)),
+                Ok(None) => self.found.skipped += 1,
+                Err(error) => self.cannot_check(&error.to_string()),
+            }
+        }
+        hits
+    }
+
+    async fn still_cached<'k>(
+        &mut self,
+        view: &View,
+        keys: &'k [String],
+        before: &Entries,
+    ) -> Vec<(&'k String, Hit)> {
+        let mut hits = self.hits(view, keys).await;
+        hits.retain(|(key, hit)| {
+            let same = self.walker.summarize(hit) == Some(before[*key].0);
+            self.found.skipped += u64::from(!same);
+            same
+        });
+        hits
+    }
+
+    fn cannot_check(&mut self, cause: &str) {
+        *self.found.unchecked.entry(cause.to_owned()).or_default() += 1;
+    }
+}

@@ -1,0 +1,83 @@
+//! Opens cache servers with this process's logins, and seats them in the ring or takes them out.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::coherence::Node;
+use crate::coherence::route::{occupant, seats};
+use crate::store::{Address, Server, ServerOptions, StoreError};
+use crate::{Error, ErrorKind, Result};
+
+/// The servers that this process was given, with their credentials.
+pub(crate) struct Logins {
+    known: Mutex<Vec<Address>>,
+    options: ServerOptions,
+}
+
+impl Logins {
+    pub(crate) fn new(known: Vec<Address>, options: ServerOptions) -> Arc<Self> {
+        Arc::new(Self { known: Mutex::new(known), options })
+    }
+
+    /// The ring holds no credentials. A server that another process added gets those of our first
+    /// server of its kind.
+    pub(crate) fn complete(&self, address: &Address) -> Address {
+        let known = self.known.lock();
+        let own = known.iter().rfind(|known| known.name() == address.name());
+        let alike = own.or_else(|| known.iter().find(|known| known.scheme() == address.scheme()));
+        alike.map_or_else(|| address.clone(), |alike| address.with_credentials_of(alike))
+    }
+
+    pub(crate) fn open(&self, name: &str) -> Result<Server, StoreError> {
+        let address =
+            Address::parse(name).map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        Ok(Server::new(name, self.complete(&address).open(self.options.timeout), &self.options))
+    }
+
+    /// Seats a server that answers in `set`, and waits until the ring has followed.
+    pub(crate) async fn add(
+        &self,
+        node: &Node,
+        address: Address,
+        set: &str,
+        weight: u32,
+    ) -> Result<()> {
+        let (name, options) = (address.name().to_owned(), &self.options);
+        let added = seats(set, &name, weight)?;
+        let answered = Server::new(&name, address.open(options.timeout), options).identify().await;
+        answered.map_err(|error| {
+            Error::caused(ErrorKind::Unavailable, format!("adding {name}"), error)
+        })?;
+        self.known.lock().push(address);
+        node.change_servers(|seats| {
+            seats.retain(|seat| occupant(seat) != (set, &name));
+            seats.extend_from_slice(&added);
+        })
+        .await
+    }
+}
+
+/// Takes a server out of one set or all of them, and waits until the ring has followed.
+pub(crate) async fn remove(node: &Node, address: &Address, set: Option<&str>) -> Result<()> {
+    let view = node.refresh().await?;
+    let names: Vec<_> = view.servers.iter().map(|server| server.name.as_str()).collect();
+    let goes =
+        |seat: &(&str, &str)| seat.1 == address.name() && set.is_none_or(|set| set == seat.0);
+    let (going, staying): (Vec<_>, Vec<_>) =
+        view.seats().iter().map(|seat| occupant(seat)).partition(goes);
+    let empties = going.iter().any(|gone| staying.iter().all(|seat| seat.0 != gone.0));
+    let fault = match set {
+        _ if !names.contains(&address.name()) => {
+            format!("is not in the ring, which has {}", names.join(", "))
+        }
+        Some(set) if going.is_empty() => {
+            format!("is not in the set {set:?}; name one that it is in")
+        }
+        _ if empties => {
+            "is the last server of its set; add another first, or switch the tables off".to_owned()
+        }
+        _ => return node.change_servers(|seats| seats.retain(|seat| !goes(&occupant(seat)))).await,
+    };
+    Err(Error::new(ErrorKind::Usage, format!("{} {fault}", address.name())))
+}
