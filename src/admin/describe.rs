@@ -164,7 +164,8 @@ async fn index<DB: Backend>(
     outlined: OutlineIndex,
 ) -> Index {
     let OutlineIndex { name, columns, primary, partial, special } = outlined;
-    let found: Option<Vec<_>> = columns.iter().map(|name| find(table, name)).collect();
+    let found: Option<Vec<_>> =
+        columns.iter().map(|name| find(table, name).filter(|_| !name.is_empty())).collect();
     let unusable = match found {
         None => Some("is on an expression"),
         _ if partial => Some("is partial, so a miss outside its condition would scan the table"),

@@ -29,6 +29,8 @@ pub struct Verification {
     pub unchecked: BTreeMap<String, u64>,
     /// The servers whose entries could not even be counted, each with the cause.
     pub unlisted: BTreeMap<String, String>,
+    /// The servers that are not up. Nobody reads them, and they come back under a new epoch.
+    pub unread: BTreeSet<String>,
     /// Whether processes also hold the table in memory, where it cannot be checked.
     pub first_level: bool,
 }
@@ -118,10 +120,11 @@ impl<DB: Backend> Run<'_, DB> {
         };
         let used: BTreeSet<_> =
             indexes.iter().flat_map(|it| view.servers_in(&it.route.set)).collect();
-        // A server that is not up is not read, and comes back under a new epoch.
-        for entry in
-            used.into_iter().map(|at| &view.servers[at]).filter(|it| it.health == Health::Up)
-        {
+        for entry in used.into_iter().map(|at| &view.servers[at]) {
+            if entry.health != Health::Up {
+                self.found.unread.insert(entry.name.clone());
+                continue;
+            }
             if let Err(error) = async { entry.server.clone()?.list(&prefix, &mut keep).await }.await
             {
                 self.found.unlisted.insert(entry.name.clone(), cause(&error));

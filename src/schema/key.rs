@@ -213,6 +213,18 @@ mod tests {
     }
 
     #[test]
+    fn an_index_knows_its_keys_even_when_they_are_cut_within_its_name() {
+        let column = KeyColumn { name: "a".into(), class: Class::Text, fold: Fold::Exact };
+        let index = |table: &str| IndexSpec::new(table, vec![column.clone()]);
+        let (short, long) = (index("app.t"), index(&"t".repeat(70)));
+        for value in ["x".to_owned(), "x".repeat(300)].map(|text| [Value::Text(text.into())]) {
+            assert!(short.may_have(&short.key(&value)) && long.may_have(&long.key(&value)));
+            assert!(!short.may_have(&long.key(&value)) && !long.may_have(&short.key(&value)));
+        }
+        assert!(!short.may_have("app.t:a,b:1:2"));
+    }
+
+    #[test]
     fn equal_values_share_a_key_and_others_do_not() {
         let text = |text: &str| [Value::Text(text.to_owned().into())];
         assert_eq!(key(&Fold::AsciiCase, &text("Ab")), key(&Fold::AsciiCase, &text("aB")));
