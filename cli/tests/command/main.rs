@@ -1,0 +1,9 @@
+//! Runs the `rapidash` binary against real servers, beside a live cache.
+
+mod arguments;
+mod database;
+mod generate;
+mod operate;
+mod servers;
+mod support;
+mod verify;
