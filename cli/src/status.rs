@@ -13,7 +13,7 @@ use crate::output::{self, BAD, DOUBTFUL, GOOD, PLAIN, label};
 
 /// Show the servers, the tables and the lease that all processes share
 ///
-/// It writes nothing. A server's health is what the processes hold of it; whether it answers is what
+/// It changes nothing. A server's health is what the processes hold of it; whether it answers is what
 /// this command finds, with the logins that it was given.
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -53,7 +53,7 @@ pub struct IndexReport {
 }
 
 impl<DB: Backend> Guest<DB> {
-    /// Reads the state, and asks each server who it is. It writes nothing.
+    /// Reads the state, and asks each server who it is. It changes nothing.
     pub async fn status(&self) -> Result<Report> {
         let database_has_moved = self.node.has_moved().await?;
         let view = self.node.view();
