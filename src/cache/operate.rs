@@ -7,7 +7,7 @@ use crate::coherence::{Changes, Health, Mode};
 use crate::database::{Backend, Isolation};
 use crate::engine::Level;
 use crate::engine::registry::ModelId;
-use crate::observe::{Metrics, Stats};
+use crate::observe::{Metrics, Stats, Trace};
 use crate::query::Query;
 use crate::schema::Model;
 use crate::second_level::{self, Session, Writes};
@@ -121,7 +121,8 @@ impl<DB: Backend> Cache<DB> {
                 format!("only read_write tables are preloaded, and {} is not one", T::DEF.name);
             return Err(Error::new(ErrorKind::Usage, message));
         }
-        second_level::preload(&self.0.engine, &registered, &query.select).await
+        self.called("preload", second_level::preload(&self.0.engine, &registered, &query.select))
+            .await
     }
 
     /// After a write that went around the library: invalidates whole the tables that `writes` names
@@ -178,8 +179,15 @@ impl<DB: Backend> Cache<DB> {
 
     async fn announce(&self, changes: Changes) -> Result<()> {
         let node = &self.0.engine.node;
-        node.env.sleep_until(node.invalidate(changes).await?).await;
-        Ok(())
+        let announced = async {
+            node.env.sleep_until(node.invalidate(changes).await?).await;
+            Ok(())
+        };
+        self.called("invalidate", announced).await
+    }
+
+    async fn called<T>(&self, command: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        Trace::begin(&self.0.engine.node.observer).called(command, work).await
     }
 
     /// Removes this database's rows and values from the cache servers, and nobody else's keys.
@@ -190,7 +198,7 @@ impl<DB: Backend> Cache<DB> {
     /// [`Unavailable`](ErrorKind::Unavailable) if a server could not be purged. Its rows are
     /// invalidated even so, but its last-level values stay.
     pub async fn flush(&self) -> Result<()> {
-        self.0.engine.node.flush().await
+        self.called("flush", self.0.engine.node.flush()).await
     }
 
     /// Reads the catalog now rather than at the next periodic check, as after a migration.
