@@ -136,6 +136,17 @@ impl IndexSpec {
         }
         shortened(key)
     }
+
+    /// Whether [`key`](Self::key) may have made this key. It goes by the table and columns alone,
+    /// of which a hashed key may keep only the start.
+    pub(crate) fn may_have(&self, key: &str) -> bool {
+        fn unrouted(key: &str) -> &str {
+            key.rsplit('/').next().unwrap_or(key)
+        }
+        let (own, key) = (unrouted(&self.prefix), unrouted(key));
+        key.strip_prefix(own).is_some_and(|values| values.starts_with(':'))
+            || key.split_once('#').is_some_and(|(start, _)| own.starts_with(start))
+    }
 }
 
 fn push_value(key: &mut String, value: &Value<'_>, fold: &Fold) {
@@ -199,6 +210,18 @@ mod tests {
         assert_eq!(key(&Fold::Exact, &values), "app.users:a,b:-7:'a%20b%3A%7Bc%7D");
         let values = [Value::Null, Value::Decimal("01.010".into())];
         assert_eq!(key(&Fold::Exact, &values), "app.users:a,b:~:d1.01");
+    }
+
+    #[test]
+    fn an_index_knows_its_keys_even_when_they_are_cut_within_its_name() {
+        let column = KeyColumn { name: "a".into(), class: Class::Text, fold: Fold::Exact };
+        let index = |table: &str| IndexSpec::new(table, vec![column.clone()]);
+        let (short, long) = (index("app.t"), index(&"t".repeat(70)));
+        for value in ["x".to_owned(), "x".repeat(300)].map(|text| [Value::Text(text.into())]) {
+            assert!(short.may_have(&short.key(&value)) && long.may_have(&long.key(&value)));
+            assert!(!short.may_have(&long.key(&value)) && !long.may_have(&short.key(&value)));
+        }
+        assert!(!short.may_have("app.t:a,b:1:2"));
     }
 
     #[test]
