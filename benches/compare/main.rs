@@ -9,70 +9,34 @@ mod first_level;
 mod hits;
 mod hot_keys;
 mod local;
-mod measure;
 mod models;
 mod outage;
-mod report;
 mod rig;
+#[path = "../support/mod.rs"]
+mod support;
 mod trips;
 mod values;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use rapidash_testkit::{Product, Server};
+use rapidash_testkit::Product;
 use sqlx::{MySql, Postgres};
 
 use database::Database;
-use report::Report;
 use rig::Rig;
-
-const USAGE: &str = "usage: cargo bench --bench compare -- [FILTER] [--json FILE]";
-
-#[derive(Default)]
-struct Arguments {
-    filter: Option<String>,
-    json: Option<PathBuf>,
-}
-
-fn parse(mut words: impl Iterator<Item = String>) -> Result<Arguments, String> {
-    let mut arguments = Arguments::default();
-    while let Some(word) = words.next() {
-        match word.as_str() {
-            "--json" => arguments.json = Some(words.next().ok_or("--json needs a file")?.into()),
-            _ if word.starts_with('-') => return Err(format!("unknown option {word}")),
-            _ if arguments.filter.is_some() => return Err("only one filter can be given".into()),
-            _ => arguments.filter = Some(word),
-        }
-    }
-    Ok(arguments)
-}
+use support::report::Report;
+use support::{durable, measure, report};
 
 fn main() -> ExitCode {
-    // `cargo bench` passes this flag, and `cargo test` does not.
-    if !std::env::args().any(|word| word == "--bench") {
-        return ExitCode::SUCCESS;
-    }
-    match parse(std::env::args().skip(1).filter(|word| word != "--bench")).and_then(run) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}\n{USAGE}");
-            ExitCode::FAILURE
-        }
-    }
-}
-
-#[tokio::main]
-async fn run(arguments: Arguments) -> Result<(), String> {
-    let mut report = Report::new(arguments.filter.unwrap_or_default());
-    first_level::run(&mut report).await;
-    local::run(&mut report).await;
-    second_level::<MySql>(&mut report).await;
-    second_level::<Postgres>(&mut report).await;
-    values::run(&mut report).await;
-    hot_keys::run(&mut report).await;
-    outage::run(&mut report).await;
-    report.finish(arguments.json.as_deref())
+    support::main(async |report| {
+        first_level::run(report).await;
+        local::run(report).await;
+        second_level::<MySql>(report).await;
+        second_level::<Postgres>(report).await;
+        values::run(report).await;
+        hot_keys::run(report).await;
+        outage::run(report).await;
+    })
 }
 
 async fn second_level<DB: Database>(report: &mut Report) {
@@ -97,8 +61,4 @@ async fn second_level<DB: Database>(report: &mut Report) {
         }
         rig.stop().await;
     }
-}
-
-fn durable(product: Product) -> Server {
-    Server::builder(product).durable(true).start()
 }

@@ -1,17 +1,19 @@
 //! Misses and writes, which go to the database, against plain sqlx.
 
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use rapidash::prelude::*;
 
 use crate::database::Database;
-use crate::measure::{Load, Outcome, leak};
+use crate::measure::{Load, Outcome, interleave, leak};
 use crate::models::{LOGINS, NewUserLogin, USERS, UserLogin};
 use crate::rig::Rig;
 
 /// `delete` comes last, since the others need their rows.
-pub(crate) const CASES: &[&str] = &["miss_pk", "mixed_64", "update", "insert", "delete"];
+pub(crate) const CASES: &[&str] =
+    &["miss_pk", "miss_pk_lone", "mixed_64", "update", "insert", "delete"];
 
 const READS: Load = Load { rounds: 61, tasks: 1, calls: 40 };
 const WRITES: Load = Load { rounds: 41, tasks: 1, calls: 10 };
@@ -30,6 +32,17 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
             let outcome = READS.compare(1.6, ours, baseline).await;
             assert_eq!((cache.stats() - before).misses, READS.total());
             outcome
+        }
+        // Among hits, and after a pause in which the connection has gone back to its pool.
+        "miss_pk_lone" => {
+            cache.flush().await.unwrap();
+            let warm = our_ids.draw();
+            let ours = async || {
+                select(cache, warm).await;
+                after_a_pause(select(cache, our_ids.draw())).await
+            };
+            let baseline = async || after_a_pause(plain_select(rig, plain_ids.draw())).await;
+            interleave(2.0, 201, ours, baseline).await
         }
         "mixed_64" => {
             let zipf = leak(Zipf::new(0.99));
@@ -68,6 +81,16 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
     };
     rig.check().await;
     outcome
+}
+
+async fn after_a_pause(work: impl Future<Output = ()> + Send + 'static) -> f64 {
+    let timed = async {
+        tokio::time::sleep(Duration::from_millis(7)).await;
+        let started = Instant::now();
+        work.await;
+        started.elapsed().as_nanos() as f64
+    };
+    tokio::spawn(timed).await.unwrap()
 }
 
 async fn select<DB: Database>(cache: &Cache<DB>, id: i64) {

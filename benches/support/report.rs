@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use crate::measure::Outcome;
+use super::measure::Outcome;
 
 pub(crate) struct Report {
     filter: String,
@@ -18,7 +18,7 @@ impl Report {
     }
 
     pub(crate) fn wants(&self, name: &str) -> bool {
-        name.contains(&self.filter)
+        self.filter.split(',').any(|part| name.contains(part))
     }
 
     pub(crate) fn add(&mut self, name: String, outcome: Outcome) {
