@@ -103,7 +103,10 @@ impl Load {
 
     /// Callers are spawned, as a server's handlers are. The main thread is no worker, and would
     /// add a hop between threads to every call.
-    async fn round<F>(self, operation: impl Fn(usize) -> F + Copy + Send + 'static) -> f64
+    pub(crate) async fn round<F>(
+        self,
+        operation: impl Fn(usize) -> F + Copy + Send + 'static,
+    ) -> f64
     where
         F: Future<Output = ()> + Send + 'static,
     {

@@ -23,12 +23,12 @@ impl Report {
 
     pub(crate) fn add(&mut self, name: String, outcome: Outcome) {
         if self.cases.is_empty() {
-            println!("{:<32}{:>12}{:>12}{:>8}{:>8}", "case", "ours", "baseline", "ratio", "target");
+            println!("{:<36}{:>12}{:>12}{:>8}{:>8}", "case", "ours", "baseline", "ratio", "target");
         }
         let (ours, baseline) = (duration(outcome.ours_ns), duration(outcome.baseline_ns));
         let (ratio, target) = (outcome.ratio(), outcome.target);
         let verdict = if outcome.is_met() { "met" } else { "missed" };
-        println!("{name:<32}{ours:>12}{baseline:>12}{ratio:>8.2}{target:>8.2}  {verdict}");
+        println!("{name:<36}{ours:>12}{baseline:>12}{ratio:>8.2}{target:>8.2}  {verdict}");
         self.cases.push((name, outcome));
     }
 
