@@ -47,6 +47,11 @@ impl Changes {
         self.tables.is_empty()
     }
 
+    /// How many entries are noted.
+    pub(crate) fn entries(&self) -> usize {
+        self.entries
+    }
+
     /// Notes a write to `table`, whose entries in `indexes` are about to be given to `touch`.
     pub(crate) fn write(&mut self, table: &str, indexes: &[Arc<IndexSpec>]) {
         let ids = || indexes.iter().map(|index| index.id);

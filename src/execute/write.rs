@@ -1,5 +1,7 @@
 //! Writes, in a transaction or as transactions of their own.
 
+use std::sync::Arc;
+
 use super::{Executor, On};
 use crate::Result;
 use crate::cache::Cache;
@@ -17,7 +19,7 @@ const ROWS_IN_HAND: usize = 2048;
 
 async fn write_in<DB: Backend>(
     transaction: &mut Transaction<DB>,
-    registered: &Registered,
+    registered: &Arc<Registered>,
     write: Write<'_>,
     stored: Option<Sink<'_>>,
 ) -> Result<u64> {

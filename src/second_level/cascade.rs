@@ -6,7 +6,7 @@ use super::capture::Capture;
 use super::writer::{Keys, MAX_ROWS, Writer};
 use crate::Result;
 use crate::database::{Adapter, Statement};
-use crate::query::ast::{Expr, Lock, Select};
+use crate::query::ast::{Expr, Lock, Select, Strength};
 use crate::schema::Value;
 use crate::schema::catalog::{Action, ForeignKey};
 use crate::schema::key::IndexSpec;
@@ -70,7 +70,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             !view.indexes_of(table).is_empty() || table == crate::coherence::EVERY_TABLE
         };
         self.pin_reads_of(&reach.of(&self.table.id).reachable).await?;
-        if DB::DIALECT == Dialect::Postgres {
+        if DB::DIALECT == Dialect::Postgres && self.strength != Strength::Exclusive {
             // In a statement of its own, so that the next one sees a child that this had to wait for.
             let mut lock = Statement::new(DB::DIALECT, "SELECT ");
             lock.output_one().rows_of(

@@ -4,7 +4,7 @@ use super::cascade::Event;
 use super::writer::{Keys, Writer};
 use crate::Result;
 use crate::database::{Adapter, Statement};
-use crate::query::ast::{Expr, Select};
+use crate::query::ast::{Expr, Select, Strength};
 use crate::schema::Value;
 use crate::schema::sql_type::Dialect;
 
@@ -35,6 +35,10 @@ impl<DB: Adapter> Writer<'_, DB> {
                 self.connection.fetch(statement, &mut note).await?;
                 return Ok(rows);
             }
+        }
+        // The delete takes this lock anyway. A query's own lock says which rows to skip, so it stays.
+        if select.lock.is_none() {
+            self.strength = Strength::Exclusive;
         }
         let Some(keys) = self.lock(select, false).await? else {
             return Ok(self.connection.execute(statement).await?.rows);

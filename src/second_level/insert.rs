@@ -144,6 +144,7 @@ impl<DB: Adapter> Writer<'_, DB> {
         new: &dyn NewValues,
         on: &[usize],
         sets: &[Set],
+        is_first_write: bool,
     ) -> Result<u64> {
         let (table, given) = (self.table, self.given(new));
         let owned = |field: usize| given[field].clone().map(Value::into_owned);
@@ -183,7 +184,8 @@ impl<DB: Adapter> Writer<'_, DB> {
             if collided
                 || !inserted.as_ref().is_err_and(|error| error.kind() == ErrorKind::UniqueViolation)
             {
-                if guarded && inserted.is_ok() {
+                // `COMMIT` releases one savepoint for nothing, but many would each hold a lock.
+                if guarded && inserted.is_ok() && !is_first_write {
                     self.connection.command("RELEASE rapidash_upsert").await?;
                 }
                 return inserted;

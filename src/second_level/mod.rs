@@ -12,6 +12,7 @@ mod plan;
 mod read;
 mod read_set;
 mod session;
+mod unread;
 mod update;
 mod verify;
 mod write;

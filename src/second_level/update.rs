@@ -22,7 +22,15 @@ impl<DB: Adapter> Writer<'_, DB> {
             .iter()
             .flat_map(|index| &index.columns)
             .all(|column| kept(&column.name));
-        if self.is_direct(select, &event) && keys_stay && !own.has_triggers {
+        let in_place = self.is_direct(select, &event) && keys_stay && !own.has_triggers;
+        // A filter on columns that keep their values finds the same rows afterwards.
+        let stays = |filter: &Expr| matches!(filter, Expr::Compare(field, ..) | Expr::In(field, _) if kept(&table.columns[*field].column.name));
+        let findable = DB::DIALECT == Dialect::MySql && select.filters.iter().all(stays);
+        let defers = in_place && findable && self.can_defer(&select.filters);
+        if !defers {
+            self.catch_up().await?;
+        }
+        if in_place {
             let mut statement = self.update_statement(sets, &select.filters);
             if self.notes.capture.indexes.is_empty() && self.notes.stored.is_none() {
                 return Ok(self.connection.execute(statement).await?.rows);
@@ -35,12 +43,11 @@ impl<DB: Adapter> Writer<'_, DB> {
                     .await?
                     .rows);
             }
-            // A filter on columns that keep their values finds the same rows afterwards.
-            let stays = |filter: &Expr| matches!(filter, Expr::Compare(field, ..) | Expr::In(field, _) if kept(&table.columns[*field].column.name));
-            if select.filters.iter().all(stays) {
+            if findable {
                 let rows = self.connection.execute(statement).await?.rows;
                 match usize::try_from(rows) {
                     Ok(0) => {}
+                    Ok(1) if defers => self.unread.push(Expr::And(select.filters.to_vec())),
                     Ok(..=MAX_ROWS) => {
                         drop(self.read_back(Expr::And(select.filters.to_vec())).await?)
                     }

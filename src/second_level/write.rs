@@ -1,13 +1,16 @@
 //! The writes that a transaction can make, and the checks before them.
 
+use std::sync::Arc;
+
 use super::capture::Capture;
 use super::insert::NewValues;
 use super::notes::Notes;
 use super::session::{Session, interrupted};
+use super::unread::Unread;
 use super::writer::{Keys, Writer};
 use crate::database::{Adapter, Sink};
 use crate::engine::{Engine, Level, Locking, Registered};
-use crate::query::ast::{Select, Set};
+use crate::query::ast::{Select, Set, Strength};
 use crate::schema::catalog::Nature;
 use crate::schema::{ModelDef, Role, Value};
 use crate::{Error, ErrorKind, Result};
@@ -34,22 +37,31 @@ impl<DB: Adapter> Session<DB> {
     pub(crate) async fn write(
         &mut self,
         engine: &Engine<DB>,
-        registered: &Registered,
+        registered: &Arc<Registered>,
         write: Write<'_>,
         stored: Option<Sink<'_>>,
     ) -> Result<u64> {
         write.check(registered)?;
-        self.begin_work(engine).await?;
+        let unread = match write {
+            Write::Update(..) => self.begin_update(engine, registered).await?,
+            _ => self.begin_work(engine).await.map(|()| Vec::new())?,
+        };
+        let is_first = self.changes.is_empty();
         let mut writer = self.writer(engine, registered, stored).await?;
+        writer.unread = unread;
         let mut written = match write {
             Write::Insert(rows) => writer.insert(rows).await,
-            Write::Upsert { new, on, sets } => writer.upsert(new, on, sets).await,
+            Write::Upsert { new, on, sets } => writer.upsert(new, on, sets, is_first).await,
             Write::Update(select, sets) => writer.update(select, sets).await,
             Write::Delete(select) => writer.delete(select).await,
             Write::Row(values, diff) => writer.write_row(values, diff).await,
         };
         if written.is_ok() && writer.notes.stored.is_some() && !writer.notes.any_arrived {
             written = Err(vanished(registered.table.def));
+        }
+        let filters = writer.unread;
+        if !filters.is_empty() {
+            self.lent = Some(Unread { registered: registered.clone(), filters }.into());
         }
         self.failure =
             written.as_ref().err().filter(|error| error.kind() != ErrorKind::NotFound).cloned();
@@ -89,7 +101,14 @@ impl<DB: Adapter> Session<DB> {
         own.triggered.iter().for_each(|triggered| notes.changes.write_all(triggered));
         let connection = self.connection.as_mut().ok_or_else(interrupted)?;
         notes.reads.pin_other_structs(connection, table).await?;
-        let mut writer = Writer { connection, table, notes, mariadb: engine.mariadb };
+        let mut writer = Writer {
+            connection,
+            table,
+            notes,
+            mariadb: engine.mariadb,
+            strength: Strength::Update,
+            unread: Vec::new(),
+        };
         writer.pin_reads_of(&own.triggered).await?;
         if table.nature == Nature::Replacing {
             writer.pin_reads_of(&own.reachable).await?;
@@ -162,6 +181,9 @@ impl<DB: Adapter> Writer<'_, DB> {
     async fn write_row(&mut self, values: &[Value<'_>], diff: Option<Diff<'_>>) -> Result<u64> {
         let (table, mut keys, mut current) = (self.table, Keys::default(), None);
         keys.add(table, values);
+        if diff.is_none() {
+            self.strength = Strength::Exclusive;
+        }
         let mut keep = |row: &[Value<'_>]| {
             current = Some(row.iter().cloned().map(Value::into_owned).collect::<Vec<_>>());
             Ok(())

@@ -18,6 +18,10 @@ pub(super) struct Writer<'a, DB: sqlx::Database> {
     pub(super) table: &'a Table,
     pub(super) notes: Notes<'a>,
     pub(super) mariadb: bool,
+    /// Of the locks that it takes on rows before it writes them.
+    pub(super) strength: Strength,
+    /// See [`Unread`](super::unread::Unread).
+    pub(super) unread: Vec<Expr>,
 }
 
 /// Primary keys, as stored values.
@@ -53,7 +57,7 @@ impl<DB: Adapter> Writer<'_, DB> {
     }
 
     pub(super) fn locking_read(&self, select: &Select) -> Statement {
-        let lock = Some(Lock { strength: Strength::Update, ..select.lock.unwrap_or(Lock::UPDATE) });
+        let lock = Some(Lock { strength: self.strength, ..select.lock.unwrap_or(Lock::UPDATE) });
         let mut statement = Statement::new(DB::DIALECT, "SELECT ");
         self.output(&mut statement).rows_of(self.table, &Select { lock, ..select.clone() });
         statement

@@ -13,6 +13,10 @@ matrix!(databases:
     a_batch_job_waits_once,
     related_rows_load_in_one_batch,
     chosen_rows_are_warmed_at_boot,
+    a_run_of_updates_is_read_back_together,
+    a_run_of_updates_is_seen_by_what_follows_it,
+    upserts_leave_savepoints_working,
+    a_long_list_of_misses_takes_few_statements,
 );
 
 async fn unindexed_filters_and_upserts_leave_nothing_stale<DB: TestDb>(world: World<DB>) {
@@ -103,6 +107,88 @@ async fn a_huge_write_goes_table_wide<DB: TestDb>(world: World<DB>) {
     );
     warm(&cache, last(), &[]).await;
     assert_eq!((cache.stats().table_invalidations, cache.stats().invalidations), (3, 0));
+}
+
+/// Users 1 to 300, where the team of each is its id, with all their entries filled.
+async fn many_users<DB: TestDb>(world: &World<DB>) -> Cache<DB> {
+    let cache = world.users().await;
+    User::find(1).delete().execute(&cache).await.unwrap();
+    let new = |n: i32| NewUser { id: Some(n.into()), n: Some(0), ..new_user(&format!("{n}@x"), n) };
+    cache.insert_many((1..=300).map(new)).await.unwrap();
+    many_agree(&cache).await;
+    cache
+}
+
+async fn many_agree<DB: TestDb>(cache: &Cache<DB>) {
+    let emails = (1..=300).map(|n| format!("{n}@x"));
+    for filter in [User::ID.is_in(1..=300), User::EMAIL.is_in(emails), User::TEAM_ID.is_in(0..=300)]
+    {
+        let query = User::query().filter(filter).order_by(User::ID.asc());
+        warm(cache, query.clone(), &query.bypass_cache().fetch_all(cache).await.unwrap()).await;
+    }
+}
+
+async fn raise<DB: TestDb>(tx: &mut Transaction<DB>, ids: std::ops::RangeInclusive<i64>) {
+    for id in ids {
+        assert_eq!(User::find(id).update().set(User::N.add(1)).execute(&mut *tx).await.unwrap(), 1);
+    }
+}
+
+async fn a_run_of_updates_is_read_back_together<DB: TestDb>(world: World<DB>) {
+    let cache = many_users(&world).await;
+    let run = async {
+        let mut tx = cache.begin().await.unwrap();
+        raise(&mut tx, 1..=300).await;
+        raise(&mut tx, 299..=300).await;
+        tx.commit().await.unwrap();
+    };
+    let ((), used) = counting(&cache, run).await;
+    assert!(used.queries < 320 && used.invalidations == 900, "{used:?}");
+    assert_eq!(n_of(&cache, 300).await, 2);
+    many_agree(&cache).await;
+}
+
+async fn a_run_of_updates_is_seen_by_what_follows_it<DB: TestDb>(world: World<DB>) {
+    let cache = many_users(&world).await;
+    let mut tx = cache.begin().await.unwrap();
+    raise(&mut tx, 1..=20).await;
+    User::find(20).update().set(User::TEAM_ID.to(0)).execute(&mut tx).await.unwrap();
+    raise(&mut tx, 21..=30).await;
+    User::find(30).delete().execute(&mut tx).await.unwrap();
+    raise(&mut tx, 31..=40).await;
+    let savepoint = tx.savepoint().await.unwrap();
+    raise(&mut tx, 40..=50).await;
+    tx.rollback_to(savepoint).await.unwrap();
+    raise(&mut tx, 51..=60).await;
+    assert_eq!(in_team(60).fetch_one(&mut tx).await.unwrap().n, Some(1));
+    tx.commit().await.unwrap();
+    assert_eq!((n_of(&cache, 40).await, n_of(&cache, 50).await), (1, 0));
+    many_agree(&cache).await;
+
+    let mut tx = cache.begin().await.unwrap();
+    raise(&mut tx, 101..=120).await;
+    tx.rollback().await.unwrap();
+    assert_eq!((n_of(&cache, 120).await, cache.stats().table_invalidations), (0, 0));
+}
+
+async fn upserts_leave_savepoints_working<DB: TestDb>(world: World<DB>) {
+    let cache = world.users().await;
+    let mut tx = cache.begin().await.unwrap();
+    let savepoint = tx.savepoint().await.unwrap();
+    for email in ["b@x", "c@x"] {
+        tx.upsert(new_user(email, 20), User::EMAIL).await.unwrap();
+    }
+    tx.rollback_to(savepoint).await.unwrap();
+    let kept = tx.upsert(new_user("d@x", 20), User::EMAIL).await.unwrap();
+    tx.commit().await.unwrap();
+    warm(&cache, in_team(20), &[kept]).await;
+}
+
+async fn a_long_list_of_misses_takes_few_statements<DB: TestDb>(world: World<DB>) {
+    let cache = world.users().await;
+    let query = User::query().filter(User::ID.is_in(1..=2000));
+    let (rows, used) = counting(&cache, query.fetch_all(&cache)).await;
+    assert_eq!((rows.unwrap(), used.queries), (vec![user(1, "a@x", 10, 0)], DB::pick(4, 1, 4)));
 }
 
 async fn concurrent_upserts_count_every_one<DB: TestDb>(world: World<DB>) {

@@ -1,0 +1,79 @@
+//! Reads back the rows of a run of one-row updates together. MySQL's `UPDATE` returns no rows, so
+//! each would otherwise take a second round trip.
+//!
+//! The rows are locked, and those updates change no key, so a later read finds the same entries.
+//! It comes before the transaction does anything else.
+
+use std::sync::Arc;
+
+use super::session::{Session, interrupted};
+use super::writer::Writer;
+use crate::Result;
+use crate::database::Adapter;
+use crate::engine::{Engine, Registered};
+use crate::query::ast::{Comparator, Expr};
+
+/// A transaction with fewer entries than this is unlikely to be in a run.
+const RUN_STARTS: usize = 16;
+
+const ROWS_PER_READ: usize = 128;
+
+/// Rows that were updated, and whose entries are not noted yet.
+pub(super) struct Unread {
+    pub(super) registered: Arc<Registered>,
+    /// Each selects one row by its primary key.
+    pub(super) filters: Vec<Expr>,
+}
+
+impl<DB: Adapter> Writer<'_, DB> {
+    /// Whether the row of an update that changes no key may be read back later.
+    pub(super) fn can_defer(&self, filters: &[Expr]) -> bool {
+        let key = self.table.def.primary_key();
+        let is_fixed = |field: &usize| {
+            filters
+                .iter()
+                .any(|it| matches!(it, Expr::Compare(at, Comparator::Eq, _) if at == field))
+        };
+        self.notes.stored.is_none()
+            && self.notes.changes.entries() >= RUN_STARTS
+            && self.unread.len() < ROWS_PER_READ
+            && filters.len() == key.len()
+            && key.iter().all(is_fixed)
+    }
+
+    pub(super) async fn catch_up(&mut self) -> Result<()> {
+        if !self.unread.is_empty() {
+            let filters = std::mem::take(&mut self.unread);
+            self.read_back(Expr::Or(filters)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl<DB: Adapter> Session<DB> {
+    /// [`begin_work`](Self::begin_work) for an update, which takes over the unread rows of its struct.
+    pub(super) async fn begin_update(
+        &mut self,
+        engine: &Engine<DB>,
+        registered: &Arc<Registered>,
+    ) -> Result<Vec<Expr>> {
+        let is_sound = self.failure().is_none();
+        let is_own = |unread: &mut Unread| is_sound && Arc::ptr_eq(&unread.registered, registered);
+        match self.lent.as_mut().and_then(|lent| lent.unread.take_if(is_own)) {
+            Some(unread) => {
+                (self.lent, self.failure) = (None, Some(interrupted()));
+                Ok(unread.filters)
+            }
+            None => self.begin_work(engine).await.map(|()| Vec::new()),
+        }
+    }
+
+    pub(super) async fn read_unread(&mut self, engine: &Engine<DB>, unread: Unread) -> Result<()> {
+        (self.lent, self.failure) = (None, Some(interrupted()));
+        let mut writer = self.writer(engine, &unread.registered, None).await?;
+        writer.unread = unread.filters;
+        writer.catch_up().await?;
+        self.failure = None;
+        Ok(())
+    }
+}
