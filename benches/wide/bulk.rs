@@ -143,6 +143,6 @@ pub(crate) async fn row_by_row<DB: Database>(rig: &'static Rig<DB>, rows: usize)
         let updates = batch(CROWDED, rows, 0).map(|id| ORDER.visit(&[id])).collect();
         assert_eq!(rig.write(updates).await, rows as u64);
     });
-    let load = alone(if rows > 1000 { 1 } else { 7 }, 1);
+    let load = alone(if rows > 1000 { 3 } else { 7 }, 1);
     checked(rig, batch(CROWDED, rows, 0), load, (ours, baseline)).await
 }

@@ -30,7 +30,7 @@ fn main() -> ExitCode {
         on_database(&mut Site::<MySql>::new(report)).await;
         let mut site = Site::<Postgres>::new(report);
         on_database(&mut site).await;
-        setups::stores(&mut site).await;
+        setups::cluster(&mut site).await;
         setups::logs(&mut site).await;
     })
 }
@@ -39,6 +39,7 @@ async fn on_database<DB: Database>(site: &mut Site<'_, DB>) {
     keys::run(site).await;
     lists::run(site).await;
     writes::run(site).await;
+    setups::rings(site).await;
     setups::tls(site).await;
     setups::delay(site).await;
 }

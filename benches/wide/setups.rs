@@ -48,7 +48,7 @@ async fn run_on<DB: Database>(site: &mut Site<'_, DB>, stores: Vec<String>, case
     run(site, rig, cases).await;
 }
 
-pub(crate) async fn stores<DB: Database>(site: &mut Site<'_, DB>) {
+pub(crate) async fn rings<DB: Database>(site: &mut Site<'_, DB>) {
     let rings =
         [(1, ["servers1_hit", "servers1_in100"]), (16, ["servers16_hit", "servers16_in100"])];
     for (count, cases) in rings {
@@ -58,6 +58,9 @@ pub(crate) async fn stores<DB: Database>(site: &mut Site<'_, DB>) {
             run_on(site, stores.iter().map(Server::url).collect(), &cases).await;
         }
     }
+}
+
+pub(crate) async fn cluster<DB: Database>(site: &mut Site<'_, DB>) {
     let cases = site.wanted(&["cluster_hit", "cluster_in100", "cluster_miss", "cluster_update"]);
     if !cases.is_empty() {
         let cluster = Cluster::start(&[]);
