@@ -141,7 +141,9 @@ impl<DB: Backend> Run<'_, DB> {
             for (key, hit) in self.hits(&view, part).await {
                 match self.walker.summarize(&hit) {
                     Some(cached) => _ = entries.insert(key.clone(), (cached, None)),
-                    None => self.cannot_check("it is damaged, or has none of the table's columns"),
+                    None => {
+                        self.cannot_check("it is damaged, or has a column that the table lacks")
+                    }
                 }
             }
         }

@@ -44,7 +44,7 @@ impl Walker {
         Self { table, indexes, shapes: BTreeMap::new() }
     }
 
-    /// `None` if the entry is damaged, or has none of the table's columns.
+    /// `None` if the entry is damaged, or has a column that the table lacks.
     pub(super) fn summarize(&mut self, hit: &Hit) -> Option<Summary> {
         let (hash, columns) = (Shape::hash_of(&hit.payload)?, &self.table.columns);
         let (shape, positions) = self.shapes.entry(hash).or_insert_with(|| {
@@ -53,7 +53,8 @@ impl Walker {
             let positions: Vec<_> = (0..columns.len()).filter(held).collect();
             (Shape::named(positions.iter().map(name)), positions)
         });
-        let digest = shape.digest(&hit.payload).filter(|_| !positions.is_empty())?;
+        let is_whole = Shape::width_of(&hit.payload) == Some(positions.len());
+        let digest = shape.digest(&hit.payload).filter(|_| is_whole)?;
         Some(Summary { index: hit.index, shape: hash, digest })
     }
 

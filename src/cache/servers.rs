@@ -1,11 +1,12 @@
 //! Opens cache servers with this process's logins, and seats them in the ring or takes them out.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::coherence::Node;
 use crate::coherence::route::{occupant, seats};
+use crate::coherence::{Node, View};
 use crate::store::{Address, Server, ServerOptions, StoreError};
 use crate::{Error, ErrorKind, Result};
 
@@ -60,24 +61,38 @@ impl Logins {
 
 /// Takes a server out of one set or all of them, and waits until the ring has followed.
 pub(crate) async fn remove(node: &Node, address: &Address, set: Option<&str>) -> Result<()> {
-    let view = node.refresh().await?;
-    let names: Vec<_> = view.servers.iter().map(|server| server.name.as_str()).collect();
     let goes =
         |seat: &(&str, &str)| seat.1 == address.name() && set.is_none_or(|set| set == seat.0);
-    let (going, staying): (Vec<_>, Vec<_>) =
-        view.seats().iter().map(|seat| occupant(seat)).partition(goes);
-    let empties = going.iter().any(|gone| staying.iter().all(|seat| seat.0 != gone.0));
+    let empties_a_set = |seats: &[String]| {
+        let (going, staying): (Vec<_>, Vec<_>) =
+            seats.iter().map(|seat| occupant(seat)).partition(goes);
+        going.iter().any(|gone| staying.iter().all(|seat| seat.0 != gone.0))
+    };
+    let is_seated = |view: &View| view.seats().iter().any(|seat| goes(&occupant(seat)));
+    let view = node.refresh().await?;
+    let joining = view.seats().iter().map(|seat| occupant(seat).1);
+    let names: BTreeSet<_> =
+        view.servers.iter().map(|it| it.name.as_str()).chain(joining).collect();
     let fault = match set {
-        _ if !names.contains(&address.name()) => {
-            format!("is not in the ring, which has {}", names.join(", "))
+        _ if !names.contains(address.name()) => {
+            format!("is not in the ring, which has {}", Vec::from_iter(names).join(", "))
         }
-        Some(set) if going.is_empty() => {
+        Some(set) if !is_seated(&view) => {
             format!("is not in the set {set:?}; name one that it is in")
         }
-        _ if empties => {
+        _ => {
+            // Decided within the change, or two removals at once could each leave the other the last.
+            let remove = |seats: &mut Vec<String>| {
+                if !empties_a_set(seats) {
+                    seats.retain(|seat| !goes(&occupant(seat)));
+                }
+            };
+            node.change_servers(remove).await?;
+            if !is_seated(&node.view()) {
+                return Ok(());
+            }
             "is the last server of its set; add another first, or switch the tables off".to_owned()
         }
-        _ => return node.change_servers(|seats| seats.retain(|seat| !goes(&occupant(seat)))).await,
     };
     Err(Error::new(ErrorKind::Usage, format!("{} {fault}", address.name())))
 }

@@ -69,7 +69,11 @@ impl Node {
             match reply {
                 Ok(Reply::Stored(token)) => fill.leased.push((wanted, token, Loaded::Incomplete)),
                 Ok(Reply::Refused) => misses.busy.push(wanted),
-                _ => misses.direct.push((wanted.position, "unavailable")),
+                _ => {
+                    // A server that is full refuses leases, but still has hits to give.
+                    lookup.coldness.note(false);
+                    misses.direct.push((wanted.position, "unavailable"));
+                }
             }
         }
         if fill.leased.is_empty() {

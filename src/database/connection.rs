@@ -18,6 +18,10 @@ use crate::schema::Value;
 use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
 
+/// On MySQL, a `begin()` that the application cancelled leaves its transaction open in the pool, and
+/// a read from that old snapshot would fill the cache with old rows.
+pub(super) const END_LEFTOVER: &str = "COMMIT AND NO CHAIN";
+
 /// Takes each row of a result.
 pub(crate) type Sink<'a> = &'a mut (dyn FnMut(&[Value<'_>]) -> Result<()> + Send);
 
@@ -71,9 +75,7 @@ impl<DB: Adapter> Connection<DB> {
     pub(crate) async fn acquire(pool: &Pool<DB>) -> Result<Self> {
         let mut connection = Self::new(Holder::Pooled(pool.acquire().await?));
         if DB::DIALECT == Dialect::MySql {
-            // A `begin()` that the application cancelled leaves its transaction open in the pool,
-            // and a read from that old snapshot would fill the cache with old rows.
-            connection.command("COMMIT").await?;
+            connection.command(END_LEFTOVER).await?;
         }
         Ok(connection)
     }
@@ -82,7 +84,7 @@ impl<DB: Adapter> Connection<DB> {
     pub(crate) async fn reserve(pool: &Pool<DB>) -> Result<Self> {
         let mut connection = Self::new(Holder::Own(pool.acquire().await?.detach()));
         if DB::DIALECT == Dialect::MySql {
-            connection.command("COMMIT; SET autocommit = 1").await?;
+            connection.command(&format!("{END_LEFTOVER}; SET autocommit = 1")).await?;
         }
         Ok(connection)
     }

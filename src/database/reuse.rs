@@ -86,6 +86,10 @@ impl<DB: Database> Tenure<DB> {
         Instant::now() < self.ends && self.home.has_room()
     }
 
+    pub(super) fn ended(self) -> Self {
+        Self { ends: Instant::now(), ..self }
+    }
+
     /// Notes the end of a use, and keeps its connection if that is given.
     pub(super) fn end(&self, holder: Option<Holder<DB>>) {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sqlx::{AssertSqlSafe, Pool};
 
-use super::connection::Holder;
+use super::connection::{END_LEFTOVER, Holder};
 use super::report::Reporter;
 use super::reuse::Reuse;
 use super::{Adapter, Connection, Statement};
@@ -46,12 +46,19 @@ impl<DB: Adapter> Source<DB> {
     /// For a read of a table whose rows are the same for everyone.
     pub(crate) async fn reader(&self) -> Result<Connection<DB>> {
         let (kept, tenure) = self.readers.take(&self.writers);
-        let mut connection = match kept {
-            Some(holder) => Connection::new(holder).reported(&self.reporter),
-            None => self.fresh().await?,
+        let (mut connection, autocommits) = match kept {
+            Some(holder) => (Connection::new(holder), true),
+            None if DB::DIALECT == Dialect::MySql && tenure.lasts() => {
+                // Without autocommit, later reads would share the first one's snapshot.
+                let ask = format!("{END_LEFTOVER}; SELECT 1 FROM DUAL WHERE @@autocommit");
+                let mut connection = Connection::new(Holder::Pooled(self.pool.acquire().await?));
+                let rows = connection.records(Statement::command(DB::DIALECT, &ask)).await?;
+                (connection, !rows.is_empty())
+            }
+            None => (Connection::acquire(&self.pool).await?, DB::DIALECT != Dialect::MySql),
         };
-        connection.tenure = Some(tenure);
-        Ok(connection)
+        connection.tenure = Some(if autocommits { tenure } else { tenure.ended() });
+        Ok(connection.reported(&self.reporter))
     }
 
     /// Straight from the pool, whose hooks may prepare it for the calling task.
@@ -78,6 +85,7 @@ impl<DB: Adapter> Source<DB> {
                 } else if connection.command(&begin).await.is_ok() {
                     connection
                 } else {
+                    drop(connection);
                     self.begin_fresh(begin).await?
                 }
             }

@@ -47,6 +47,10 @@ impl Shape {
         split(payload).map(|(_, ids, _)| xxhash_rust::xxh3::xxh3_64(ids.as_flattened()))
     }
 
+    pub(crate) fn width_of(payload: &[u8]) -> Option<usize> {
+        split(payload).map(|(_, ids, _)| ids.len())
+    }
+
     /// The sum of its rows' fingerprints, which is the same for the same rows in any order.
     pub(crate) fn digest(&self, payload: &[u8]) -> Option<u128> {
         let (rows, mut values) = (self.open(payload)?, Vec::new());

@@ -103,11 +103,22 @@ pub(super) fn answer(op: &Op<'_>, value: Value) -> Result<Reply, StoreError> {
     })
 }
 
+/// For a command that stands for several ops, and answers with a list.
+pub(super) fn answer_all(ops: &[Op<'_>], value: Value) -> Result<Vec<Reply>, StoreError> {
+    match value {
+        Value::Array(values) if values.len() == ops.len() => {
+            ops.iter().zip(values).map(|(op, value)| answer(op, value)).collect()
+        }
+        error @ Value::ServerError(_) => ops.iter().map(|op| answer(op, error.clone())).collect(),
+        _ => Err(mismatch()),
+    }
+}
+
 pub(super) fn mismatch() -> StoreError {
     unavailable("the server's reply does not fit the command")
 }
 
 /// Rounded up, and never zero, which Redis refuses.
-fn millis(ttl: Duration) -> u64 {
+pub(super) fn millis(ttl: Duration) -> u64 {
     ttl.as_nanos().div_ceil(1_000_000).clamp(1, MAX_MILLIS) as u64
 }

@@ -6,7 +6,7 @@ use tokio::task::JoinHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::gather::Gather;
-use super::{Topology, command, login};
+use super::{Topology, batch, command, login};
 use crate::store::address::Endpoint;
 use crate::store::link::{Connection, unavailable};
 use crate::store::socket::{Duplex, Socket};
@@ -52,37 +52,16 @@ impl RedisConnection {
         for op in ops {
             mget.arg(op.key());
         }
-        match self.send(&mget).await? {
-            Value::Array(values) if values.len() == ops.len() => {
-                ops.iter().zip(values).map(|(op, value)| command::answer(op, value)).collect()
-            }
-            error @ Value::ServerError(_) => {
-                ops.iter().map(|op| command::answer(op, error.clone())).collect()
-            }
-            _ => Err(command::mismatch()),
-        }
+        command::answer_all(ops, self.send(&mget).await?)
     }
 
     async fn pipeline(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
-        let mut pipeline = redis::Pipeline::with_capacity(ops.len());
-        let unsent: Vec<_> = ops.iter().map(command::answer_unsent).collect();
-        for (op, _) in ops.iter().zip(&unsent).filter(|(_, reply)| reply.is_none()) {
-            pipeline.add_command(command::encode(op));
-        }
-        let mut values = match pipeline.len() {
-            0 => Vec::new(),
-            count => self
-                .socket()
-                .send_packed_commands(&pipeline, 0, count)
-                .await
-                .map_err(unavailable)?,
-        }
-        .into_iter();
-        let answers = ops.iter().zip(unsent).map(|(op, unsent)| match unsent {
-            Some(reply) => Ok(reply),
-            None => command::answer(op, values.next().ok_or_else(command::mismatch)?),
-        });
-        answers.collect()
+        let pipeline = batch::encode(ops);
+        let values = match pipeline.len() {
+            0 => Ok(Vec::new()),
+            count => self.socket().send_packed_commands(&pipeline, 0, count).await,
+        };
+        batch::answer(ops, values.map_err(unavailable)?)
     }
 }
 
@@ -125,7 +104,7 @@ impl Connection for RedisConnection {
             [op] if is_get(op) => {
                 Ok(vec![command::answer(op, self.gets.get(&self.socket, op.key()).await?)?])
             }
-            [op] if command::answer_unsent(op).is_none() => {
+            [op] if command::answer_unsent(op).is_none() && !matches!(op, Op::Append { .. }) => {
                 Ok(vec![command::answer(op, self.send(&command::encode(op)).await?)?])
             }
             // Boxed, to keep the future of a single command small.

@@ -1,5 +1,6 @@
 //! Redis and Valkey: one server, a Sentinel set or a cluster, over multiplexed connections.
 
+mod batch;
 mod cluster;
 mod command;
 mod connection;
