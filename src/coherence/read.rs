@@ -129,6 +129,7 @@ impl Node {
             (vec![Answer::default(); lookup.keys.len()], Misses::default());
         let wanted = self.locate(view, lookup, &mut misses);
         if lookup.coldness.is_cold() {
+            wanted.iter().for_each(|wanted| servers::record(view, &wanted.key));
             misses.free.extend(wanted.into_iter().map(|wanted| (wanted, None)));
         } else {
             self.look(view, lookup, wanted, &mut answers, &mut misses).await;

@@ -218,6 +218,8 @@ async fn bypassed_reads_are_capped_and_shared<DB: TestDb>(mut world: World<DB>) 
     pause.reached().await;
     let later: Vec<_> = (0..40).map(|n| read(if n % 2 == 0 { "a@x" } else { "b@x" })).collect();
     eventually("all readers to queue", async || cache.stats().bypasses == 41).await;
+    // A reader is counted just before it takes its place.
+    tokio::time::sleep(Duration::from_millis(50)).await;
     assert_eq!(cache.stats().queries, 1, "one read at a time");
     pause.resume();
     assert_eq!(
