@@ -11,12 +11,8 @@ use crate::engine::{Engine, Registered};
 use crate::query::ast::{Expr, Select};
 use crate::schema::Value;
 use crate::schema::encoding::{MAX_ROW_BYTES, write_row};
-use crate::schema::sql_type::Dialect;
 
 const KEYS_PER_STATEMENT: usize = 512;
-
-/// The same where keys travel as one array, and each has one row at most.
-const KEYS_PER_ARRAY: usize = 10_000;
 
 /// The most rows that one statement loads for several entries together.
 const ROWS_PER_STATEMENT: usize = 100_000;
@@ -40,12 +36,7 @@ impl<DB: Adapter> Loader for EntryLoader<'_, DB> {
             }
         };
         let mut loaded = Vec::with_capacity(positions.len());
-        let table = &self.registered.table;
-        let as_array = DB::DIALECT == Dialect::Postgres
-            && table.indexes[self.entries.index].fields.len() == 1
-            && self.entries.are_single(table);
-        let size = if as_array { KEYS_PER_ARRAY } else { KEYS_PER_STATEMENT };
-        for positions in positions.chunks(size) {
+        for positions in positions.chunks(KEYS_PER_STATEMENT) {
             loaded.extend(load_some(connection, self.registered, self.entries, positions).await?);
         }
         Ok(loaded)

@@ -16,7 +16,6 @@ matrix!(databases:
     a_run_of_updates_is_read_back_together,
     a_run_of_updates_is_seen_by_what_follows_it,
     upserts_leave_savepoints_working,
-    a_long_list_of_misses_takes_few_statements,
 );
 
 async fn unindexed_filters_and_upserts_leave_nothing_stale<DB: TestDb>(world: World<DB>) {
@@ -182,13 +181,6 @@ async fn upserts_leave_savepoints_working<DB: TestDb>(world: World<DB>) {
     let kept = tx.upsert(new_user("d@x", 20), User::EMAIL).await.unwrap();
     tx.commit().await.unwrap();
     warm(&cache, in_team(20), &[kept]).await;
-}
-
-async fn a_long_list_of_misses_takes_few_statements<DB: TestDb>(world: World<DB>) {
-    let cache = world.users().await;
-    let query = User::query().filter(User::ID.is_in(1..=2000));
-    let (rows, used) = counting(&cache, query.fetch_all(&cache)).await;
-    assert_eq!((rows.unwrap(), used.queries), (vec![user(1, "a@x", 10, 0)], DB::pick(4, 1, 4)));
 }
 
 async fn concurrent_upserts_count_every_one<DB: TestDb>(world: World<DB>) {
