@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::cascade::Event;
 use super::session::{Session, interrupted};
-use super::unread::Unread;
 use super::writer::{Keys, MAX_ROWS};
 use crate::coherence::EVERY_TABLE;
 use crate::database::Adapter;
@@ -118,19 +117,11 @@ impl Target {
     }
 }
 
-/// What is to be read again before the transaction goes on.
+/// What is to be read again when the connection comes back.
 #[derive(Default)]
 pub(super) struct Lent {
     updated: Vec<(Arc<Registered>, Keys)>,
     inserted: Vec<(Arc<Registered>, Select)>,
-    /// In place of those, when the writes were our own and nobody borrowed the connection.
-    pub(super) unread: Option<Unread>,
-}
-
-impl From<Unread> for Lent {
-    fn from(unread: Unread) -> Self {
-        Self { unread: Some(unread), ..Self::default() }
-    }
 }
 
 impl<DB: Adapter> Session<DB> {
@@ -202,9 +193,6 @@ impl<DB: Adapter> Session<DB> {
     }
 
     pub(super) async fn take_back(&mut self, engine: &Engine<DB>) -> Result<()> {
-        if let Some(unread) = self.lent.as_mut().and_then(|lent| lent.unread.take()) {
-            return self.read_unread(engine, unread).await;
-        }
         let connection = self.connection.as_mut().ok_or_else(interrupted)?;
         self.failure = Some(interrupted());
         if let Err(error) = connection.command("RELEASE SAVEPOINT rapidash_lent").await {
@@ -232,7 +220,7 @@ impl<DB: Adapter> Session<DB> {
     /// Whether the borrower ended the transaction, so that some writes may have been committed.
     pub(super) async fn has_escaped(&mut self) -> bool {
         match (&self.lent, &mut self.connection) {
-            (Some(Lent { unread: None, .. }), Some(connection)) => {
+            (Some(_), Some(connection)) => {
                 connection.command("ROLLBACK TO SAVEPOINT rapidash_lent").await.is_err()
             }
             _ => false,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::lend::Lent;
 use super::read_set::ReadSet;
+use super::unread::Unread;
 use crate::coherence::{Changes, Committer, EVERY_TABLE, Epoch, Instant, Outcome, Prepared};
 use crate::database::{Adapter, Connection, Isolation, control};
 use crate::engine::Engine;
@@ -21,6 +22,7 @@ pub(crate) struct Session<DB: sqlx::Database> {
     pub(crate) changes: Changes,
     pub(crate) reads: ReadSet,
     pub(super) lent: Option<Lent>,
+    pub(super) unread: Option<Unread>,
     /// Why it cannot commit, if no statement's failure says so.
     pub(super) failure: Option<Error>,
     /// The cascades and triggers that its first write went by.
@@ -44,6 +46,7 @@ impl<DB: Adapter> Session<DB> {
             changes,
             reads: ReadSet::default(),
             lent: None,
+            unread: None,
             failure: None,
             reach: None,
         }
@@ -73,6 +76,9 @@ impl<DB: Adapter> Session<DB> {
         }
         if self.lent.is_some() {
             Box::pin(self.take_back(engine)).await?;
+        }
+        if let Some(unread) = self.unread.take() {
+            Box::pin(self.read_unread(engine, unread)).await?;
         }
         Ok(())
     }
@@ -131,7 +137,7 @@ impl<DB: Adapter> Session<DB> {
         {
             return Err(self.failure().cloned().unwrap_or(error));
         }
-        (connection.failure, self.failure, self.lent) = (None, None, None);
+        (connection.failure, self.failure, self.lent, self.unread) = (None, None, None, None);
         self.reads.roll_back(mark, |table| self.changes.covers(table));
         // The entries stay noted, since invalidating too many does no harm.
         self.changes.distrust_rows();

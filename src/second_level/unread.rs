@@ -59,9 +59,9 @@ impl<DB: Adapter> Session<DB> {
     ) -> Result<Vec<Expr>> {
         let is_sound = self.failure().is_none();
         let is_own = |unread: &mut Unread| is_sound && Arc::ptr_eq(&unread.registered, registered);
-        match self.lent.as_mut().and_then(|lent| lent.unread.take_if(is_own)) {
+        match self.unread.take_if(is_own) {
             Some(unread) => {
-                (self.lent, self.failure) = (None, Some(interrupted()));
+                self.failure = Some(interrupted());
                 Ok(unread.filters)
             }
             None => self.begin_work(engine).await.map(|()| Vec::new()),
@@ -69,7 +69,7 @@ impl<DB: Adapter> Session<DB> {
     }
 
     pub(super) async fn read_unread(&mut self, engine: &Engine<DB>, unread: Unread) -> Result<()> {
-        (self.lent, self.failure) = (None, Some(interrupted()));
+        self.failure = Some(interrupted());
         let mut writer = self.writer(engine, &unread.registered, None).await?;
         writer.unread = unread.filters;
         writer.catch_up().await?;

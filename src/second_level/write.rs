@@ -61,7 +61,7 @@ impl<DB: Adapter> Session<DB> {
         }
         let filters = writer.unread;
         if !filters.is_empty() {
-            self.lent = Some(Unread { registered: registered.clone(), filters }.into());
+            self.unread = Some(Unread { registered: registered.clone(), filters });
         }
         self.failure =
             written.as_ref().err().filter(|error| error.kind() != ErrorKind::NotFound).cloned();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use futures_util::stream::BoxStream;
+use futures_util::stream::{BoxStream, FuturesOrdered, StreamExt};
 
 use super::breaker::Circuit;
 use super::{Breaker, BreakerState, Identity, Keys, Op, Reply, Store, StoreError, Token};
@@ -112,31 +112,44 @@ impl Server {
         self.circuit.state()
     }
 
-    /// Runs `ops` in order, and answers each. After an error, any of them may have run.
+    /// Runs `ops`, in order unless there is an identity to `expect`, and answers each. After an error, any of them may have run.
     pub(crate) async fn run(
+        &self,
+        expect: Option<Identity>,
+        ops: &[Op<'_>],
+    ) -> Result<Vec<Reply>, StoreError> {
+        let _writing = self.hot_keys.as_ref().and_then(|tracker| tracker.writing(ops));
+        match ops.len() {
+            0 => Ok(Vec::new()),
+            all if chunk_length(ops) == all => self.run_chunk(expect, ops).await,
+            _ => Box::pin(self.run_chunks(expect, ops)).await,
+        }
+    }
+
+    async fn run_chunks(
         &self,
         expect: Option<Identity>,
         mut ops: &[Op<'_>],
     ) -> Result<Vec<Reply>, StoreError> {
-        let _writing = self.hot_keys.as_ref().and_then(|tracker| tracker.writing(ops));
-        let mut replies = Vec::new();
-        while !ops.is_empty() {
-            let (chunk, rest) = ops.split_at(chunk_length(ops));
-            let answers = match self.run_chunk(expect, chunk).await {
+        // Rows' commands are each for another key, so the server can work on one chunk while we
+        // prepare the next. Others must keep their order, also through a retry.
+        let in_flight = if expect.is_some() { 2 } else { 1 };
+        let (mut replies, mut sent) = (Vec::with_capacity(ops.len()), FuturesOrdered::new());
+        loop {
+            while sent.len() < in_flight && !ops.is_empty() {
+                let chunk;
+                (chunk, ops) = ops.split_at(chunk_length(ops));
+                sent.push_back(self.run_chunk(expect, chunk));
+            }
+            match sent.next().await {
+                None => return Ok(replies),
                 // That error would promise that nothing was sent.
-                Err(error @ StoreError::WrongServer) if !replies.is_empty() => {
+                Some(Err(error @ StoreError::WrongServer)) if !replies.is_empty() => {
                     return Err(StoreError::Unavailable(error.to_string()));
                 }
-                result => result?,
-            };
-            if replies.is_empty() {
-                replies = answers;
-            } else {
-                replies.extend(answers);
+                Some(answers) => replies.extend(answers?),
             }
-            ops = rest;
         }
-        Ok(replies)
     }
 
     /// The health probe, so it goes around the breaker.
