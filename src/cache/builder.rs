@@ -123,7 +123,7 @@ impl<DB: Backend> Builder<DB> {
     /// Holds `T`'s whole table in memory: the first level.
     pub fn read_only<T: Model>(mut self) -> Self {
         self.loads.push(Box::new(|cache| {
-            Box::pin(async move { Shelf::<T>::reload(&cache.0.engine).await.map(drop) })
+            Box::pin(async move { Shelf::reload::<T, DB>(&cache.0.engine).await.map(drop) })
         }));
         self.register::<T>(Level::First)
     }
@@ -139,7 +139,7 @@ impl<DB: Backend> Builder<DB> {
     }
 
     fn register<T: Model>(mut self, level: Level) -> Self {
-        let shelf = (level == Level::First).then(|| Arc::new(Shelf::<T>::new()) as _);
+        let shelf = (level == Level::First).then(|| Arc::new(Shelf::new::<T>()) as _);
         self.tables.push(Registration {
             model: ModelId::of::<T>(),
             level,

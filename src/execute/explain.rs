@@ -51,7 +51,7 @@ impl<T: Model> Query<T> {
             _ if registered.outdated => Err(Reason::SchemaChanged),
             Level::First => {
                 let snapshot = served(registered.whole.id)
-                    .and(Shelf::<T>::of(&registered)?.last().ok_or(Reason::NotServed));
+                    .and(Shelf::of(&registered)?.last::<T>().ok_or(Reason::NotServed));
                 snapshot.and_then(|snapshot| Ok(snapshot.run(&self.select)?.1))
             }
             Level::Second => Plan::new(table, &self.select).and_then(|plan| {

@@ -1,12 +1,13 @@
 //! A hash table of row ids for one unique key.
 
+use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::dense::Dense;
+use super::integers::Integers;
 use super::rows::Grid;
 use crate::schema::collation::Collation;
 use crate::schema::compare::{as_integer, decimal_parts};
@@ -17,17 +18,18 @@ pub(super) struct Hashed {
     pub(super) ids: HashTable<u32>,
     /// Rows whose key holds a character that only the server can compare.
     pub(super) strays: Vec<u32>,
-    /// A shortcut for integer operands.
-    pub(super) dense: Option<Dense>,
+    /// Stands in for `ids` if every key is one integer.
+    pub(super) integers: Option<Integers>,
     hasher: RandomState,
 }
 
 impl Hashed {
     pub(super) fn new(rows: &dyn Grid, count: u32, fields: &'static [usize]) -> Self {
+        let integers = if let &[field] = fields { Integers::new(rows, count, field) } else { None };
+        let count = if integers.is_some() { 0 } else { count };
         let ids = HashTable::with_capacity(count as usize);
-        let dense = if let &[field] = fields { Dense::new(rows, count, field) } else { None };
         let mut hashed =
-            Self { fields, ids, dense, strays: Vec::new(), hasher: RandomState::default() };
+            Self { fields, ids, integers, strays: Vec::new(), hasher: RandomState::default() };
         let mut key = Vec::new();
         for id in 0..count {
             key.clear();
@@ -44,9 +46,9 @@ impl Hashed {
 
     /// The same for values that the database holds equal.
     #[inline(always)]
-    pub(super) fn hash(&self, table: &Table, key: &[Value<'_>]) -> Option<u64> {
+    pub(super) fn hash<'v>(&self, table: &Table, key: &[impl Borrow<Value<'v>>]) -> Option<u64> {
         let mut hasher = self.hasher.build_hasher();
-        for (position, value) in key.iter().enumerate() {
+        for (position, value) in key.iter().map(Borrow::borrow).enumerate() {
             hasher.write_u64(match value {
                 Value::Int(n) => n.cast_unsigned(),
                 _ => self.hash_other(table.columns[self.fields[position]].collation(), value)?,
@@ -72,19 +74,21 @@ impl Hashed {
 
     /// The row with this key of stored values.
     #[inline]
-    pub(super) fn find(&self, rows: &impl Grid, key: &[Value<'_>]) -> Option<u32> {
-        match (&self.dense, key) {
-            (Some(dense), [Value::Int(n)]) => dense.find(*n),
+    pub(super) fn find<'v>(&self, rows: &dyn Grid, key: &[impl Borrow<Value<'v>>]) -> Option<u32> {
+        match (&self.integers, key.first()?.borrow()) {
+            (Some(integers), Value::Int(n)) => integers.find(*n),
+            (Some(integers), Value::Float(x)) => integers.find(as_integer(*x)?),
             _ => self.find_hashed(rows, key),
         }
     }
 
-    fn find_hashed(&self, rows: &impl Grid, key: &[Value<'_>]) -> Option<u32> {
+    #[inline(never)]
+    fn find_hashed<'v>(&self, rows: &dyn Grid, key: &[impl Borrow<Value<'v>>]) -> Option<u32> {
         let table = rows.table();
         let has_key = |&id: &u32| {
-            let mut parts = self.fields.iter().zip(key);
-            parts.all(|(&field, value)| {
-                table.columns[field].compare(&rows.cell(id, field), value) == Some(Ordering::Equal)
+            self.fields.iter().zip(key).all(|(&field, value)| {
+                let order = table.columns[field].compare(&rows.cell(id, field), value.borrow());
+                order == Some(Ordering::Equal)
             })
         };
         self.ids.find(self.hash(table, key)?, has_key).copied()

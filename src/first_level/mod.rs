@@ -2,8 +2,11 @@
 
 mod dense;
 mod hashed;
+mod indexes;
+mod integers;
 mod rows;
 mod search;
+mod select;
 mod shelf;
 mod snapshot;
 mod tree;

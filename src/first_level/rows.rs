@@ -19,15 +19,7 @@ pub(super) struct Rows<T> {
 
 impl<T: Model> Rows<T> {
     pub(super) fn new(table: Arc<Table>) -> Self {
-        let converted = table.columns.iter().enumerate().filter(|(_, mapped)| {
-            let exact = match (mapped.field.ty.kind, mapped.column.ty.class) {
-                (Kind::Text | Kind::Enum(_), _) => true,
-                (_, Class::Sqlite(_)) => false,
-                (kind, _) => matches!(kind, Kind::Int { .. } | Kind::Timestamp { .. } | Kind::Date),
-            };
-            !exact && mapped.column.comparison.equality
-        });
-        let converted = converted.map(|(field, _)| field).collect();
+        let converted = converted_fields(&table);
         Self { table, structs: Vec::new(), stored: Vec::new(), converted }
     }
 
@@ -59,19 +51,22 @@ impl<T: Model> Rows<T> {
         self.stored.iter_mut().flatten().for_each(Vec::shrink_to_fit);
     }
 
-    pub(super) fn ids(&self) -> std::ops::Range<u32> {
-        0..self.structs.len() as u32
-    }
-
     /// Whether the struct's own value of `field` is the stored one in every row.
     pub(super) fn is_exact(&self, field: usize) -> bool {
         !matches!(self.stored.get(field), Some(Some(_)))
     }
+}
 
-    #[inline]
-    pub(super) fn row(&self, id: u32) -> Row<'_, T> {
-        Row { rows: self, id }
-    }
+fn converted_fields(table: &Table) -> Vec<usize> {
+    let converted = table.columns.iter().enumerate().filter(|(_, mapped)| {
+        let exact = match (mapped.field.ty.kind, mapped.column.ty.class) {
+            (Kind::Text | Kind::Enum(_), _) => true,
+            (_, Class::Sqlite(_)) => false,
+            (kind, _) => matches!(kind, Kind::Int { .. } | Kind::Timestamp { .. } | Kind::Date),
+        };
+        !exact && mapped.column.comparison.equality
+    });
+    converted.map(|(field, _)| field).collect()
 }
 
 /// Indexes are built and searched through this, so that their code is compiled once for all structs.
@@ -95,20 +90,13 @@ impl<T: Model> Grid for Rows<T> {
     }
 }
 
-pub(super) struct Row<'a, T> {
-    rows: &'a Rows<T>,
-    id: u32,
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    pub(super) rows: &'a dyn Grid,
+    pub(super) id: u32,
 }
 
-impl<T> Clone for Row<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Row<'_, T> {}
-
-impl<T: Model> Cells for Row<'_, T> {
+impl Cells for Row<'_> {
     #[inline]
     fn cell(&self, field: usize) -> Value<'_> {
         self.rows.cell(self.id, field)

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::rows::Grid;
-use super::tree::Tree;
+use super::tree::{Column, Tree};
 use crate::query::ast::{Comparator, Expr, Sort};
 use crate::schema::sql_type::Dialect;
 use crate::schema::{Table, Value};
@@ -29,6 +29,11 @@ impl Applied {
     #[inline]
     pub(super) fn has(self, position: usize) -> bool {
         self.0.unbounded_shr(position as u32) & 1 == 1
+    }
+
+    #[inline]
+    pub(super) fn any(self) -> bool {
+        self.0 != 0
     }
 
     #[inline]
@@ -62,16 +67,16 @@ pub(super) fn best_scan(
     order: &[Sort],
     wanted: usize,
 ) -> Option<Scan> {
-    let mut best: Option<(usize, Scan)> = None;
+    let (table, mut best) = (rows.table(), None::<(usize, Scan)>);
     for (position, tree) in trees.iter().enumerate() {
         let mut scan = Scan {
             tree: position,
-            ranges: smallvec![0..tree.ids.len()],
+            ranges: SmallVec::from_buf_and_len([0..tree.ids.len(), 0..0], 1),
             applied: Applied::default(),
             ordered: false,
         };
-        let fixed = narrow(rows, tree, filters, &mut scan);
-        scan.ordered = order.is_empty() || is_ordered(rows.table(), &trees[0], tree, fixed, order);
+        let fixed = narrow(rows, table, tree, filters, &mut scan);
+        scan.ordered = order.is_empty() || is_ordered(table, &trees[0], tree, fixed, order);
         let count: usize = scan.ranges.iter().map(ExactSizeIterator::len).sum();
         let cost = match (scan.ordered, scan.applied.covers(filters)) {
             (true, true) => count.min(wanted),
@@ -90,41 +95,37 @@ pub(super) fn best_scan(
 
 /// Applies equality to a prefix of the tree's columns and a range to the next. Returns how many
 /// leading columns have a single value.
-fn narrow(rows: &dyn Grid, tree: &Tree, filters: &[Expr], scan: &mut Scan) -> usize {
+fn narrow(rows: &dyn Grid, table: &Table, tree: &Tree, filters: &[Expr], scan: &mut Scan) -> usize {
     let mut fixed = 0;
-    for (column, &field) in tree.fields.iter().enumerate() {
-        let seek = |within: &Range<usize>, value: &Value<'_>, past| {
-            tree.seek(rows, within, column, value, past)
-        };
+    for (position, &field) in tree.fields.iter().enumerate() {
+        let column = Column::new(rows, &table.columns[field], tree, position);
         let few = |found: &(_, &[Value<'_>], _)| found.1.len() * scan.ranges.len() <= MAX_RANGES;
-        let Some((position, values, null)) = choices(filters, field).filter(few) else {
-            bound(field, rows.table().columns[field].column.nullable, filters, scan, seek);
+        let Some((filter, values, null)) = choices(filters, field).filter(few) else {
+            bound(&column, field, table.columns[field].column.nullable, filters, scan);
             break;
         };
-        scan.applied.add(position);
+        scan.applied.add(filter);
+        fixed += usize::from(fixed == position && values.len() == 1);
+        if let ([within], [value]) = (&mut scan.ranges[..], values)
+            && !value.is_null()
+        {
+            *within = column.equal(within, value);
+            continue;
+        }
         for within in std::mem::take(&mut scan.ranges) {
-            for value in values.iter().filter(|value| null || !value.is_null()) {
-                let start = seek(&within, value, false);
-                scan.ranges.push(start..seek(&(start..within.end), value, true));
-            }
+            let values = values.iter().filter(|value| null || !value.is_null());
+            scan.ranges.extend(values.map(|value| column.equal(&within, value)));
         }
         if scan.ranges.len() > 1 {
             scan.ranges.retain(|range| range.start < range.end);
             scan.ranges.sort_unstable_by_key(|range| range.start);
             scan.ranges.dedup();
         }
-        fixed += usize::from(fixed == column && values.len() == 1);
     }
     fixed
 }
 
-fn bound(
-    field: usize,
-    nullable: bool,
-    filters: &[Expr],
-    scan: &mut Scan,
-    seek: impl Fn(&Range<usize>, &Value<'_>, bool) -> usize,
-) {
+fn bound(column: &Column<'_>, field: usize, nullable: bool, filters: &[Expr], scan: &mut Scan) {
     for (position, filter) in filters.iter().enumerate() {
         let Expr::Compare(compared, comparator, value) = filter else { continue };
         if *compared != field || comparator.is_equality() || value.is_null() {
@@ -132,11 +133,12 @@ fn bound(
         }
         scan.applied.add(position);
         for range in &mut scan.ranges {
-            let at = seek(range, value, matches!(comparator, Comparator::Gt | Comparator::Le));
+            let at =
+                column.seek(range, value, matches!(comparator, Comparator::Gt | Comparator::Le));
             *range = match comparator {
                 Comparator::Gt | Comparator::Ge => at..range.end,
                 // NULL sorts first, but is below nothing.
-                _ if nullable => seek(&(range.start..at), &Value::Null, true)..at,
+                _ if nullable => column.seek(&(range.start..at), &Value::Null, true)..at,
                 _ => range.start..at,
             };
         }

@@ -1,5 +1,8 @@
 //! Holds a table's current snapshot, and loads a new one when its epoch changes.
+//!
+//! The struct's type is erased here, so that loading is not compiled anew for each one.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -13,69 +16,94 @@ use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Registered};
 use crate::observe::{Trace, names};
 use crate::query::ast::Select;
-use crate::schema::Model;
+use crate::schema::{Model, Table, Value};
 use crate::{Error, ErrorKind, Result};
 
-pub(crate) struct Shelf<T> {
-    current: ArcSwapOption<Indexed<T>>,
-    loading: tokio::sync::Mutex<()>,
+/// An [`Indexed`] of the shelf's struct.
+type Erased = Arc<dyn Any + Send + Sync>;
+
+/// Rows on their way from the database.
+trait Load: Send {
+    fn add(&mut self, values: &[Value<'_>]) -> Result<()>;
+
+    fn index(self: Box<Self>) -> Erased;
 }
 
-impl<T: Model> Shelf<T> {
-    pub(crate) fn new() -> Self {
-        Self { current: ArcSwapOption::empty(), loading: tokio::sync::Mutex::default() }
+impl<T: Model> Load for Rows<T> {
+    fn add(&mut self, values: &[Value<'_>]) -> Result<()> {
+        self.push(values)
+    }
+
+    fn index(self: Box<Self>) -> Erased {
+        Arc::new(Indexed::new(*self))
+    }
+}
+
+pub(crate) struct Shelf {
+    /// With the epochs that it was loaded under.
+    current: ArcSwapOption<(u64, Erased)>,
+    loading: tokio::sync::Mutex<()>,
+    start: fn(Arc<Table>) -> Box<dyn Load>,
+}
+
+impl Shelf {
+    pub(crate) fn new<T: Model>() -> Self {
+        Self {
+            current: ArcSwapOption::empty(),
+            loading: tokio::sync::Mutex::default(),
+            start: |table| Box::new(Rows::<T>::new(table)),
+        }
     }
 
     #[inline]
     pub(crate) fn of(registered: &Registered) -> Result<&Self> {
-        registered.shelf.as_ref().and_then(|shelf| shelf.downcast_ref()).ok_or_else(|| {
-            let name = T::DEF.name;
-            Error::new(
-                ErrorKind::Usage,
-                format!(
-                    "{name} is not a first-level table; register it with .read_only::<{name}>()"
-                ),
-            )
-        })
+        let shelf = registered.shelf.as_ref().and_then(|shelf| shelf.downcast_ref());
+        shelf.ok_or_else(|| not_first_level(registered.table.def.name))
     }
 
     /// The last snapshot, however old.
-    pub(crate) fn last(&self) -> Option<Snapshot<T>> {
-        self.current.load_full().map(Snapshot)
+    pub(crate) fn last<T: Model>(&self) -> Option<Snapshot<T>> {
+        typed(self.current.load().as_ref()?.1.clone()).ok()
     }
 
     /// The snapshot, if it is the one that `view` calls for.
     #[inline]
-    fn matching(&self, registered: &Registered, view: &View) -> Option<Snapshot<T>> {
+    fn matching(&self, registered: &Registered, view: &View) -> Option<Erased> {
         let index =
             view.index(registered.whole.id).filter(|index| index.active && !registered.outdated)?;
-        self.last().filter(|snapshot| snapshot.0.stamp == index.stamp)
+        let current = self.current.load();
+        current.as_deref().filter(|(stamp, _)| *stamp == index.stamp).map(|it| it.1.clone())
     }
 
     /// The current snapshot, if having it takes no wait.
     #[inline]
-    pub(crate) fn ready<DB: Adapter>(
+    pub(crate) fn ready<T: Model, DB: Adapter>(
         engine: &Engine<DB>,
         registered: &Registered,
     ) -> Result<Option<Snapshot<T>>> {
         let view = engine.node.glance();
-        Ok(Self::of(registered)?
-            .matching(registered, &view)
-            .filter(|_| view.is_valid(engine.node.env.now())))
+        let matching = Self::of(registered)?.matching(registered, &view);
+        matching.filter(|_| view.is_valid(engine.node.env.now())).map(typed).transpose()
     }
 
-    /// The current snapshot. The work goes on if the caller gives up, so that callers with short
-    /// deadlines cannot keep a large table from ever loading.
-    pub(crate) async fn reload<DB: Adapter>(engine: &Arc<Engine<DB>>) -> Result<Snapshot<T>> {
-        let engine = engine.clone();
-        let span = tracing::debug_span!("rapidash.reload", table = T::DEF.table);
+    /// The current snapshot.
+    pub(crate) async fn reload<T: Model, DB: Adapter>(
+        engine: &Arc<Engine<DB>>,
+    ) -> Result<Snapshot<T>> {
+        typed(Self::refresh(engine.clone(), ModelId::of::<T>()).await?)
+    }
+
+    /// The work goes on if the caller gives up, so that callers with short deadlines cannot keep a
+    /// large table from ever loading.
+    async fn refresh<DB: Adapter>(engine: Arc<Engine<DB>>, model: ModelId) -> Result<Erased> {
+        let span = tracing::debug_span!("rapidash.reload", table = model.def.table);
         let reloaded = tokio::spawn(Trace::join(&engine.node.observer).run(span, async move {
-            let registered = engine.registry.load().get(ModelId::of::<T>())?.clone();
+            let registered = engine.registry.load().get(model)?.clone();
             let (shelf, node) = (Self::of(&registered)?, &engine.node);
             if registered.outdated {
                 let message = format!(
                     "{} no longer matches its table; Cache::check_schema says how",
-                    T::DEF.name
+                    model.def.name
                 );
                 return Err(Error::new(ErrorKind::Schema, message));
             }
@@ -111,17 +139,28 @@ impl<T: Model> Shelf<T> {
         engine: &Engine<DB>,
         registered: &Registered,
         stamp: u64,
-    ) -> Result<Snapshot<T>> {
-        let mut rows = Rows::<T>::new(registered.table.clone());
+    ) -> Result<Erased> {
+        let mut rows = (self.start)(registered.table.clone());
         let everything = Statement::select(&registered.table, &Select::default());
-        engine.database.reader().await?.fetch(everything, &mut |values| rows.push(values)).await?;
-        let indexed = tokio::task::spawn_blocking(move || Arc::new(Indexed::new(rows, stamp)))
-            .await
-            .map_err(stopped)?;
-        self.current.store(Some(indexed.clone()));
+        engine.database.reader().await?.fetch(everything, &mut |values| rows.add(values)).await?;
+        let indexed = tokio::task::spawn_blocking(move || rows.index()).await.map_err(stopped)?;
+        self.current.store(Some(Arc::new((stamp, indexed.clone()))));
         engine.node.observer.counter(names::TABLE_LOADS, [&registered.table.id]).add(1);
-        Ok(Snapshot(indexed))
+        Ok(indexed)
     }
+}
+
+#[inline]
+fn typed<T: Model>(indexed: Erased) -> Result<Snapshot<T>> {
+    indexed.downcast().map(Snapshot).map_err(|_| not_first_level(T::DEF.name))
+}
+
+#[cold]
+fn not_first_level(name: &str) -> Error {
+    Error::new(
+        ErrorKind::Usage,
+        format!("{name} is not a first-level table; register it with .read_only::<{name}>()"),
+    )
 }
 
 fn stopped(error: tokio::task::JoinError) -> Error {

@@ -113,27 +113,68 @@ impl Tree {
         Self { fields, ids, keys, branches }
     }
 
-    /// The first position in `within` whose value in `column` is not below `operand`, or is above
-    /// it if `past`. The columns before must be constant in `within`.
+    /// How many leaves are below `number`.
     #[inline]
-    pub(super) fn seek(
-        &self,
-        rows: &dyn Grid,
-        within: &Range<usize>,
-        column: usize,
-        operand: &Value<'_>,
-        past: bool,
-    ) -> usize {
-        let (field, mut within) = (self.fields[column], within.clone());
-        let mapped = &rows.table().columns[field];
-        if let Some(keys) = &self.keys[column]
+    fn descend(&self, leaves: &[u64], number: u64) -> usize {
+        if leaves.last().is_none_or(|&last| last < number) {
+            return leaves.len();
+        }
+        let down = |node: usize, level: &[u64]| {
+            node * FANOUT + count_below(&level[node * FANOUT..], number)
+        };
+        down(self.branches.iter().fold(0, |node, level| down(node, level)), leaves)
+    }
+}
+
+/// How many of the first node's `keys` are below `number`, which is not above all of them.
+#[inline]
+fn count_below(keys: &[u64], number: u64) -> usize {
+    let Some(node) = keys.first_chunk::<FANOUT>() else {
+        return keys.partition_point(|&key| key < number);
+    };
+    // The quarter and then the key, with no branch to mispredict.
+    let below = |at: usize| usize::from(node[at] < number);
+    let start = 4 * (below(3) + below(7) + below(11));
+    start + below(start) + below(start + 1) + below(start + 2)
+}
+
+/// Searches one of a tree's columns, within leaves whose columns before it are constant.
+pub(super) struct Column<'a> {
+    rows: &'a dyn Grid,
+    mapped: &'a Mapped,
+    tree: &'a Tree,
+    position: usize,
+}
+
+impl<'a> Column<'a> {
+    #[inline]
+    pub(super) fn new(
+        rows: &'a dyn Grid,
+        mapped: &'a Mapped,
+        tree: &'a Tree,
+        position: usize,
+    ) -> Self {
+        Self { rows, mapped, tree, position }
+    }
+
+    /// The part of `within` that equals `operand`.
+    #[inline]
+    pub(super) fn equal(&self, within: &Range<usize>, operand: &Value<'_>) -> Range<usize> {
+        self.seek(within, operand, false)..self.seek(within, operand, true)
+    }
+
+    /// The first position in `within` that is not below `operand`, or is above it if `past`.
+    #[inline]
+    pub(super) fn seek(&self, within: &Range<usize>, operand: &Value<'_>, past: bool) -> usize {
+        let mut within = within.clone();
+        if let Some(keys) = &self.tree.keys[self.position]
             && let Some((_, number, exact)) =
-                prefix(mapped, operand).filter(|found| keys.admits(found.0))
+                prefix(self.mapped, operand).filter(|found| keys.admits(found.0))
         {
             let first_from = |number: Option<u64>| match number {
                 None => within.end,
-                Some(number) if column == 0 => {
-                    self.descend(&keys.numbers, number).clamp(within.start, within.end)
+                Some(number) if self.position == 0 => {
+                    self.tree.descend(&keys.numbers, number).max(within.start).min(within.end)
                 }
                 Some(number) => {
                     within.start + keys.numbers[within.clone()].partition_point(|&key| key < number)
@@ -144,26 +185,17 @@ impl Tree {
             }
             within = first_from(Some(number))..first_from(number.checked_add(1));
         }
-        let is_before = |&id: &u32| match mapped.compare(&rows.cell(id, field), operand) {
+        self.seek_by_rows(within, operand, past)
+    }
+
+    #[inline(never)]
+    fn seek_by_rows(&self, within: Range<usize>, operand: &Value<'_>, past: bool) -> usize {
+        let field = self.tree.fields[self.position];
+        let is_before = |&id: &u32| match self.mapped.compare(&self.rows.cell(id, field), operand) {
             Some(Ordering::Equal) => past,
             order => order == Some(Ordering::Less),
         };
-        within.start + self.ids[within].partition_point(is_before)
-    }
-
-    /// How many leaves are below `number`.
-    #[inline]
-    fn descend(&self, leaves: &[u64], number: u64) -> usize {
-        let mut position = 0;
-        for level in self.branches.iter().map(Vec::as_slice).chain([leaves]) {
-            let start = position * FANOUT;
-            let Some(rest) = level.get(start..).filter(|rest| !rest.is_empty()) else {
-                return leaves.len();
-            };
-            position =
-                start + rest[..rest.len().min(FANOUT)].iter().filter(|&&key| key < number).count();
-        }
-        position
+        within.start + self.tree.ids[within].partition_point(is_before)
     }
 }
 

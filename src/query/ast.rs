@@ -33,14 +33,16 @@ pub(crate) enum Comparator {
 impl Comparator {
     #[inline]
     pub(crate) fn holds(self, order: Ordering) -> bool {
-        match self {
-            Self::Eq => order.is_eq(),
-            Self::Ne => order.is_ne(),
-            Self::Lt => order.is_lt(),
-            Self::Le => order.is_le(),
-            Self::Gt => order.is_gt(),
-            Self::Ge => order.is_ge(),
-        }
+        // A bit each for less, equal and greater, so that a loop over rows has no branch here.
+        let accepted: u8 = match self {
+            Self::Eq => 0b010,
+            Self::Ne => 0b101,
+            Self::Lt => 0b001,
+            Self::Le => 0b011,
+            Self::Gt => 0b100,
+            Self::Ge => 0b110,
+        };
+        accepted >> (order as i8 + 1) & 1 == 1
     }
 
     #[inline]
@@ -144,6 +146,7 @@ impl Select {
         Self { filters: smallvec::smallvec![filter], ..Self::default() }
     }
 
+    #[inline]
     pub(crate) fn is_paged(&self) -> bool {
         self.limit.is_some() || self.offset > 0
     }
@@ -156,6 +159,7 @@ impl Select {
 
     /// The order with ties broken by primary key. Pages then join up even when the cache answers
     /// one and the database the next.
+    #[inline]
     pub(crate) fn total_order(&self, table: &Table) -> Vec<Sort> {
         if self.any_order || (self.order.is_empty() && !self.is_paged()) {
             return Vec::new();

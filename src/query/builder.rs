@@ -48,7 +48,8 @@ impl<T: Model> Query<T> {
     }
 
     /// Keeps only the rows for which this holds too.
-    #[inline]
+    // Once it is inlined, the kind of filter is known and nothing is matched or copied twice.
+    #[inline(always)]
     pub fn filter(mut self, filter: Filter<T>) -> Self {
         match filter.expr {
             Expr::And(all) => self.add_all(all),

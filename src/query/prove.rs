@@ -153,6 +153,7 @@ fn normalize(expr: &mut Expr, table: &Table) {
     }
 }
 
+#[inline]
 pub(crate) fn prove_order(select: &Select, table: &Table) -> Result<(), Reason> {
     let unknown = |field: &usize| table.columns[*field].column.comparison.order.is_none();
     match select.order.iter().map(|sort| sort.field).find(unknown) {
