@@ -224,7 +224,13 @@ pub(super) struct Spot {
 
 /// A user's key, in characters that every store takes. `scope` is a keyspace's name and a colon.
 pub(super) fn name_of(scope: &str, key: &str) -> String {
-    let mut name = String::with_capacity(scope.len() + key.len());
+    name_in(String::new(), scope, key)
+}
+
+/// The same, in the room that another name has left.
+pub(super) fn name_in(mut name: String, scope: &str, key: &str) -> String {
+    name.clear();
+    name.reserve(scope.len() + key.len());
     name.push_str(scope);
     push_escaped(&mut name, key.as_bytes());
     shortened(name)
@@ -254,9 +260,8 @@ impl Spot {
         let mut key = String::with_capacity(view.prefix.len() + 19 + name.len());
         key.push_str(&view.prefix);
         key.extend([kind, ':']);
-        key.extend((0..16).rev().map(|digit| {
-            char::from(b"0123456789abcdef"[(place.salt >> (4 * digit)) as usize & 15])
-        }));
+        let digit = |at: usize| b"0123456789abcdef"[(place.salt >> (60 - 4 * at)) as usize & 15];
+        key.push_str(str::from_utf8(&std::array::from_fn::<_, 16, _>(digit)).unwrap_or_default());
         key.push(':');
         key.push_str(name);
         Self { server: place.server, key }

@@ -39,8 +39,10 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// As for [`get`](Self::get).
     pub async fn get_versioned(&self, key: &K) -> Result<(Option<Arc<V>>, Version)> {
-        let record = self
-            .fresh(self.tiers.look(&[&key.text()], true).await?.pop().flatten(), self.tiers.now());
+        let record = self.fresh(
+            self.tiers.look(&[&key.text()], true).await?.records.pop().flatten(),
+            self.tiers.now(),
+        );
         let version = Version(version_of(record.as_ref()));
         Ok((record.and_then(|record| record.value), version))
     }

@@ -10,7 +10,7 @@ use super::tokens::{self, Generations, generation_spot};
 use crate::coherence::View;
 use crate::hot_keys::servers;
 use crate::last_level::notices::{Notice, Subject, channel};
-use crate::last_level::remote::{Remote, Spot, confirm_all, name_of};
+use crate::last_level::remote::{Remote, Spot, confirm_all, name_in, name_of};
 use crate::store::{Op, Reply, StoreError, Token};
 use crate::{Error, ErrorKind, Result};
 
@@ -104,7 +104,12 @@ impl<V> Far<V> {
         kind: char,
         keys: impl Iterator<Item = &'a str>,
     ) -> Result<Vec<Spot>> {
-        keys.map(|key| Spot::of(view, kind, &name_of(&self.scope, key))).collect()
+        let (mut spots, mut name) = (Vec::with_capacity(keys.size_hint().0), String::new());
+        for key in keys {
+            name = name_in(name, &self.scope, key);
+            spots.push(Spot::of(view, kind, &name)?);
+        }
+        Ok(spots)
     }
 
     fn both(&self, view: &View, kind: char, key: &str) -> Result<(Spot, Option<Spot>)> {
@@ -149,6 +154,18 @@ impl<V> Far<V> {
             Box::pin(self.check_tags(&view, &mut seen)).await?;
         }
         Ok(seen)
+    }
+
+    /// As if a read had found no items. Swapping such a slot fails if it has one by then.
+    pub(super) async fn presume_empty(&self, keys: &[&str]) -> Result<Vec<Seen<V>>> {
+        let view = self.remote.view();
+        let spots = self.spots(&view, ENTRY, keys.iter().copied())?;
+        let generations = self.generations.of(&view, &self.scope, &spots).await;
+        let slot = |spot: Spot| {
+            let terms = generations[spot.server]? ^ self.codec.type_id;
+            Some(Slot { view: view.clone(), spot, terms, token: None, item: None })
+        };
+        Ok(spots.into_iter().map(|spot| Seen { record: None, slot: slot(spot) }).collect())
     }
 
     async fn check_tags(&self, view: &View, seen: &mut [Seen<V>]) -> Result<()> {

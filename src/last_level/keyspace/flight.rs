@@ -47,6 +47,18 @@ pub(super) struct Wanted<V> {
     pub(super) tags: Vec<String>,
     /// What the cache still has for it.
     pub(super) old: Option<Record<V>>,
+    /// Its server has just said that it has no item.
+    pub(super) vacant: bool,
+}
+
+/// Which try at claiming keys this is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Attempt {
+    /// They were just seen to be vacant, so they are leased without being read again.
+    Blind,
+    Usual,
+    /// Others' leases have been waited for long enough.
+    Overdue,
 }
 
 struct Claim<'a, V: Send + Sync + 'static> {
@@ -106,13 +118,20 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                 }
             }
             // Our own loads come first, so that two batches never wait for each other.
-            let (mut backoff, mut overdue) = (Backoff::new(self.settings.load_timeout), false);
+            let mut backoff = Backoff::new(self.settings.load_timeout);
+            let vacant = !again && leads.iter().all(|(position, _)| wanted[*position].vacant);
+            let mut attempt = if vacant { Attempt::Blind } else { Attempt::Usual };
             while !leads.is_empty() {
-                let claims = self.claim(wanted, &mut leads, &mut answers, patient, overdue).await?;
+                // Boxed, so that the futures of the many who only follow stay small.
+                let claims =
+                    Box::pin(self.claim(wanted, &mut leads, &mut answers, patient, attempt));
+                let claims = claims.await?;
                 if !claims.is_empty() {
-                    self.load_claimed(wanted, claims, &mut answers, &mut source).await?;
+                    Box::pin(self.load_claimed(wanted, claims, &mut answers, &mut source)).await?;
                 }
-                overdue = !leads.is_empty() && !backoff.pause().await;
+                let waits = !leads.is_empty() && attempt != Attempt::Blind;
+                let overdue = waits && !backoff.pause().await;
+                attempt = if overdue { Attempt::Overdue } else { Attempt::Usual };
             }
             for (position, flight) in follows {
                 answers[position] = match &wanted[position].old {
@@ -134,12 +153,14 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         leads: &mut Vec<(usize, Lead<'a, V>)>,
         answers: &mut [Option<Answer<V>>],
         patient: bool,
-        overdue: bool,
+        attempt: Attempt,
     ) -> Result<Vec<Claim<'a, V>>> {
+        let overdue = attempt == Attempt::Overdue;
         let keys: Vec<_> =
             leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
         let stamps: Vec<_> = keys.iter().map(|key| self.near.stamp(key)).collect();
         let seen = match &self.far {
+            Some(far) if attempt == Attempt::Blind => far.presume_empty(&keys).await?,
             Some(far) => far.read(&keys, false).await?,
             None => keys.iter().map(|_| Seen { record: None, slot: None }).collect(),
         };

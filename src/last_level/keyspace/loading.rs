@@ -10,6 +10,7 @@ use tracing::Span;
 use super::flight::{BoxError, Source, Wanted, failed};
 use super::near::Answer;
 use super::record::Record;
+use super::tiers::Looked;
 use super::{Cached, Key, Keyspace};
 use crate::{Error, ErrorKind, Result};
 
@@ -69,8 +70,9 @@ impl<K: Key + ?Sized, V> Open<K, V> {
 }
 
 impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
-    fn wanted(&self, key: &K, old: Option<Record<V>>) -> Wanted<V> {
-        Wanted { key: key.text().into_owned(), tags: self.tags_of(key), old }
+    fn wanted(&self, key: &K, old: Option<Record<V>>, vacant: bool) -> Wanted<V> {
+        let vacant = vacant && old.is_none();
+        Wanted { key: key.text().into_owned(), tags: self.tags_of(key), old, vacant }
     }
 
     /// The key's value, from the cache or else from `load`. Of all the callers in all processes, one
@@ -92,8 +94,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     {
         let (trace, text) = (self.tiers.counters.trace(), key.text());
         let looked = trace.clone().run(Span::none(), self.tiers.look(&[&text], false)).await;
-        let (record, now) = (looked?.pop().flatten(), self.tiers.now());
-        let found = match record {
+        let (Looked { mut records, vacant }, now) = (looked?, self.tiers.now());
+        let found = match records.pop().flatten() {
             Some(record) if self.tiers.is_settled(&record, now) => self.tiers.answer(&record, now),
             old => {
                 let mut load = Some(load);
@@ -107,7 +109,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
                         )])
                     }
                 };
-                let load = async { self.tiers.load(&[self.wanted(key, old)], false, source).await };
+                let load = async {
+                    self.tiers.load(&[self.wanted(key, old, vacant)], false, source).await
+                };
                 Box::pin(trace.run(Span::none(), load)).await?.pop().transpose()?.flatten()
             }
         };
@@ -247,7 +251,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
 
     /// Answers from the cache, and lists the keys to load now and, if `background`, those to refresh.
     async fn sort_out(&self, keys: Vec<K::Owned>, background: bool) -> Result<Sorted<K, V>> {
-        let records = {
+        let Looked { records, vacant } = {
             let texts: Vec<_> = keys.iter().map(|key| key.borrow().text()).collect();
             self.tiers.look(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), false).await?
         };
@@ -266,7 +270,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
                 Some(_) => &mut old,
                 None => &mut absent,
             };
-            list.wanted.push(self.wanted(key.borrow(), record));
+            list.wanted.push(self.wanted(key.borrow(), record, vacant));
             list.positions.push(position);
             list.keys.push(key);
         }

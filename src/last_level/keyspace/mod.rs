@@ -107,7 +107,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// Only if the keyspace is on a cache that has no servers.
     pub async fn get(&self, key: &K) -> Result<Option<Arc<V>>> {
-        let record = self.tiers.look(&[&key.text()], false).await?.pop().flatten();
+        let record = self.tiers.look(&[&key.text()], false).await?.records.pop().flatten();
         Ok(self.fresh(record, self.tiers.now()).and_then(|record| record.value))
     }
 
@@ -125,7 +125,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             let records = self
                 .tiers
                 .look(&keys.iter().map(String::as_str).collect::<Vec<_>>(), false)
-                .await?;
+                .await?
+                .records;
             let now = self.tiers.now();
             Ok(records.into_iter().map(|record| self.fresh(record, now)?.value).collect())
         }
@@ -138,7 +139,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     /// As for [`get`](Self::get).
     pub async fn remaining_ttl(&self, key: &K) -> Result<Option<Duration>> {
         let (tiers, key) = (&self.tiers, key.text());
-        let (record, now) = (tiers.look(&[&key], true).await?.pop().flatten(), tiers.now());
+        let (record, now) = (tiers.look(&[&key], true).await?.records.pop().flatten(), tiers.now());
         let renewed = tiers
             .near
             .values

@@ -31,6 +31,12 @@ pub(super) struct Tiers<V> {
     pub(super) listening: Once,
 }
 
+pub(super) struct Looked<V> {
+    pub(super) records: Vec<Option<Record<V>>>,
+    /// Whether the servers said that the keys with no record have no item, not even a lease.
+    pub(super) vacant: bool,
+}
+
 impl<V: Send + Sync + 'static> Tiers<V> {
     pub(super) fn now(&self) -> u64 {
         self.settings.clock.unix_ms()
@@ -79,12 +85,12 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     }
 
     /// Each key's record, fresh or stale. The local tier is skipped for those who need the `latest`.
-    pub(super) async fn look(&self, keys: &[&str], latest: bool) -> Result<Vec<Option<Record<V>>>> {
+    pub(super) async fn look(&self, keys: &[&str], latest: bool) -> Result<Looked<V>> {
         let trace = self.counters.trace();
         let mut step = self.counters.about(trace.call("get"), keys.iter().copied());
-        let records = step.check(trace.run(self.counters.span(), self.find(keys, latest)).await)?;
+        let looked = step.check(trace.run(self.counters.span(), self.find(keys, latest)).await)?;
         step.with(|draft| {
-            let now = self.now();
+            let (records, now) = (&looked.records, self.now());
             draft.outcomes(records.iter().map(|record| match record {
                 Some(record) if self.is_fresh(record, now) => "hit",
                 Some(_) => "stale",
@@ -92,7 +98,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             }));
             self.show(draft, records.iter().map(|record| record.as_ref()?.value.as_deref()));
         });
-        Ok(records)
+        Ok(looked)
     }
 
     /// Values are logged if the keyspace has servers, as only then are they known to serialize.
@@ -103,7 +109,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         }
     }
 
-    async fn find(&self, keys: &[&str], latest: bool) -> Result<Vec<Option<Record<V>>>> {
+    async fn find(&self, keys: &[&str], latest: bool) -> Result<Looked<V>> {
         let (now, near) = (self.now(), &self.near);
         let local = |key: &&str| {
             near.get(key).filter(|_| !latest || self.far.is_none()).map(Arc::unwrap_or_clone)
@@ -114,6 +120,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let open: smallvec::SmallVec<[_; 2]> = (0..keys.len()).filter(is_open).collect();
         self.counters.local_hits.add(keys.len() - open.len());
 
+        let mut vacant = false;
         if let Some(far) = self.far.as_ref().filter(|_| !open.is_empty()) {
             let copies = near.tiers().next().is_some();
             if copies {
@@ -127,21 +134,25 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                     !latest,
                 )
                 .await?;
+            vacant = seen.iter().all(|seen| match &seen.slot {
+                Some(slot) => slot.is_empty() || seen.record.is_some(),
+                None => false,
+            });
+            let mut hits = 0;
             // A server that does not answer leaves the local copy as the best there is.
             for (n, (&at, seen)) in
                 open.iter().zip(seen).enumerate().filter(|(_, (_, seen))| seen.slot.is_some())
             {
                 records[at] = seen.record.filter(|record| now < record.expires);
-                self.counters.remote_hits.add(
-                    records[at].as_ref().is_some_and(|record| self.is_fresh(record, now)).into(),
-                );
+                hits += usize::from(records[at].as_ref().is_some_and(|it| self.is_fresh(it, now)));
                 if let Some(&stamp) = stamps.get(n) {
                     near.copy(keys[at], records[at].clone(), stamp, now);
                 }
             }
+            self.counters.remote_hits.add(hits);
         }
         self.counters.misses.add(open.iter().filter(|&&at| records[at].is_none()).count());
-        Ok(records)
+        Ok(Looked { records, vacant })
     }
 
     /// Sets or deletes keys.
