@@ -34,7 +34,8 @@ pub enum ErrorKind {
     Usage,
     /// A value could not be converted between its Rust type and its stored form.
     Conversion,
-    /// A cache server did not carry out a last-level write. Rows never fail this way.
+    /// A cache server did not confirm a last-level write or a flush, or did not answer when it was
+    /// added. Rows never fail this way.
     Unavailable,
     /// A keyspace's loader failed, panicked or timed out.
     Load,

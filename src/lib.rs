@@ -16,6 +16,7 @@
 #[path = "admin/mod.rs"]
 pub mod __admin;
 mod cache;
+mod clock;
 mod coherence;
 mod config;
 #[cfg(feature = "axum")]
@@ -32,21 +33,23 @@ mod query;
 mod schema;
 mod second_level;
 mod store;
+mod suggest;
 mod transaction;
 
 pub use cache::{Builder, Cache, ServerStatus, Status};
+pub use clock::Clock;
 pub use coherence::{Health, Mode};
 pub use config::{Config, Servers};
 #[cfg(feature = "axum")]
 pub use dashboard::Dashboard;
 pub use database::control::migrate;
 pub use database::{Backend, Isolation};
-pub use engine::{Effects, Level, Locking, Mismatch, TableOptions};
+pub use engine::{Effects, Hooks, Level, Locking, Mismatch, Retry, TableOptions, Touched};
 pub use error::{Error, ErrorKind, Result};
 pub use execute::{Executor, Explanation};
 pub use first_level::Snapshot;
 pub use last_level::{
-    Cached, Clock, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Lock, Put, Remote,
+    Cached, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Lock, Put, Remote,
     RemoteBuilder, Set, Staging, Version,
 };
 pub use observe::Stats;
@@ -59,7 +62,7 @@ pub use schema::types::Element;
 pub use schema::{Field, FieldType, Kind, Model, NewRow, Time, Value};
 pub use second_level::Writes;
 pub use store::{Breaker, BreakerState};
-pub use transaction::{Committed, Deferred, Hooks, Retry, Savepoint, Touched, Transaction};
+pub use transaction::{Committed, Deferred, Savepoint, Transaction};
 
 /// A bounded cache in this process's memory, which needs no database, server or async runtime.
 pub mod local {

@@ -1,10 +1,10 @@
 //! Finds the table that a person means.
 
-use crate::config::suggest;
 use crate::database::{Adapter, Connection, Learned, Wanted};
 use crate::engine::reach;
 use crate::observe::printable;
 use crate::schema::catalog::{Catalog, TableName};
+use crate::suggest::suggest;
 use crate::{Error, ErrorKind, Result};
 
 /// Matches `table` or `schema.table`. The exact spelling comes first, and then the `default` schema.

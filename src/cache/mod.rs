@@ -15,13 +15,12 @@ pub use operate::{ServerStatus, Status};
 use crate::Result;
 use crate::coherence::route::require_set;
 use crate::database::Backend;
-use crate::engine::Engine;
 use crate::engine::registry::ModelId;
+use crate::engine::{Engine, Hooks, Retry};
 use crate::first_level::{Shelf, Snapshot};
 use crate::last_level::{Key, Keyspace, KeyspaceBuilder, Remote, Values};
 use crate::observe::Trace;
 use crate::schema::Model;
-use crate::transaction::{Hooks, Retry};
 
 /// All three levels over one database. Like sqlx's `Pool`, it is cheap to clone and to share.
 pub struct Cache<DB: Backend>(pub(crate) Arc<Shared<DB>>);
@@ -74,7 +73,8 @@ impl<DB: Backend> Cache<DB> {
         }
     }
 
-    /// Starts setting up a keyspace on this cache's servers.
+    /// Starts setting up a keyspace on this cache's servers. For one that a file describes, use
+    /// [`Config::keyspace`](crate::Config::keyspace).
     pub fn keyspace<K: Key + ?Sized, V>(&self, name: &str) -> KeyspaceBuilder<K, V>
     where
         V: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static,

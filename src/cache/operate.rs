@@ -94,6 +94,15 @@ impl<DB: Backend> Cache<DB> {
         servers::remove(&self.0.engine.node, &Address::parse(url)?, None).await
     }
 
+    /// Takes a server out of one [server set](crate::Builder::server_set), and leaves it in any others.
+    ///
+    /// # Errors
+    ///
+    /// As for [`remove_server`](Self::remove_server).
+    pub async fn remove_server_from(&self, set: &str, url: &str) -> Result<()> {
+        servers::remove(&self.0.engine.node, &Address::parse(url)?, Some(set)).await
+    }
+
     /// Switches `T`'s table to `mode` in every process, and returns once they have all followed.
     /// Its entries start afresh.
     ///
@@ -101,7 +110,7 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// If `T` is not cached, or the control table cannot be written.
     pub async fn set_mode<T: Model>(&self, mode: Mode) -> Result<()> {
-        let registered = self.0.engine.registry.load().get(ModelId::of::<T>())?.clone();
+        let registered = self.0.engine.registered(ModelId::of::<T>())?;
         if registered.level == Level::Database {
             let message = format!("{} is registered as uncached, so it has no mode", T::DEF.name);
             return Err(Error::new(ErrorKind::Usage, message));
@@ -115,7 +124,7 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// If `T` is not registered as `read_write`, or the database fails.
     pub async fn preload<T: Model>(&self, query: Query<T>) -> Result<u64> {
-        let registered = self.0.engine.registry.load().get(ModelId::of::<T>())?.clone();
+        let registered = self.0.engine.registered(ModelId::of::<T>())?;
         if registered.level != Level::Second {
             let message =
                 format!("only read_write tables are preloaded, and {} is not one", T::DEF.name);
@@ -170,7 +179,7 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// As for [`invalidate_rows`](Self::invalidate_rows), or the database's own.
     pub async fn invalidate_query<T: Model>(&self, query: Query<T>) -> Result<()> {
-        let registered = self.0.engine.registry.load().get(ModelId::of::<T>())?.clone();
+        let registered = self.0.engine.registered(ModelId::of::<T>())?;
         self.announce(
             second_level::invalidate_selected(&self.0.engine, &registered, &query.select).await?,
         )

@@ -11,6 +11,7 @@ mod commit;
 mod entry;
 mod env;
 mod fill;
+pub(crate) mod gets;
 mod guest;
 mod marks;
 mod node;
@@ -21,6 +22,7 @@ pub(crate) mod route;
 mod send;
 #[cfg(test)]
 mod simulation;
+pub(crate) mod split;
 mod state;
 mod upkeep;
 mod view;

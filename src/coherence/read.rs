@@ -12,12 +12,12 @@ use tokio::sync::oneshot;
 use super::cold::Coldness;
 use super::entry::{Entry, Log};
 use super::env::{Env, combine};
+use super::gets::{self, Gets};
 use super::node::Node;
 use super::queue::SHARE_TIMEOUT;
 use super::send::Purpose;
 use super::view::View;
 use crate::Result;
-use crate::hot_keys::servers::{self, Gets};
 use crate::observe::{ReadMeters, Served};
 use crate::schema::encoding::Shape;
 use crate::store::{Op, Reply, Token};
@@ -129,7 +129,7 @@ impl Node {
             (vec![Answer::default(); lookup.keys.len()], Misses::default());
         let wanted = self.locate(view, lookup, &mut misses);
         if lookup.coldness.is_cold() {
-            wanted.iter().for_each(|wanted| servers::record(view, &wanted.key));
+            wanted.iter().for_each(|wanted| gets::record(view, &wanted.key));
             misses.free.extend(wanted.into_iter().map(|wanted| (wanted, None)));
         } else {
             self.look(view, lookup, wanted, &mut answers, &mut misses).await;
@@ -175,7 +175,7 @@ impl Node {
                 }
                 None => {
                     // A hot key matters most while the database answers for it.
-                    servers::record(view, &view.entry_key(key));
+                    gets::record(view, &view.entry_key(key));
                     misses
                         .direct
                         .push((position, if index.is_some() { "fenced" } else { "lapsed" }));

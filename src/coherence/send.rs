@@ -21,7 +21,7 @@ pub(crate) enum Purpose {
     Value,
 }
 
-type Answer = Result<Reply, StoreError>;
+pub(crate) type Answer = Result<Reply, StoreError>;
 
 impl Layout {
     /// Runs one last-level op.

@@ -17,7 +17,8 @@ use crate::{Error, ErrorKind, Result};
 /// The version of this JSON, of cache keys and of entries.
 pub(super) const FORMAT: u32 = 1;
 
-/// How far the second level is trusted with a table. All processes share it.
+/// How far the cache is trusted with a table. All processes share it. Queries of a first-level table
+/// go to the database in any mode but `On`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {

@@ -63,6 +63,9 @@ impl Settings {
 impl<DB: Backend> Builder<DB> {
     /// Makes the calls that the configuration stands for. What it leaves out stays as it is. Later
     /// calls replace its single values, and add to its servers, pins and triggers.
+    ///
+    /// A `[tables.…]` section starts from the file's `[defaults]`, and replaces whatever options the
+    /// code gives that table.
     pub fn config(self, config: &Config) -> Self {
         let settings = &config.0.cache;
         let mut builder = config.0.servers.apply(self);

@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-const LEAST_LIKENESS: f64 = 0.75;
-const MOST_LISTED: usize = 30;
-pub(super) const LONGEST_NAME: usize = 200;
+use crate::suggest::LONGEST_NAME;
 
 pub(super) type Checked<T> = Result<T, Fault>;
 
@@ -25,21 +23,6 @@ pub(super) fn is_name(text: &str) -> bool {
     (1..=LONGEST_NAME).contains(&text.len())
         && !text.contains("://")
         && !text.contains(|c: char| c == '@' || c.is_control())
-}
-
-/// Asks after the known name that is most like `given`, or else lists them, if there are any.
-pub(crate) fn suggest(given: &str, known: impl IntoIterator<Item: AsRef<str>>) -> Option<String> {
-    let given: String = given.chars().take(LONGEST_NAME).flat_map(char::to_lowercase).collect();
-    let known: Vec<_> = known.into_iter().collect();
-    let names = || known.iter().map(AsRef::as_ref);
-    let scored = names().map(|name| (strsim::jaro_winkler(&given, &name.to_lowercase()), name));
-    let (likeness, best) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    if likeness >= LEAST_LIKENESS {
-        return Some(format!("did you mean `{best}`?"));
-    }
-    let listed: Vec<_> = names().take(MOST_LISTED).collect();
-    let more = if known.len() > MOST_LISTED { " and more" } else { "" };
-    Some(format!("use one of `{}`{more}", listed.join("`, `")))
 }
 
 impl fmt::Display for Fault {

@@ -29,7 +29,8 @@ const KEYS: &[&str] = &[
 ];
 
 /// Where [`Config::keyspace`] finds cache servers: a [`Cache`], a [`Remote`], or the [`Config`]
-/// itself. The last two take named sets from [`Config::remote_on`].
+/// itself. The last two take named sets from [`Config::remote_on`], so pass a cache itself rather
+/// than its remote. It is not for other types to implement.
 pub trait Servers {
     /// The servers of this set, or the default ones.
     #[doc(hidden)]

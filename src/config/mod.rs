@@ -24,9 +24,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
 
-pub(crate) use fault::suggest;
 pub use keyspace::Servers;
 
+use crate::suggest::suggest;
 use crate::{Error, ErrorKind, Result};
 use fault::Checked;
 use secret::Environment;

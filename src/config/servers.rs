@@ -6,11 +6,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::secret::{self, Environment};
-use super::value::{MILLISECOND, MINUTE};
 use super::{Checked, Config, Given, Table, Value, find, resilience, suggest};
 use crate::hot_keys::HotKeyOptions;
 use crate::observe::AccessLog;
-use crate::store::Address;
+use crate::store::{Address, ServerOptions};
 use crate::{Backend, Breaker, Builder, Remote, RemoteBuilder, Result};
 
 pub(super) const KEYS: &[&str] = &[
@@ -93,7 +92,7 @@ impl Settings {
             servers: root.list("servers", server)?,
             sets: root.named("server_sets", set)?,
             prefix: root.get("prefix", prefix)?,
-            timeout: root.get("timeout", |timeout| timeout.duration(MILLISECOND..=MINUTE))?,
+            timeout: root.get("timeout", |timeout| timeout.duration(ServerOptions::TIMEOUTS))?,
             retries: root.get("server_retries", |retries| retries.integer(0..=100))?,
             breaker: root.get("breaker", resilience::breaker)?,
             hot_keys: root.get("hot_keys", super::hot_keys::read)?,

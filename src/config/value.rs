@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use super::fault::{Checked, Fault, LONGEST_NAME, Step, is_name, suggest};
+use super::fault::{Checked, Fault, Step, is_name};
+use crate::suggest::{LONGEST_NAME, suggest};
 
 pub(super) const MILLISECOND: Duration = Duration::from_millis(1);
 pub(super) const MINUTE: Duration = Duration::from_secs(60);

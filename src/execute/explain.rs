@@ -4,7 +4,6 @@ use std::fmt;
 
 use crate::Result;
 use crate::cache::Cache;
-use crate::coherence::Mode;
 use crate::database::{Backend, Statement};
 use crate::engine::Level;
 use crate::engine::registry::ModelId;
@@ -36,16 +35,9 @@ impl<T: Model> Query<T> {
     /// If `T` is not registered.
     pub fn explain<DB: Backend>(&self, cache: &Cache<DB>) -> Result<Explanation> {
         let engine = &cache.0.engine;
-        let registered = engine.registry.load().get(ModelId::of::<T>())?.clone();
+        let registered = engine.registered(ModelId::of::<T>())?;
         let table = &registered.table;
-        let served = |id| {
-            engine
-                .node
-                .glance()
-                .index(id)
-                .filter(|index| index.active && index.mode == Mode::On)
-                .ok_or(Reason::NotServed)
-        };
+        let served = |id| engine.serves(id).then_some(()).ok_or(Reason::NotServed);
         let index = match registered.level {
             Level::Database => Err(Reason::Uncached),
             _ if registered.outdated => Err(Reason::SchemaChanged),
@@ -56,7 +48,7 @@ impl<T: Model> Query<T> {
             }
             Level::Second => Plan::new(table, &self.select).and_then(|plan| {
                 let index = &table.indexes[plan.entries.index];
-                served(index.spec.id).map(|_| index.fields)
+                served(index.spec.id).map(|()| index.fields)
             }),
         };
         Ok(Explanation {

@@ -99,14 +99,13 @@ async fn tally<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) 
     Ok(rows)
 }
 
-/// Each of these fails if `T` is not registered, if the transaction has failed, or if the database
-/// does. None fails because of a cache server.
 impl<T: Model> Query<T> {
     /// All of the rows.
     ///
     /// # Errors
     ///
-    /// Also [`Conversion`](ErrorKind::Conversion), if a stored value does not fit its field.
+    /// If `T` is not registered, the transaction has failed, the database does, or a stored value does
+    /// not fit its field. Never because of a cache server.
     pub fn fetch_all<'a, DB: Backend>(
         self,
         on: impl Into<Executor<'a, DB>>,
@@ -131,7 +130,7 @@ impl<T: Model> Query<T> {
     ///
     /// # Errors
     ///
-    /// Also [`NotFound`](ErrorKind::NotFound), if there is none.
+    /// [`NotFound`](ErrorKind::NotFound) if there is none, or as for [`fetch_all`](Self::fetch_all).
     pub fn fetch_one<'a, DB: Backend>(
         mut self,
         on: impl Into<Executor<'a, DB>>,
@@ -144,6 +143,10 @@ impl<T: Model> Query<T> {
     }
 
     /// The rows as a stream. Those that the database answers are not buffered.
+    ///
+    /// # Errors
+    ///
+    /// It ends with any error that [`fetch_all`](Self::fetch_all) would return.
     pub fn fetch<'a, DB: Backend>(
         self,
         on: impl Into<Executor<'a, DB>>,
@@ -178,7 +181,7 @@ impl<T: Model> Query<T> {
     ///
     /// # Errors
     ///
-    /// As for any fetch.
+    /// As for [`fetch_all`](Self::fetch_all).
     pub fn count<'a, DB: Backend>(
         self,
         on: impl Into<Executor<'a, DB>>,
@@ -190,7 +193,7 @@ impl<T: Model> Query<T> {
     ///
     /// # Errors
     ///
-    /// As for any fetch.
+    /// As for [`fetch_all`](Self::fetch_all).
     pub fn exists<'a, DB: Backend>(
         mut self,
         on: impl Into<Executor<'a, DB>>,

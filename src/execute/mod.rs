@@ -63,7 +63,7 @@ impl<DB: Backend> Executor<'_, DB> {
     }
 
     fn registered(&self, model: ModelId) -> Result<Arc<Registered>> {
-        self.engine().registry.load().get(model).cloned()
+        self.engine().registered(model)
     }
 
     fn reborrow(&mut self) -> Executor<'_, DB> {

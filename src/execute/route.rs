@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::{Executor, On};
-use crate::coherence::Mode;
 use crate::database::{Backend, Connection, Sink, Statement};
 use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Level, Locking, Registered};
@@ -152,12 +151,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
             ),
         };
         let engine = self.on.engine();
-        let served = engine
-            .node
-            .glance()
-            .index(self.registered.whole.id)
-            .is_some_and(|index| index.active && index.mode == Mode::On);
-        if written || !served {
+        if written || !engine.serves(self.registered.whole.id) {
             return Ok(Err(if written { "own_write" } else { Reason::NotServed.label() }));
         }
         match Shelf::ready(engine, &self.registered)? {

@@ -13,7 +13,7 @@ use super::{Keys, LocalCopy};
 const STRIPES: usize = 4096;
 
 /// One policy's copies.
-pub(super) struct Shelf<V> {
+pub(crate) struct Shelf<V> {
     pub(super) keys: Keys,
     policy: LocalCopy,
     copies: Cache<u64, Arc<Held<V>>>,

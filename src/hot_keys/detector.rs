@@ -101,7 +101,7 @@ impl Detector {
     }
 
     #[inline]
-    pub(super) fn meter(&self, note: impl FnOnce(&Meters)) {
+    pub(crate) fn meter(&self, note: impl FnOnce(&Meters)) {
         if let Some(meters) = &self.meters {
             note(meters);
         }
@@ -184,14 +184,19 @@ impl Detector {
         self.report_named(|key| (Source::Value, String::from_utf8_lossy(key).into_owned()))
     }
 
+    /// Ends the windows that have passed without a read.
+    pub(crate) fn tick(&self) {
+        drop(self.current());
+    }
+
     /// The ranking once past windows have ended, and the time.
-    pub(super) fn current(&self) -> (MutexGuard<'_, Ranking>, u64) {
+    fn current(&self) -> (MutexGuard<'_, Ranking>, u64) {
         let (mut ranking, now) = (self.counting.ranking.lock(), self.clock.ticks());
         self.catch_up(&mut ranking, now);
         (ranking, now)
     }
 
-    pub(super) fn report_named(&self, name: impl Fn(&[u8]) -> (Source, String)) -> Report {
+    pub(crate) fn report_named(&self, name: impl Fn(&[u8]) -> (Source, String)) -> Report {
         let (ranking, now) = self.current();
 
         let wall = Duration::from_millis(self.clock.unix_ms());

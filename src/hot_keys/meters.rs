@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use crate::observe::{Gauge, Meter, Observer, names};
 
-pub(super) struct Meters {
-    pub(super) accesses: Arc<Meter>,
-    pub(super) hot: Arc<Gauge>,
-    pub(super) shared: Arc<Meter>,
-    pub(super) local_copy: Arc<Meter>,
-    pub(super) split: Arc<Meter>,
+pub(crate) struct Meters {
+    pub(crate) accesses: Arc<Meter>,
+    pub(crate) hot: Arc<Gauge>,
+    pub(crate) shared: Arc<Meter>,
+    pub(crate) local_copy: Arc<Meter>,
+    pub(crate) split: Arc<Meter>,
 }
 
 impl Meters {
-    pub(super) fn new(observer: &Observer) -> Self {
+    pub(crate) fn new(observer: &Observer) -> Self {
         Self {
             accesses: observer.counter(names::KEY_ACCESSES, []),
             hot: observer.gauge(names::HOT_KEYS, []),

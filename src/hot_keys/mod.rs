@@ -14,14 +14,14 @@ mod ranking;
 #[cfg(feature = "redis")]
 mod redis;
 mod report;
-pub(crate) mod servers;
 mod shield;
 mod sketch;
-mod split;
+pub(crate) mod split;
 
 pub use detector::Detector;
 pub use options::{HotKeyOptions, Keys, LocalCopy};
 pub use report::{HotKey, Point, Report, Source, Trend};
+pub(crate) use shield::Ask;
 pub use shield::Shield;
 
 #[cfg(feature = "redis")]

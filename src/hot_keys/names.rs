@@ -7,22 +7,22 @@ use percent_encoding::percent_decode;
 use super::{Keys, Source};
 use crate::observe::Secrets;
 
-pub(super) struct Name<'a> {
-    pub(super) source: Source,
-    pub(super) text: Cow<'a, [u8]>,
+pub(crate) struct Name<'a> {
+    pub(crate) source: Source,
+    pub(crate) text: Cow<'a, [u8]>,
     /// Its server set.
-    pub(super) set: &'a str,
+    pub(crate) set: &'a str,
     escaped: &'a [u8],
 }
 
 impl<'a> Name<'a> {
-    pub(super) fn plain(key: &'a [u8]) -> Self {
+    pub(crate) fn plain(key: &'a [u8]) -> Self {
         Self { source: Source::Value, text: key.into(), set: "", escaped: key }
     }
 
     /// The name in a key of the library's own, which is `rd1:<prefix>:<kind>:` and then either a
     /// second-level key or `<salt>:<name>`. `None` for locks, tags and the like.
-    pub(super) fn stored(key: &'a [u8]) -> Option<Self> {
+    pub(crate) fn stored(key: &'a [u8]) -> Option<Self> {
         let rest = after_colon(after_colon(key)?)?;
         let (source, text) = match rest.split_at_checked(2)? {
             (b"r:", text) => (Source::Rows, text),
@@ -58,7 +58,7 @@ fn after_colon(text: &[u8]) -> Option<&[u8]> {
 }
 
 impl Keys {
-    pub(super) fn allow(&self, name: &Name<'_>) -> bool {
+    pub(crate) fn allow(&self, name: &Name<'_>) -> bool {
         let text = &*name.text;
         let within = |text: &[u8], scope: &str| {
             text.strip_prefix(scope.as_bytes()).is_some_and(|rest| rest.starts_with(b":"))

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use super::copies::{Moment, Shelf, Versions};
 use super::lanes::{Lanes, Scope};
+use super::meters::Meters;
 use super::names::Name;
 use super::{Detector, HotKeyOptions, Report, hash};
+use crate::observe::Observer;
 use crate::{Clock, Error, ErrorKind, Result};
 
 /// How long a reader waits for its turn at a source whose timeout is not known.
-pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Shares the requests for hot keys of any source, and keeps the local copies that its options allow.
 /// `V` and `E` are what the source answers with.
@@ -23,7 +25,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 /// # Ok(()) }
 /// ```
 pub struct Shield<V, E> {
-    pub(super) detector: Detector,
+    pub(crate) detector: Detector,
     lanes: Lanes<Result<V, E>>,
     shelves: Vec<Shelf<V>>,
     /// Present if there are shelves.
@@ -31,12 +33,12 @@ pub struct Shield<V, E> {
 }
 
 /// A read of a hot key.
-pub(super) struct Ask<'a, V> {
-    pub(super) key: &'a [u8],
-    pub(super) scope: Scope,
+pub(crate) struct Ask<'a, V> {
+    pub(crate) key: &'a [u8],
+    pub(crate) scope: Scope,
     /// Where its copy is, if it may have one.
-    pub(super) shelf: Option<&'a Shelf<V>>,
-    pub(super) patience: Duration,
+    pub(crate) shelf: Option<&'a Shelf<V>>,
+    pub(crate) patience: Duration,
 }
 
 impl<V: Clone, E: Clone> Shield<V, E> {
@@ -64,12 +66,17 @@ impl<V: Clone, E: Clone> Shield<V, E> {
     }
 
     /// For callers that carry out the splits themselves.
-    pub(super) fn for_servers(options: HotKeyOptions, clock: Clock) -> Result<Self> {
+    pub(crate) fn for_servers(options: HotKeyOptions, clock: Clock) -> Result<Self> {
         let detector = Detector::with_clock(options, clock)?;
         let policies = detector.options.local_copies.iter().cloned();
         let shelves: Vec<_> = policies.map(Shelf::new).collect();
         let versions = (!shelves.is_empty()).then(Versions::new);
         Ok(Self { detector, lanes: Lanes::new(), shelves, versions })
+    }
+
+    pub(crate) fn metered(mut self, observer: &Observer) -> Self {
+        self.detector.meters = Some(Meters::new(observer));
+        self
     }
 
     /// What `fetch` gives for the key. While the key is hot, the answer may instead be its local copy,
@@ -92,7 +99,7 @@ impl<V: Clone, E: Clone> Shield<V, E> {
     }
 
     /// Only a `usable` value is kept as a copy, or taken from one.
-    pub(super) async fn read_hot(
+    pub(crate) async fn read_hot(
         &self,
         Ask { key, scope, shelf, patience }: Ask<'_, V>,
         usable: impl Fn(&V) -> bool,
@@ -146,20 +153,20 @@ impl<V, E> Shield<V, E> {
         self.detector.report()
     }
 
-    pub(super) fn has_copies(&self) -> bool {
+    pub(crate) fn has_copies(&self) -> bool {
         self.versions.is_some()
     }
 
-    pub(super) fn has_splits(&self) -> bool {
+    pub(crate) fn has_splits(&self) -> bool {
         !self.detector.options.splits.is_empty()
     }
 
-    pub(super) fn shelf(&self, name: &Name<'_>) -> Option<&Shelf<V>> {
+    pub(crate) fn shelf(&self, name: &Name<'_>) -> Option<&Shelf<V>> {
         self.shelves.iter().find(|shelf| shelf.keys.allow(name))
     }
 
     /// Over how many servers the key is split. 1 if it is not.
-    pub(super) fn ways(&self, name: &Name<'_>) -> usize {
+    pub(crate) fn ways(&self, name: &Name<'_>) -> usize {
         let mut splits = self.detector.options.splits.iter();
         splits.find(|(keys, _)| keys.allow(name)).map_or(1, |(_, ways)| *ways)
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::remote::{Remote, Spot, confirmed, name_of};
+use super::remote::Remote;
+use super::spot::{Spot, confirmed, name_of};
 use crate::store::{Op, Reply};
 use crate::{Error, ErrorKind, Result};
 

@@ -3,11 +3,11 @@
 use bytes::Bytes;
 
 use super::Change;
-use super::remote::{Spot, confirm_all, name_of, place_of};
+use super::spot::{Spot, confirm_all, name_of, place_of};
 use crate::Result;
 use crate::coherence::Node;
+use crate::coherence::gets;
 use crate::coherence::route::head;
-use crate::hot_keys::servers;
 use crate::store::{Op, Reply};
 
 const KIND: char = 'v';
@@ -28,7 +28,7 @@ pub(super) async fn get(node: &Node, keys: &[&str], copies: bool) -> Result<Vec<
         .collect::<Result<Vec<_>>>()?;
     let gets = spots.iter().map(|Spot { server, key }| (*server, Op::Get { key })).collect();
     let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
-    let values: Vec<_> = servers::get(&view, copies, gets).await.into_iter().map(found).collect();
+    let values: Vec<_> = gets::get(&view, copies, gets).await.into_iter().map(found).collect();
     let hits = values.iter().flatten().count();
     node.values.hits.add(hits);
     node.values.misses.add(values.len() - hits);

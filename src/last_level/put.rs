@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-use super::{Change, Values, encode};
+use super::values::{Change, Values, encode};
 use crate::{Error, ErrorKind, Result};
 
 /// A `set` or `add` that has yet to be awaited.

@@ -86,7 +86,7 @@ impl Stats {
         }
     }
 
-    /// The share of second-level reads that were hits, from 0 to 1.
+    /// `hits` as a share of hits, misses and bypasses, from 0 to 1.
     pub fn hit_rate(&self) -> f64 {
         self.hits as f64 / (self.hits + self.misses + self.bypasses).max(1) as f64
     }

@@ -36,8 +36,8 @@ impl<DB: Adapter> Writer<'_, DB> {
                 return Ok(rows);
             }
         }
-        // The delete takes this lock anyway. A query's own lock says which rows to skip, so it stays.
-        if select.lock.is_none() {
+        // The delete takes this lock anyway, though not on rows that an offset or a lock skips.
+        if select.lock.is_none() && select.offset == 0 {
             self.strength = Strength::Exclusive;
         }
         let Some(keys) = self.lock(select, false).await? else {

@@ -1,121 +1,17 @@
 //! Lends a transaction's connection for raw SQL, on the borrower's word about what it will write.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::cascade::Event;
+use super::declared::{Target, Writes, is_view};
 use super::session::{Session, interrupted};
 use super::writer::{Keys, MAX_ROWS};
 use crate::coherence::EVERY_TABLE;
 use crate::database::Adapter;
-use crate::engine::registry::ModelId;
-use crate::engine::{Engine, Registered, Registry, reach};
+use crate::engine::{Engine, Registered};
 use crate::query::ast::Select;
-use crate::query::{IntoKey, Query};
-use crate::schema::catalog::Nature;
-use crate::schema::{Model, Table, Value};
+use crate::schema::Table;
 use crate::{Error, ErrorKind, Result};
-
-/// What SQL that the library does not see writes. Cascades and declared triggers are followed from
-/// there. Leaving out a write leaves stale rows in the cache.
-#[derive(Debug, Clone, Default)]
-#[must_use]
-pub struct Writes(Vec<Target>);
-
-#[derive(Debug, Clone)]
-enum Target {
-    Anything,
-    Table(ModelId),
-    Named(String),
-    Rows(ModelId, Vec<Vec<Value<'static>>>),
-    Inserted(ModelId, Box<Select>),
-}
-
-impl Writes {
-    /// The SQL only reads.
-    pub fn none() -> Self {
-        Self::default()
-    }
-
-    /// It updates or deletes the rows with these primary keys, and changes no primary key. They are
-    /// locked before the connection is lent. If one does not exist, this is [`table`](Self::table).
-    pub fn rows<T: Model>(keys: impl IntoIterator<Item = impl IntoKey<T::Key>>) -> Self {
-        let owned = |values: &[Value<'_>]| values.iter().cloned().map(Value::into_owned).collect();
-        Self(vec![Target::Rows(
-            ModelId::of::<T>(),
-            keys.into_iter().map(|key| key.with_values(owned)).collect(),
-        )])
-    }
-
-    /// It inserts rows, all of which `query` selects afterwards.
-    pub fn inserted<T: Model>(query: Query<T>) -> Self {
-        Self(vec![Target::Inserted(ModelId::of::<T>(), Box::new(query.select))])
-    }
-
-    /// It writes any rows of this table. If the table is cached, the commit then takes one lease longer.
-    pub fn table<T: Model>() -> Self {
-        Self(vec![Target::Table(ModelId::of::<T>())])
-    }
-
-    /// The same for a table without a struct, named `table` or `schema.table`.
-    pub fn named(table: impl Into<String>) -> Self {
-        Self(vec![Target::Named(table.into())])
-    }
-
-    /// It may write any table, so the commit invalidates them all.
-    pub fn anything() -> Self {
-        Self(vec![Target::Anything])
-    }
-
-    /// It does both.
-    pub fn and(mut self, other: Self) -> Self {
-        self.0.extend(other.0);
-        self
-    }
-}
-
-/// A write through a view or to a partition lands in tables that it does not name.
-fn is_view(registry: &Registry, model: ModelId) -> bool {
-    registry.get(model).is_ok_and(|registered| registered.table.nature == Nature::View)
-}
-
-impl Target {
-    /// Its tables, and all that a write to them can change.
-    fn reach(&self, registry: &Registry) -> Result<BTreeSet<String>> {
-        let named = self.tables(registry)?;
-        let reached = named.iter().flat_map(|table| &registry.reach.of(table).reachable);
-        Ok(reached.chain(&named).cloned().collect())
-    }
-
-    fn tables(&self, registry: &Registry) -> Result<Vec<String>> {
-        Ok(match self {
-            Self::Anything => vec![EVERY_TABLE.to_owned()],
-            Self::Table(model) | Self::Rows(model, _) | Self::Inserted(model, _)
-                if is_view(registry, *model) =>
-            {
-                vec![EVERY_TABLE.to_owned()]
-            }
-            Self::Table(model) | Self::Rows(model, _) | Self::Inserted(model, _) => {
-                vec![registry.get(*model)?.table.id.clone()]
-            }
-            Self::Named(given) => {
-                let found: Vec<_> = registry
-                    .names
-                    .iter()
-                    .filter(|name| reach::names(given, name))
-                    .map(ToString::to_string)
-                    .collect();
-                if found.is_empty() {
-                    let message = format!(
-                        "there is no table {given}; if it is new, call Cache::check_schema first"
-                    );
-                    return Err(Error::new(ErrorKind::Usage, message));
-                }
-                found
-            }
-        })
-    }
-}
 
 /// What is to be read again when the connection comes back.
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 mod capture;
 mod cascade;
+mod declared;
 mod delete;
 mod insert;
 mod invalidate;
@@ -19,9 +20,9 @@ mod write;
 mod writer;
 
 pub(crate) use capture::Capture;
+pub use declared::Writes;
 pub(crate) use insert::NewValues;
 pub(crate) use invalidate::{invalidate_rows, invalidate_selected};
-pub use lend::Writes;
 pub(crate) use plan::Plan;
 pub(crate) use read::{Verdict, preload, read};
 pub(crate) use read_set::ReadSet;

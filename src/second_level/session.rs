@@ -77,8 +77,8 @@ impl<DB: Adapter> Session<DB> {
         if self.lent.is_some() {
             Box::pin(self.take_back(engine)).await?;
         }
-        if let Some(unread) = self.unread.take() {
-            Box::pin(self.read_unread(engine, unread)).await?;
+        if self.unread.is_some() {
+            Box::pin(self.read_unread(engine)).await?;
         }
         Ok(())
     }

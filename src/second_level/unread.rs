@@ -19,6 +19,7 @@ const RUN_STARTS: usize = 16;
 const ROWS_PER_READ: usize = 128;
 
 /// Rows that were updated, and whose entries are not noted yet.
+#[derive(Clone)]
 pub(super) struct Unread {
     pub(super) registered: Arc<Registered>,
     /// Each selects one row by its primary key.
@@ -68,12 +69,13 @@ impl<DB: Adapter> Session<DB> {
         }
     }
 
-    pub(super) async fn read_unread(&mut self, engine: &Engine<DB>, unread: Unread) -> Result<()> {
-        self.failure = Some(interrupted());
-        let mut writer = self.writer(engine, &unread.registered, None).await?;
-        writer.unread = unread.filters;
+    /// A read that is cancelled here leaves the rows unread, and the transaction sound.
+    pub(super) async fn read_unread(&mut self, engine: &Engine<DB>) -> Result<()> {
+        let Some(Unread { registered, filters }) = self.unread.clone() else { return Ok(()) };
+        let mut writer = self.writer(engine, &registered, None).await?;
+        writer.unread = filters;
         writer.catch_up().await?;
-        self.failure = None;
+        self.unread = None;
         Ok(())
     }
 }

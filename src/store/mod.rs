@@ -17,6 +17,7 @@ mod socket;
 mod tests;
 #[cfg(all(feature = "tls", any(feature = "memcached", feature = "redis")))]
 mod tls;
+mod tracker;
 
 use std::fmt;
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub(crate) use address::Address;
 pub use breaker::{Breaker, BreakerState};
 pub(crate) use memory::Memory;
 pub(crate) use server::{Server, ServerOptions};
+pub(crate) use tracker::Tracker;
 
 /// The longest key that every store accepts. Keys are printable ASCII without spaces.
 pub(crate) const MAX_KEY: usize = 250;

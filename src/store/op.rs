@@ -55,6 +55,10 @@ impl<'a> Op<'a> {
         )
     }
 
+    pub(crate) fn is_write(&self) -> bool {
+        !matches!(self, Self::Get { .. } | Self::Publish { .. })
+    }
+
     pub(crate) fn is_publish(&self) -> bool {
         matches!(self, Self::Publish { .. })
     }

@@ -1,6 +1,7 @@
 //! A store with a timeout, retries and a circuit breaker: what the rest of the library calls.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -10,9 +11,8 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{BoxStream, FuturesOrdered, StreamExt};
 
 use super::breaker::Circuit;
-use super::{Breaker, BreakerState, Identity, Keys, Op, Reply, Store, StoreError, Token};
+use super::{Breaker, BreakerState, Identity, Keys, Op, Reply, Store, StoreError, Token, Tracker};
 use crate::hot_keys::HotKeyOptions;
-use crate::hot_keys::servers::Tracker;
 use crate::observe::{AccessLog, Meter, Observer, Timer, names};
 
 /// A chunk is small enough to finish well within the timeout, and not to hold up other callers.
@@ -31,6 +31,13 @@ pub(crate) struct ServerOptions {
 }
 
 impl ServerOptions {
+    pub(crate) const TIMEOUTS: RangeInclusive<Duration> =
+        Duration::from_millis(1)..=Duration::from_secs(60);
+
+    pub(crate) fn fault(&self) -> Option<&'static str> {
+        (!Self::TIMEOUTS.contains(&self.timeout)).then_some("timeout must be from 1 ms to a minute")
+    }
+
     /// Starts what all servers of one cache or remote report to.
     pub(crate) fn observe(
         &mut self,
@@ -121,7 +128,7 @@ impl Server {
         let _writing = self.hot_keys.as_ref().and_then(|tracker| tracker.writing(ops));
         match ops.len() {
             0 => Ok(Vec::new()),
-            all if chunk_length(ops) == all => self.run_chunk(expect, ops).await,
+            all if chunk_length(ops) == all => self.run_chunk(expect, ops, self.timeout).await,
             _ => Box::pin(self.run_chunks(expect, ops)).await,
         }
     }
@@ -133,13 +140,14 @@ impl Server {
     ) -> Result<Vec<Reply>, StoreError> {
         // Rows' commands are each for another key, so the server can work on one chunk while we
         // prepare the next. Others must keep their order, also through a retry.
-        let in_flight = if expect.is_some() { 2 } else { 1 };
+        let overlaps = expect.is_some() && self.breaker_state() == BreakerState::Closed;
+        let in_flight = if overlaps { 2 } else { 1 };
         let (mut replies, mut sent) = (Vec::with_capacity(ops.len()), FuturesOrdered::new());
         loop {
-            while sent.len() < in_flight && !ops.is_empty() {
+            while sent.len() < in_flight as usize && !ops.is_empty() {
                 let chunk;
                 (chunk, ops) = ops.split_at(chunk_length(ops));
-                sent.push_back(self.run_chunk(expect, chunk));
+                sent.push_back(self.run_chunk(expect, chunk, self.timeout * in_flight));
             }
             match sent.next().await {
                 None => return Ok(replies),
@@ -154,7 +162,7 @@ impl Server {
 
     /// The health probe, so it goes around the breaker.
     pub(crate) async fn identify(&self) -> Result<Identity, StoreError> {
-        self.call(true, || self.store.identify()).await
+        self.call(true, self.timeout, || self.store.identify()).await
     }
 
     /// See [`Store::subscribe`]. It has a connection of its own, so it goes around the breaker.
@@ -162,7 +170,7 @@ impl Server {
         &self,
         channel: &str,
     ) -> Result<Option<BoxStream<'static, Bytes>>, StoreError> {
-        self.call(true, || self.store.subscribe(channel)).await
+        self.call(true, self.timeout, || self.store.subscribe(channel)).await
     }
 
     /// Deletes every item whose key starts with `prefix`. That takes as long as the server has
@@ -183,6 +191,7 @@ impl Server {
         &self,
         expect: Option<Identity>,
         ops: &[Op<'_>],
+        timeout: Duration,
     ) -> Result<Vec<Reply>, StoreError> {
         // Nothing would be sent, so the breaker must not take it for a sign of health.
         if ops.iter().all(Op::is_publish) && self.store.ignores_publish() {
@@ -196,7 +205,7 @@ impl Server {
             attempts.fetch_add(1, Ordering::Relaxed);
             self.store.run(expect, ops)
         };
-        let result = match self.call(repeatable, attempt).await {
+        let result = match self.call(repeatable, timeout, attempt).await {
             Ok(replies) if replies.len() != ops.len() => {
                 Err(StoreError::Unavailable("it did not answer each command once".into()))
             }
@@ -226,6 +235,7 @@ impl Server {
     async fn call<'a, T>(
         &self,
         repeatable: bool,
+        timeout: Duration,
         attempt: impl Fn() -> BoxFuture<'a, Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
         let attempts = async {
@@ -243,7 +253,7 @@ impl Server {
                 retries -= 1;
             }
         };
-        tokio::time::timeout(self.timeout, attempts).await.unwrap_or(Err(StoreError::Timeout))
+        tokio::time::timeout(timeout, attempts).await.unwrap_or(Err(StoreError::Timeout))
     }
 }
 

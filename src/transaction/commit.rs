@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::{Hooks, Touched, Transaction};
+use super::Transaction;
 use crate::database::Backend;
-use crate::engine::Engine;
+use crate::engine::{Engine, Hooks, Touched};
 use crate::last_level::Stash;
 use crate::second_level::Session;
 use crate::{Error, ErrorKind, Result};

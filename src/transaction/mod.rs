@@ -1,18 +1,16 @@
 //! Transactions over rows and last-level values.
 
 mod commit;
-mod hooks;
 mod retry;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use commit::{Committed, Deferred};
-pub use hooks::{Hooks, Touched};
-pub use retry::Retry;
 
 use crate::cache::{Cache, Shared};
 use crate::database::{Backend, Isolation};
+use crate::engine::Hooks;
 use crate::last_level::{Key, Keyspace, Staging, Stash, StashMark, Values};
 use crate::observe::{Lane, Trace};
 use crate::second_level::{Session, Writes};

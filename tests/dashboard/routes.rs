@@ -14,7 +14,9 @@ fn the_default_address_is_loopback() {
 #[tokio::test(flavor = "multi_thread")]
 async fn metrics_are_in_prometheus_format_and_name_no_key() {
     let (cache, _folder) = cache(&["memory://"]).await;
-    read_user(&cache, 1, 10).await;
+    while cache.stats().hits == 0 {
+        read_user(&cache, 1, 1).await;
+    }
     read_value(cache.remote(), "a\"b\\c\nd", "private-key", 9).await;
     let reply = get(serve(Dashboard::new(&cache)).await + "/metrics");
     assert_eq!(reply.headers["content-type"], "text/plain; version=0.0.4; charset=utf-8");

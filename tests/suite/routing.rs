@@ -56,6 +56,14 @@ async fn each_set_holds_only_what_is_pinned_to_it<DB: TestDb>(world: World<DB>) 
         [[1, 0, 0, 0, 0], [0, 1, 1, 0, 0], [0, 0, 0, 1, 1]]
     );
 
+    cache.add_server_to("values", &sessions.url(), 1).await.unwrap();
+    cache.remove_server_from("values", &sessions.url()).await.unwrap();
+    assert_fails(
+        cache.remove_server_from("sessions", &sessions.url()).await,
+        ErrorKind::Usage,
+        "last",
+    );
+
     // One set's outage is no other's.
     values.kill();
     assert_eq!(cache.get_many::<i32>(["plain", "session/1"]).await.unwrap(), [None, Some(2)]);

@@ -159,6 +159,7 @@ async fn a_run_of_updates_is_seen_by_what_follows_it<DB: TestDb>(world: World<DB
     raise(&mut tx, 40..=50).await;
     tx.rollback_to(savepoint).await.unwrap();
     raise(&mut tx, 51..=60).await;
+    drop(futures_util::FutureExt::now_or_never(in_team(60).fetch_one(&mut tx)));
     assert_eq!(in_team(60).fetch_one(&mut tx).await.unwrap().n, Some(1));
     tx.commit().await.unwrap();
     assert_eq!((n_of(&cache, 40).await, n_of(&cache, 50).await), (1, 0));

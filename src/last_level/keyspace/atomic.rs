@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::record::Record;
 use super::{Key, Keyspace, needs_servers};
 use crate::last_level::lock::{Backoff, Lock};
-use crate::last_level::remote::{Spot, confirmed, name_of};
+use crate::last_level::spot::{Spot, confirmed, name_of};
 use crate::store::{Op, Reply};
 use crate::{Error, ErrorKind, Result};
 

@@ -8,9 +8,10 @@ use bytes::Bytes;
 use super::record::{Codec, Header, Record, checksum, until};
 use super::tokens::{self, Generations, generation_spot};
 use crate::coherence::View;
-use crate::hot_keys::servers;
+use crate::coherence::{gets, split};
 use crate::last_level::notices::{Notice, Subject, channel};
-use crate::last_level::remote::{Remote, Spot, confirm_all, name_in, name_of};
+use crate::last_level::remote::Remote;
+use crate::last_level::spot::{Spot, confirm_all, name_in, name_of};
 use crate::store::{Op, Reply, StoreError, Token};
 use crate::{Error, ErrorKind, Result};
 
@@ -123,7 +124,7 @@ impl<V> Far<V> {
         let generations = self.generations.of(&view, &self.scope, &spots).await;
         let asked = spots.iter().filter(|spot| generations[spot.server].is_some());
         let gets = asked.map(|Spot { server, key }| (*server, Op::Get { key })).collect();
-        let mut replies = servers::get(&view, copies, gets).await.into_iter();
+        let mut replies = gets::get(&view, copies, gets).await.into_iter();
 
         let mut seen = Vec::with_capacity(keys.len());
         for spot in spots {
@@ -364,7 +365,7 @@ pub(super) async fn swap(
             },
         ));
     }
-    let replies = servers::write(&view, ops).await;
+    let replies = split::write(&view, ops).await;
     let mut outcomes = Vec::new();
     for ((slot, _), reply) in swaps.into_iter().zip(replies) {
         outcomes.push(match reply {

@@ -14,10 +14,12 @@ use super::spare::Spare;
 use super::stats::Counters;
 use super::tiers::Tiers;
 use super::{Key, Keyspace, Tagger};
+use crate::Clock;
 use crate::engine::Locking;
+use crate::last_level::Remote;
 use crate::last_level::local::{Expiry, Local};
-use crate::last_level::remote::name_of;
-use crate::last_level::{Clock, Remote};
+use crate::last_level::share;
+use crate::last_level::spot::name_of;
 use crate::observe::Observer;
 
 /// For a keyspace that is given no tier at all.
@@ -60,10 +62,6 @@ pub struct KeyspaceBuilder<K: Key + ?Sized, V> {
     compress_above: usize,
     loaders: Vec<Loader<K, V>>,
     tagger: Option<Tagger<K>>,
-}
-
-fn share(share: f64) -> f64 {
-    if share > 0.0 { share.min(1.0) } else { 0.0 }
 }
 
 impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {

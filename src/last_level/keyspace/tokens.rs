@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::record::{after, until};
 use crate::coherence::{Purpose, View};
 use crate::last_level::lock::unique;
-use crate::last_level::remote::Spot;
+use crate::last_level::spot::Spot;
 use crate::store::{Op, Reply};
 
 /// How long a process trusts a keyspace's generation. Clearing the keyspace waits this out.

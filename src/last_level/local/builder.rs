@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use super::rules::{Callbacks, Listener, Timing, Weigher};
 use super::shard::Shard;
 use super::{Cause, Expiry, LocalCache, Policy, SingleThreadCache};
-use crate::last_level::Clock;
+use crate::Clock;
 
 /// Leaves room for the policies to add up residents and ghosts without overflow.
 const MAX_CAPACITY: u64 = u64::MAX / 8;
@@ -105,7 +105,7 @@ impl<K, V, S> Local<K, V, S> {
     /// Lengthens every TTL by a random part of itself, up to `share` (from 0 to 1), so that entries
     /// written together do not expire together.
     pub fn jitter(mut self, share: f64) -> Self {
-        self.settings.timing.jitter = if share > 0.0 { share.min(1.0) } else { 0.0 };
+        self.settings.timing.jitter = crate::last_level::share(share);
         self
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use crate::last_level::clock::{Clock, nanos};
+use crate::clock::{Clock, nanos};
 
 /// What starts an entry's TTL.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

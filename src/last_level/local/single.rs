@@ -11,7 +11,7 @@ use foldhash::fast::RandomState;
 use super::rules::{Callbacks, Gone};
 use super::shard::{Shard, Write};
 use super::{Local, LocalStats};
-use crate::last_level::clock::{Clock, nanos};
+use crate::clock::{Clock, nanos};
 
 /// A [`LocalCache`](super::LocalCache) without locks, which shares its values by `Rc`. Built by
 /// [`Local::build_single_thread`].

@@ -4,14 +4,15 @@
 use redis::{Pipeline, Value};
 
 use super::command::{self, millis};
-use crate::store::{Op, Reply, StoreError, Token};
+use crate::store::{Op, Reply, StoreError};
 
 /// Each key has three arguments: the expected item, the new one, and a TTL or what to do instead.
-const SWAP_ALL: &str = "local r={} for i,k in ipairs(KEYS) do local t=ARGV[3*i] \
-    if redis.call('GET',k)~=ARGV[3*i-2] then r[i]=t=='del' and 0 \
-    elseif t=='del' then r[i]=redis.call('DEL',k) \
-    elseif t=='keep' then r[i]=redis.call('SET',k,ARGV[3*i-1]) \
-    else r[i]=redis.call('SET',k,ARGV[3*i-1],'PX',t) end end return r";
+const SWAP_ALL: &str = "local r={} for i,k in ipairs(KEYS) do \
+    local t,v=ARGV[3*i],redis.pcall('GET',k) \
+    if type(v)=='table' then r[i]=v elseif v~=ARGV[3*i-2] then r[i]=t=='del' and 0 \
+    elseif t=='del' then r[i]=redis.pcall('DEL',k) \
+    elseif t=='forever' then r[i]=redis.pcall('SET',k,ARGV[3*i-1]) \
+    else r[i]=redis.pcall('SET',k,ARGV[3*i-1],'PX',t) end end return r";
 
 /// Whether the ops go as one script.
 fn are_swaps(ops: &[Op<'_>]) -> bool {
@@ -25,12 +26,10 @@ pub(super) fn encode(ops: &[Op<'_>]) -> Pipeline {
         pipeline.cmd("EVAL").arg(SWAP_ALL).arg(ops.len());
         ops.iter().for_each(|op| _ = pipeline.arg(op.key()));
         for op in ops {
-            let expected =
-                if let Some(Token::Content(item)) = op.token() { &item[..] } else { &[] };
-            pipeline.arg(expected).arg(op.payload());
+            pipeline.arg(command::expected(op)).arg(op.payload());
             match op {
                 Op::Swap { ttl: Some(ttl), .. } => pipeline.arg(millis(*ttl)),
-                Op::Swap { ttl: None, .. } => pipeline.arg("keep"),
+                Op::Swap { ttl: None, .. } => pipeline.arg("forever"),
                 _ => pipeline.arg("del"),
             };
         }

@@ -17,6 +17,7 @@ const SWAP: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
 const DELETE_IF: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
     return redis.call('DEL',KEYS[1]) end return 0";
 
+/// A cluster redirects single commands, so there an append is one.
 const APPEND: &str = "redis.call('APPEND',KEYS[1],ARGV[1]) \
     redis.call('PEXPIRE',KEYS[1],ARGV[2]) return redis.call('GET',KEYS[1])";
 
@@ -37,6 +38,11 @@ pub(super) fn answer_unsent(op: &Op<'_>) -> Option<Reply> {
         .or_else(|| matches!(op.token()?, Token::Version { .. }).then_some(Reply::Refused))
 }
 
+/// The item that a conditional op is to find.
+pub(super) fn expected<'a>(op: &Op<'a>) -> &'a [u8] {
+    if let Some(Token::Content(item)) = op.token() { item } else { &[] }
+}
+
 pub(super) fn encode(op: &Op<'_>) -> Cmd {
     let plain = |name: &str, key| {
         let mut command = Cmd::with_capacity(2, op.size());
@@ -48,10 +54,6 @@ pub(super) fn encode(op: &Op<'_>) -> Cmd {
         command.arg(1).arg(key).arg(first);
         command
     };
-    let expected = match op.token() {
-        Some(Token::Content(content)) => &content[..],
-        _ => &[],
-    };
     let expiry = |ttl: Option<Duration>| ttl.map(|ttl| ("PX", millis(ttl)));
     match *op {
         Op::Get { key } => plain("GET", key),
@@ -60,10 +62,10 @@ pub(super) fn encode(op: &Op<'_>) -> Cmd {
             plain("SET", key).arg(value).arg("NX").arg(expiry(ttl)).take()
         }
         Op::Swap { key, value, ttl, .. } => {
-            script(SWAP, key, expected).arg(value).arg(expiry(ttl)).take()
+            script(SWAP, key, expected(op)).arg(value).arg(expiry(ttl)).take()
         }
         Op::Delete { key } => plain("DEL", key),
-        Op::DeleteIf { key, .. } => script(DELETE_IF, key, expected),
+        Op::DeleteIf { key, .. } => script(DELETE_IF, key, expected(op)),
         Op::Append { key, record, ttl } => script(APPEND, key, record).arg(millis(ttl)).take(),
         Op::Increment { key, by, initial, ttl } => {
             let mut digits = itoa::Buffer::new();

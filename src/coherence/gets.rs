@@ -1,55 +1,13 @@
 //! The library's own reads of cache servers, counted and shielded.
 
-use std::sync::Arc;
-
 use futures_util::future::{join, join_all};
 use smallvec::SmallVec;
 
-use super::meters::Meters;
-use super::names::{Name, shown};
-use super::shield::Ask;
-pub(crate) use super::split::write;
-use super::{HotKeyOptions, Report, Shield, Source, split};
-use crate::coherence::{Purpose, View};
-use crate::observe::Observer;
-use crate::store::{Op, Reply, Server, StoreError};
-use crate::{Clock, Result};
-
-pub(super) type Answer = Result<Reply, StoreError>;
-
-/// One for all the servers of a cache or a remote.
-#[derive(Debug, Clone)]
-pub(crate) struct Tracker(pub(super) Arc<Shield<Reply, StoreError>>, Arc<Observer>);
-
-/// Drops the local copies of the keys that some commands write, however those end.
-pub(crate) struct Writing<'a>(&'a Tracker, &'a [Op<'a>]);
-
-impl Tracker {
-    pub(crate) fn new(options: HotKeyOptions, observer: &Arc<Observer>) -> Result<Self> {
-        let mut shield = Shield::for_servers(options, Clock::default())?;
-        shield.detector.meters = Some(Meters::new(observer));
-        Ok(Self(Arc::new(shield), observer.clone()))
-    }
-
-    pub(crate) fn writing<'a>(&'a self, ops: &'a [Op<'a>]) -> Option<Writing<'a>> {
-        self.0.has_copies().then(|| Writing(self, ops))
-    }
-
-    pub(crate) fn report(&self) -> Report {
-        let secrets = self.1.secrets.load();
-        self.0.detector.report_named(|key| shown(key, &secrets))
-    }
-}
-
-impl Drop for Writing<'_> {
-    fn drop(&mut self) {
-        self.1.iter().filter(|op| is_write(op)).for_each(|op| self.0.0.forget(op.key()));
-    }
-}
-
-pub(super) fn is_write(op: &Op<'_>) -> bool {
-    !matches!(op, Op::Get { .. } | Op::Publish { .. })
-}
+use super::send::Answer;
+use super::{Purpose, View, split};
+use crate::hot_keys::names::Name;
+use crate::hot_keys::{Ask, Report, Source};
+use crate::store::{Op, Reply, Server, StoreError, Tracker};
 
 pub(super) fn tracked(view: &View, server: usize) -> Option<(&Server, &Tracker)> {
     let server = view.servers.get(server)?.server.as_deref().ok()?;
@@ -71,7 +29,7 @@ pub(crate) fn record(view: &View, key: &str) {
 }
 
 pub(crate) fn catch_up(view: &View) {
-    tracker(view).inspect(|tracker| drop(tracker.0.detector.current()));
+    tracker(view).inspect(|tracker| tracker.0.detector.tick());
 }
 
 /// A batch of `Get`s.

@@ -1,4 +1,4 @@
-//! The time that last-level entries age by.
+//! The time that last-level entries and hot keys age by.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
@@ -41,7 +41,7 @@ impl Clock {
 
     /// Whether `deadline`, in ticks, is still ahead. Cheaper than reading them while it is far off.
     #[inline]
-    pub(super) fn is_before(&self, deadline: u64) -> bool {
+    pub(crate) fn is_before(&self, deadline: u64) -> bool {
         /// Interrupts are at most 10 ms apart, but a busy host can hold up a virtual machine's.
         const LAG: u64 = 250_000_000;
         self.rough_ticks().saturating_add(LAG) < deadline || self.ticks() < deadline
@@ -75,6 +75,6 @@ fn unix_time() -> Duration {
 }
 
 #[inline]
-pub(super) fn nanos(duration: Duration) -> u64 {
+pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }

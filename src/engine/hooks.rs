@@ -73,17 +73,17 @@ impl Hooks {
         self
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.before.is_empty() && self.after.is_empty() && self.failure.is_empty()
     }
 
-    pub(super) fn extend(&mut self, more: Self) {
+    pub(crate) fn extend(&mut self, more: Self) {
         self.before.extend(more.before);
         self.after.extend(more.after);
         self.failure.extend(more.failure);
     }
 
-    pub(super) async fn run_before(&self, touched: &Arc<Touched>) -> Result<()> {
+    pub(crate) async fn run_before(&self, touched: &Arc<Touched>) -> Result<()> {
         for hook in &self.before {
             let verdict =
                 contained(hook, touched.clone()).await.unwrap_or_else(|| Err("it panicked".into()));
@@ -98,13 +98,13 @@ impl Hooks {
         Ok(())
     }
 
-    pub(super) async fn run_after(&self, touched: &Arc<Touched>) {
+    pub(crate) async fn run_after(&self, touched: &Arc<Touched>) {
         for hook in &self.after {
             contained(hook, touched.clone()).await;
         }
     }
 
-    pub(super) async fn run_failure(&self, touched: &Arc<Touched>, error: &Error) {
+    pub(crate) async fn run_failure(&self, touched: &Arc<Touched>, error: &Error) {
         for hook in &self.failure {
             contained(hook, (touched.clone(), error.clone())).await;
         }

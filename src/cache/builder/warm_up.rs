@@ -1,0 +1,168 @@
+//! Checks a cache's settings, and starts it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Builder;
+use crate::cache::servers::Logins;
+use crate::cache::{Cache, Shared};
+use crate::coherence::route::require_set;
+use crate::coherence::{Env, Node, Settings};
+use crate::database::control::{self, ControlTable};
+use crate::database::{Backend, Connection, Source};
+use crate::engine::registry::{ModelId, Registration};
+use crate::engine::{Engine, Level, Watch};
+use crate::last_level::Remote;
+use crate::suggest::suggest;
+use crate::{Error, ErrorKind, Result};
+
+/// How many hits the verifier compares at once. It skips those that it has no room for.
+const VERIFIERS: usize = 2;
+
+impl<DB: Backend> Builder<DB> {
+    /// Checks every struct against the live schema, joins the other processes, and loads the first
+    /// level. It takes a lease longer when an index is new to them. A cache server that is down is
+    /// no error.
+    ///
+    /// # Errors
+    ///
+    /// [`Schema`](ErrorKind::Schema), listing every mismatch with its fix;
+    /// [`Config`](ErrorKind::Config) for a bad setting; or the database's own.
+    pub async fn warm_up(mut self) -> Result<Cache<DB>> {
+        self.check()?;
+        let observer = self.server_options.observe(self.hot_keys, self.access_log.as_ref())?;
+        let (addresses, servers) = self.servers.resolve()?;
+        let mut connection = Connection::acquire(&self.pool).await?;
+        let server = DB::describe_server(&mut connection).await?;
+        if !server.has_control_table {
+            let message = "the control table rapidash_control is missing; call rapidash::migrate(&pool), or run the SQL in migrations/";
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        let cached = self.tables.iter().filter(|table| table.level == Level::Second);
+        let pinned = self.pins.patterns.iter().map(|(_, set)| set).chain([&self.pins.otherwise]);
+        let sets = cached.map(|table| &table.options.server_set);
+        let sets: Vec<_> = sets.chain(pinned.filter(|set| !set.is_empty())).cloned().collect();
+        // Before the ring is touched, which would take the missing set from every process.
+        if !servers.is_empty() {
+            sets.iter().try_for_each(|set| require_set(&servers, set))?;
+        }
+        let (watch, registry) = Watch::begin(
+            &mut connection,
+            self.tables,
+            self.triggers,
+            server.mariadb,
+            observer.clone(),
+        )
+        .await?;
+        drop(connection);
+
+        let control_table = control::table_name(&server.schema);
+        let logins = Logins::new(addresses, self.server_options);
+        let known = logins.clone();
+        let node = Node::start(Settings {
+            env: Env::system(),
+            observer: observer.clone(),
+            control: Box::new(ControlTable::new(
+                self.control_pool.as_ref().unwrap_or(&self.pool),
+                control_table.clone(),
+            )),
+            open: Box::new(move |name| known.open(name)),
+            servers,
+            pins: self.pins,
+            lease: self.lease,
+            max_bypass_reads: self
+                .max_bypass_reads
+                .unwrap_or(self.pool.options().get_max_connections() as usize / 2),
+            declared: registry.declared(),
+        });
+        let engine = Arc::new(Engine {
+            node: node.await?,
+            database: Source::new(self.pool, &observer),
+            registry: arc_swap::ArcSwap::from_pointee(registry),
+            watch,
+            control_table,
+            mariadb: server.mariadb,
+            on_mismatch: self.on_mismatch,
+            verifying: Arc::new(tokio::sync::Semaphore::new(VERIFIERS)),
+            suspects: Mutex::default(),
+        });
+        let cache = Cache(Arc::new(Shared {
+            remote: Remote::shared(engine.node.clone(), &engine.node.pins.otherwise),
+            engine,
+            hooks: self.hooks,
+            retry: self.retry,
+            value_ttl: self.value_ttl,
+            servers: logins,
+        }));
+        sets.iter().try_for_each(|set| require_set(cache.0.engine.node.view().seats(), set))?;
+        cache.0.engine.watch_schema(self.schema_check_interval);
+        for load in self.loads {
+            load(cache.clone()).await?;
+        }
+        Ok(cache)
+    }
+
+    /// Gives each table its options, and checks every setting.
+    fn check(&mut self) -> Result<()> {
+        let mut faults = Vec::new();
+        let registered =
+            |model: &ModelId| self.tables.iter().filter(|table| table.model.id == model.id).count();
+        for table in self.tables.iter().filter(|table| registered(&table.model) > 1) {
+            faults.push(format!("{} is registered more than once; keep one", table.model.def.name));
+        }
+        for (model, _) in self.options.iter().filter(|(model, _)| registered(model) == 0) {
+            faults.push(format!("{} has options but is not registered", model.def.name));
+        }
+        let is_named = |table: &Registration, name: &str| {
+            let def = table.model.def;
+            name == def.table
+                || name
+                    .split_once('.')
+                    .is_some_and(|(schema, rest)| def.schema == Some(schema) && rest == def.table)
+        };
+        for (name, _) in &self.named_options {
+            if !self.tables.iter().any(|table| is_named(table, name)) {
+                let names = self.tables.iter().map(|table| table.model.def.table);
+                let fix = suggest(name, names).unwrap_or("register it".to_owned());
+                faults.push(format!("table {name} has options but is not registered; {fix}"));
+            }
+        }
+        for table in &mut self.tables {
+            let named = self.named_options.iter().filter(|(name, _)| is_named(table, name));
+            // The name with a schema comes first.
+            let named = named.max_by_key(|(name, _)| name.len());
+            let own = self.options.iter().rfind(|(model, _)| model.id == table.model.id);
+            let own = named.map(|named| &named.1).or(own.map(|own| &own.1));
+            table.options = own.unwrap_or(&self.defaults).clone();
+            faults.extend(
+                table.options.fault().map(|fault| format!("{}: {fault}", table.model.def.name)),
+            );
+        }
+        let (minute, day) = (Duration::from_secs(60), Duration::from_secs(24 * 3600));
+        let settings = [
+            (
+                self.lease
+                    .is_none_or(|lease| (Duration::from_millis(50)..=minute).contains(&lease)),
+                "lease must be from 50 ms to a minute",
+            ),
+            (
+                (Duration::from_millis(50)..=day).contains(&self.schema_check_interval),
+                "schema_check_interval must be from 50 ms to a day",
+            ),
+            (!self.value_ttl.is_zero(), "value_ttl must be above zero"),
+            (self.max_bypass_reads != Some(0), "max_bypass_reads must be at least 1"),
+        ];
+        faults.extend(
+            settings.iter().filter(|(holds, _)| !holds).map(|(_, fault)| (*fault).to_owned()),
+        );
+        faults.extend(self.server_options.fault().map(str::to_owned));
+        faults.dedup();
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::Config, faults.join("; ")))
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! One-off values by key, on a cache or in a transaction.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Stash, plain};
+use crate::coherence::Node;
+use crate::observe::Trace;
+use crate::store::MAX_VALUE;
+use crate::{Error, ErrorKind, Result};
+
+/// The first byte of a stored value. MessagePack with field names follows, so that a struct can
+/// gain and lose fields.
+const FORMAT: u8 = 1;
+
+/// One write to one key.
+#[derive(Debug, Clone)]
+pub(crate) enum Change {
+    Set(Bytes, Duration),
+    Add(Bytes, Duration),
+    Delete,
+}
+
+impl Change {
+    fn bytes(&self) -> Option<&Bytes> {
+        match self {
+            Self::Set(bytes, _) | Self::Add(bytes, _) => Some(bytes),
+            Self::Delete => None,
+        }
+    }
+}
+
+fn span() -> tracing::Span {
+    tracing::debug_span!("rapidash.values")
+}
+
+/// The last level as a cache or a transaction sees it.
+pub(crate) struct Values<'a> {
+    pub(crate) node: &'a Node,
+    pub(crate) ttl: Duration,
+    /// Where a transaction's writes wait for its commit.
+    pub(crate) stash: Option<&'a mut Stash>,
+    pub(crate) trace: Trace,
+}
+
+pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Bytes> {
+    let mut bytes = vec![FORMAT];
+    rmp_serde::encode::write_named(&mut bytes, value).map_err(|error| {
+        Error::caused(ErrorKind::Conversion, "the value cannot be serialized", error)
+    })?;
+    if bytes.len() > MAX_VALUE {
+        let message = format!(
+            "the value takes {} bytes, and the limit is {MAX_VALUE}; split it over several keys",
+            bytes.len()
+        );
+        return Err(Error::new(ErrorKind::Usage, message));
+    }
+    Ok(bytes.into())
+}
+
+/// A value in a format that this build does not know is a miss.
+fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<Option<V>> {
+    let Some((&FORMAT, body)) = bytes.split_first() else { return Ok(None) };
+    // The decoder's own message may quote the value.
+    rmp_serde::from_slice(body).map(Some).map_err(|_| {
+        let wanted = std::any::type_name::<V>();
+        Error::conversion(format!(
+            "the cached value is not a {wanted}; read it as the type that was set, or delete it"
+        ))
+    })
+}
+
+impl Values<'_> {
+    async fn get_raw(&self, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
+        let Some(stash) = self.stash.as_deref().filter(|stash| !stash.is_empty()) else {
+            return plain::get(self.node, keys, self.stash.is_none()).await;
+        };
+        let unwritten: Vec<_> =
+            keys.iter().copied().filter(|key| stash.plain.get(key).is_none()).collect();
+        let mut found = plain::get(self.node, &unwritten, false).await?.into_iter();
+        let value = |key: &&str| match stash.plain.get(key) {
+            Some(change) => change.bytes().cloned(),
+            None => found.next().flatten(),
+        };
+        Ok(keys.iter().map(value).collect())
+    }
+
+    pub(crate) async fn get_many<V: DeserializeOwned>(
+        self,
+        keys: &[&str],
+    ) -> Result<Vec<Option<V>>> {
+        let mut step = self.trace.call("get");
+        let found = step.check(self.trace.clone().run(span(), self.get_raw(keys)).await)?;
+        step.with(|draft| {
+            draft.place(&self.node.values);
+            draft.keys(keys.iter());
+            draft.outcomes(found.iter().map(|it| if it.is_some() { "hit" } else { "miss" }));
+            draft.packed(found.iter().map(|bytes| bytes.as_ref()?.get(1..)));
+        });
+        found.iter().map(|bytes| bytes.as_deref().map_or(Ok(None), decode)).collect()
+    }
+
+    /// Tells for each change whether it took effect, or in a transaction is expected to.
+    pub(crate) async fn write(self, changes: Vec<(String, Change)>) -> Result<Vec<bool>> {
+        let mut step = self.trace.call(match changes.first() {
+            Some((_, Change::Add(..))) => "add",
+            Some((_, Change::Delete)) => "delete",
+            _ => "set",
+        });
+        step.with(|draft| {
+            draft.place(&self.node.values);
+            draft.keys(changes.iter().map(|(key, _)| key));
+            draft.packed(changes.iter().filter_map(|(_, change)| Some(change.bytes()?.get(1..))));
+            draft.outcome(if self.stash.is_some() { "staged" } else { "ok" });
+        });
+        let applied = self.trace.clone().run(span(), self.apply(changes)).await;
+        step.end(&applied);
+        applied
+    }
+
+    async fn apply(self, changes: Vec<(String, Change)>) -> Result<Vec<bool>> {
+        if self.stash.is_none() {
+            return plain::apply(self.node, &changes).await;
+        }
+        changes.iter().try_for_each(|(key, _)| plain::require_server(self.node, key))?;
+        let adds = changes.iter().filter(|(_, change)| matches!(change, Change::Add(..)));
+        let mut taken =
+            self.get_raw(&adds.map(|(key, _)| key.as_str()).collect::<Vec<_>>()).await?.into_iter();
+        let Some(stash) = self.stash else { return Ok(Vec::new()) };
+        let stage = |(key, change): (String, Change)| {
+            let refused = matches!(change, Change::Add(..)) && taken.next().flatten().is_some();
+            !refused && stash.push(key, change)
+        };
+        Ok(changes.into_iter().map(stage).collect())
+    }
+}
+
+/// Defines the last level's methods on a type that has `fn values(&self or &mut self) -> Values`.
+macro_rules! methods {
+    ($($mutable:tt)?) => {
+        /// The last-level value of `key`. A server that cannot be reached counts as a miss.
+        ///
+        /// # Errors
+        ///
+        /// [`Conversion`](crate::ErrorKind::Conversion) if the value is not a `V`.
+        pub async fn get<V: serde::de::DeserializeOwned>(&$($mutable)? self, key: &str) -> $crate::Result<Option<V>> {
+            Ok(self.values().get_many(&[key]).await?.pop().flatten())
+        }
+
+        /// The values of `keys`, in their order, in one round trip to each server.
+        ///
+        /// # Errors
+        ///
+        /// As for [`get`](Self::get).
+        pub fn get_many<V: serde::de::DeserializeOwned>(
+            &$($mutable)? self,
+            keys: impl IntoIterator<Item = impl AsRef<str>>,
+        ) -> impl Future<Output = $crate::Result<Vec<Option<V>>>> + Send {
+            let keys: Vec<String> = keys.into_iter().map(|key| key.as_ref().to_owned()).collect();
+            async move { self.values().get_many(&keys.iter().map(String::as_str).collect::<Vec<_>>()).await }
+        }
+
+        /// Stores a last-level value under any string. Await it, after [`Put::ttl`](crate::Put::ttl)
+        /// if you like. A transaction stores it on commit.
+        pub fn set<V: serde::Serialize + ?Sized>(&$($mutable)? self, key: &str, value: &V) -> $crate::Put<'_, ()> {
+            $crate::Put::new(self.values(), false, [(key, value)], drop)
+        }
+
+        /// Stores several values, in one round trip to each server.
+        pub fn set_many(
+            &$($mutable)? self,
+            entries: impl IntoIterator<Item = (impl AsRef<str>, impl serde::Serialize)>,
+        ) -> $crate::Put<'_, ()> {
+            $crate::Put::new(self.values(), false, entries, drop)
+        }
+
+        /// Stores a value unless the key has one, and tells whether it did.
+        pub fn add<V: serde::Serialize + ?Sized>(&$($mutable)? self, key: &str, value: &V) -> $crate::Put<'_, bool> {
+            $crate::Put::new(self.values(), true, [(key, value)], |added| added == [true])
+        }
+
+        /// Stores each value whose key has none, and tells for each whether it did.
+        pub fn add_many(
+            &$($mutable)? self,
+            entries: impl IntoIterator<Item = (impl AsRef<str>, impl serde::Serialize)>,
+        ) -> $crate::Put<'_, Vec<bool>> {
+            $crate::Put::new(self.values(), true, entries, |added| added)
+        }
+
+        /// Deletes a last-level value, if there is one. For a row, see [`delete_row`](Self::delete_row).
+        ///
+        /// # Errors
+        ///
+        /// [`Unavailable`](crate::ErrorKind::Unavailable) if its server did not confirm that. A
+        /// transaction deletes it on commit, and tells of a failure in [`Committed`](crate::Committed).
+        pub async fn delete(&$($mutable)? self, key: &str) -> $crate::Result<()> {
+            self.delete_many([key]).await
+        }
+
+        /// Deletes several values, in one round trip to each server.
+        ///
+        /// # Errors
+        ///
+        /// As for [`delete`](Self::delete). Some of them may be gone even so.
+        pub fn delete_many(
+            &$($mutable)? self,
+            keys: impl IntoIterator<Item = impl AsRef<str>>,
+        ) -> impl Future<Output = $crate::Result<()>> + Send {
+            let changes = keys.into_iter().map(|key| (key.as_ref().to_owned(), $crate::last_level::Change::Delete)).collect();
+            async move { self.values().write(changes).await.map(drop) }
+        }
+    };
+}
+pub(crate) use methods;
