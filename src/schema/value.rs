@@ -61,8 +61,13 @@ impl Value<'_> {
     }
 
     /// The same value, owning its contents.
-    #[inline]
+    #[inline(always)]
     pub fn into_owned(self) -> Value<'static> {
+        // The rest is recursive, so it is never inlined, and most keys are integers.
+        if let Self::Int(n) = self { Value::Int(n) } else { self.copy_contents() }
+    }
+
+    fn copy_contents(self) -> Value<'static> {
         match self {
             Self::Null => Value::Null,
             Self::Int(n) => Value::Int(n),
