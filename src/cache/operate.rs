@@ -94,6 +94,16 @@ impl<DB: Backend> Cache<DB> {
         servers::remove(&self.0.engine.node, &Address::parse(url)?, None).await
     }
 
+    /// Takes a server out of one [server set](crate::Builder::server_set), `""` for the main one,
+    /// and leaves it in any others.
+    ///
+    /// # Errors
+    ///
+    /// If it is not in that set or is its last, or the control table cannot be written.
+    pub async fn remove_server_from(&self, set: &str, url: &str) -> Result<()> {
+        servers::remove(&self.0.engine.node, &Address::parse(url)?, Some(set)).await
+    }
+
     /// Switches `T`'s table to `mode` in every process, and returns once they have all followed.
     /// Its entries start afresh.
     ///

@@ -33,14 +33,21 @@ struct Origin {
 impl Trace {
     #[inline]
     pub(crate) fn begin(observer: &Arc<Observer>) -> Self {
-        static PROCESS: LazyLock<u32> = LazyLock::new(|| fastrand::u32(..1 << 24));
-        static NEXT: AtomicU64 = AtomicU64::new(1);
         let wanted = observer.log.is_some() || tracing::enabled!(target: TARGET, Level::TRACE);
         Self(wanted.then(|| {
-            let id = format!("{:06x}-{}", *PROCESS, NEXT.fetch_add(1, Relaxed));
             let task = tokio::task::try_id().map(|id| id.to_string()).unwrap_or_default();
-            Arc::new(Origin { observer: observer.clone(), id, task })
+            Arc::new(Origin { observer: observer.clone(), id: Self::new_id(), task })
         }))
+    }
+
+    pub(crate) fn new_id() -> String {
+        static PROCESS: LazyLock<u32> = LazyLock::new(|| fastrand::u32(..1 << 24));
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        format!("{:06x}-{}", *PROCESS, NEXT.fetch_add(1, Relaxed))
+    }
+
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.0.as_ref().map(|origin| origin.id.as_str())
     }
 
     /// The one that the caller [`run`](Self::run)s in. Background work is in none.

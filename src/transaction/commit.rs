@@ -83,11 +83,12 @@ impl<DB: Backend> Transaction<DB> {
             self.shared.hooks.clone()
         };
         hooks.extend(std::mem::take(&mut self.hooks));
+        let id = (!hooks.is_empty()).then(|| trace.id().unwrap_or_else(|| self.id()).to_owned());
         let values = std::mem::take(&mut self.stash);
         // The task keeps the cache alive, and with it the polls that its waits rely on.
         let (session, shared) = (self.take_session(), self.shared.clone());
         let finish = trace.run(tracing::debug_span!("rapidash.commit"), async move {
-            let finished = finish(&shared.engine, session, values, hooks, committed).await;
+            let finished = finish(&shared.engine, session, values, hooks, id, committed).await;
             step.end(&finished);
             finished
         });
@@ -100,12 +101,14 @@ async fn finish<DB: Backend>(
     mut session: Session<DB>,
     mut values: Stash,
     hooks: Hooks,
+    id: Option<String>,
     committed: Option<oneshot::Sender<()>>,
 ) -> Result<Committed> {
     // PostgreSQL would answer the COMMIT of a failed transaction with success.
     let mut ready = session.ready(engine).await;
     let mut touched = Touched::default();
     if !hooks.is_empty() {
+        touched.id = id.unwrap_or_default();
         touched.tables = session.changes.tables().map(str::to_owned).collect();
         let secrets = engine.node.observer.secrets.load();
         touched.entries =

@@ -4,21 +4,25 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, FutureExt};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Result};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Hook<A, R> = Arc<dyn Fn(A) -> BoxFuture<'static, R> + Send + Sync>;
 
-/// What a transaction has written.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// What a transaction has written. It can be saved with serde, for
+/// [`Cache::recover`](crate::Cache::recover).
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Touched {
+    /// The transaction's [`id`](crate::Transaction::id).
+    pub id: String,
     /// The tables that it wrote or may have, as `schema.table`; `*` stands for all.
     pub tables: Vec<String>,
     /// The keys of the second-level entries that it invalidates one by one, less secret values.
     pub entries: Vec<String>,
-    /// The last-level keys that it sets or deletes.
+    /// The last-level keys that it sets or deletes. A keyspace's are `name:key`.
     pub values: Vec<String>,
 }
 

@@ -2,10 +2,11 @@
 
 mod commit;
 mod hooks;
+mod recover;
 mod retry;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 pub use commit::{Committed, Deferred};
 pub use hooks::{Hooks, Touched};
@@ -29,6 +30,8 @@ pub struct Transaction<DB: Backend> {
     pub(crate) bypass: bool,
     /// Empty once the transaction has ended.
     pub(crate) trace: Trace,
+    /// Drawn on demand, if there is no trace to give one.
+    id: OnceLock<String>,
     stash: Stash,
     hooks: Hooks,
     savepoints: Vec<Savepoint>,
@@ -92,10 +95,17 @@ impl<DB: Backend> Transaction<DB> {
             shared: cache.0.clone(),
             session: Session::new(Some(isolation), None),
             bypass: false,
+            id: OnceLock::new(),
             stash: Stash::default(),
             hooks: Hooks::default(),
             savepoints: Vec::new(),
         }
+    }
+
+    /// Its name in the access log, in `tracing` events and in [`Touched`]: 24 random bits for the
+    /// process, and a count. It suits finding a transaction in logs, but is no unique key.
+    pub fn id(&self) -> &str {
+        self.trace.id().unwrap_or_else(|| self.id.get_or_init(Trace::new_id))
     }
 
     /// Lends the sqlx connection, for joins and raw SQL. `writes` says what that SQL will write.

@@ -22,6 +22,7 @@ mod observe;
 mod outages;
 mod queries;
 mod races;
+mod recovery;
 mod round_trips;
 mod routing;
 mod schemas;

@@ -12,6 +12,7 @@ matrix! { cache_servers:
     a_table_moves_between_sets_in_a_rolling_deploy,
     a_shard_column_keeps_a_teams_entries_together,
     weights_share_keys_and_change_at_run_time,
+    a_server_leaves_one_set_and_stays_in_another,
     mistakes_in_routing_are_named,
 }
 
@@ -144,6 +145,18 @@ async fn weights_share_keys_and_change_at_run_time<DB: TestDb>(world: World<DB>)
     let values = values.ttl(Duration::from_secs(60)).build();
     values.set_many((0..1000).map(|n| (n, 0))).await.unwrap();
     assert!((850..950).contains(&held(&servers[0], "third")));
+}
+
+async fn a_server_leaves_one_set_and_stays_in_another<DB: TestDb>(world: World<DB>) {
+    let (world, values) = (world.with_short_lease(), "values");
+    let ([second], first) = (start(&world), &world.servers[0]);
+    let cache = world.builder().servers([second.url()]).server_set(values, [second.url()]);
+    let cache = cache.values_on(values).warm_up().await.unwrap();
+    cache.remove_server_from("", &second.url()).await.unwrap();
+    cache.set("stays", &1).await.unwrap();
+    assert_eq!(held(&second, "stays"), 1);
+    assert_fails(cache.remove_server_from("", first).await, ErrorKind::Usage, "last server");
+    assert_fails(cache.remove_server_from(values, first).await, ErrorKind::Usage, "not in the set");
 }
 
 async fn mistakes_in_routing_are_named<DB: TestDb>(world: World<DB>) {

@@ -48,9 +48,10 @@ async fn a_transaction_is_logged_step_by_step<DB: TestDb>(world: World<DB>) {
     tx.update(&mut user).await.unwrap();
     User::find(1).fetch_one(&mut tx).await.unwrap();
     tx.set("motd", "hello").await.unwrap();
+    let id = tx.id().to_owned();
     tx.commit().await.unwrap();
     let (steps, used) = (logged(&cache, &tape).await, cache.stats() - before);
-    assert!(steps.iter().all(|step| step.tx == steps[0].tx && step.tx != miss[0].tx));
+    assert!(steps.iter().all(|step| step.tx == id && step.tx != miss[0].tx));
     assert_eq!(
         told(&steps, Lane::Stash),
         [
