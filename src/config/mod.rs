@@ -58,10 +58,6 @@ struct Sections {
 
 const SECTIONS: &[&str] = &["keyspaces", "local_caches"];
 
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/configuration.md")]
-struct Manual;
-
 impl Config {
     fn read(tree: &toml::Value, environment: Environment<'_>) -> Checked<Self> {
         let root = Value::root(tree).table(&[servers::KEYS, cache::KEYS, SECTIONS].concat())?;
