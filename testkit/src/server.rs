@@ -1,17 +1,15 @@
-//! A server on a free loopback port, in a temporary folder.
+//! A server on a free loopback port, whether an installed program or a container runs it.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use crate::Certificates;
-use crate::process::Group;
-use crate::recipe::Recipe;
+use crate::runner::Runner;
 
-const START_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A kind of server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -74,39 +72,15 @@ impl Builder {
 
     /// Starts the server and blocks until it accepts commands.
     pub fn start(self) -> Server {
-        let product = self.product;
-        let folder = tempfile::Builder::new().prefix("rapidash-").tempdir();
-        let folder = folder.expect("a temporary folder can be created").keep();
-        let mut group = Group::new(&folder);
-        let recipe = Recipe::new(self, folder);
-        if let Err(log) = recipe.initialise(&mut group) {
-            panic!("cannot initialise {product:?}: {log}");
-        }
-        let pooled = product == Product::Postgres
-            && env::var_os("RAPIDASH_TEST_PGBOUNCER").is_some_and(|value| value == "1");
-        let mut server = Server { recipe, group: Mutex::new(group), port: 0, pooler_port: None };
-        // Another process can take a port between our finding it and the server's binding it.
-        let mut attempts = 0;
-        loop {
-            server.port = free_port();
-            server.pooler_port = pooled.then(free_port);
-            attempts += 1;
-            match server.launch() {
-                Ok(()) => return server,
-                Err(log) if attempts < 5 && log.contains("already in use") => {}
-                Err(log) => panic!("cannot start {product:?}: {log}"),
-            }
-        }
+        Server { product: self.product, runner: Runner::start(self) }
     }
 }
 
 /// A running server. Dropping it stops it and removes its folder, and so does the end of this
-/// process, even by `SIGKILL`.
+/// process, even by `SIGKILL`. A container that is not dropped is left for `scripts/test` to remove.
 pub struct Server {
-    recipe: Recipe,
-    group: Mutex<Group>,
-    port: u16,
-    pooler_port: Option<u16>,
+    product: Product,
+    runner: Runner,
 }
 
 impl Server {
@@ -135,20 +109,20 @@ impl Server {
 
     /// What kind of server this is.
     pub fn product(&self) -> Product {
-        self.recipe.settings.product
+        self.product
     }
 
     /// The port in [`url`](Self::url).
     pub fn port(&self) -> u16 {
-        self.pooler_port.unwrap_or(self.port)
+        self.runner.pooler_port().unwrap_or(self.runner.port())
     }
 
     /// The server's URL. A database's leads to the database `rapidash`, as a superuser.
     pub fn url(&self) -> String {
         match self.product() {
             Product::MySql | Product::Postgres => self.database_url("rapidash"),
-            Product::Memcached => format!("memcached://127.0.0.1:{}", self.port),
-            Product::Redis => format!("redis://127.0.0.1:{}", self.port),
+            Product::Memcached => format!("memcached://127.0.0.1:{}", self.port()),
+            Product::Redis => format!("redis://127.0.0.1:{}", self.port()),
         }
     }
 
@@ -159,34 +133,34 @@ impl Server {
 
     /// Like [`database_url`](Self::database_url), but never through PgBouncer.
     pub fn direct_url(&self, name: &str) -> String {
-        self.url_at(self.port, name)
+        self.url_at(self.runner.port(), name)
     }
 
     /// Sends one line of text to Memcached or Redis, and returns the raw reply.
     pub fn command(&self, line: &str) -> String {
-        exchange(self.port, line).unwrap_or_else(|error| panic!("`{line}` failed: {error}"))
+        exchange(self.port(), line).unwrap_or_else(|error| panic!("`{line}` failed: {error}"))
     }
 
     /// Ends the server as a crash would, and keeps its folder.
     pub fn kill(&self) {
-        self.group().kill();
+        self.runner.kill();
     }
 
     /// Kills the server if it runs, and starts it on the same port and folder.
     pub fn restart(&self) {
-        if let Err(log) = self.launch() {
+        if let Err(log) = self.runner.launch() {
             panic!("cannot restart {:?}: {log}", self.product());
         }
     }
 
     /// Suspends the server. Its connections stay open, and get no answer.
     pub fn freeze(&self) {
-        self.group().signal("STOP");
+        self.runner.freeze();
     }
 
     /// Undoes [`freeze`](Self::freeze).
     pub fn thaw(&self) {
-        self.group().signal("CONT");
+        self.runner.thaw();
     }
 
     fn url_at(&self, port: u16, name: &str) -> String {
@@ -196,60 +170,6 @@ impl Server {
             Product::Redis => format!("redis://127.0.0.1:{port}/{name}"),
             Product::Memcached => panic!("Memcached has no databases"),
         }
-    }
-
-    fn group(&self) -> MutexGuard<'_, Group> {
-        self.group.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn launch(&self) -> Result<(), String> {
-        let mut group = self.group();
-        group.kill();
-        // SIGQUIT is a crash to PostgreSQL too, but one that frees its shared memory.
-        let end = if self.product() == Product::Postgres { "QUIT" } else { "KILL" };
-        let log = self.recipe.folder.join("server.log");
-        let pid = group.spawn(&mut self.recipe.serve(self.port), &log, end);
-        self.wait(&mut group, "server.log", || self.is_ready(pid))?;
-        let Some(port) = self.pooler_port else { return Ok(()) };
-        let log = self.recipe.folder.join("pgbouncer.log");
-        group.spawn(&mut self.recipe.pgbouncer(port, self.port), &log, "KILL");
-        self.wait(&mut group, "pgbouncer.log", || self.read("pgbouncer.log").contains("process up"))
-    }
-
-    fn wait(&self, group: &mut Group, log: &str, ready: impl Fn() -> bool) -> Result<(), String> {
-        let started = Instant::now();
-        while !ready() {
-            if let Some(status) = group.exited() {
-                return Err(format!("{status}\n{}", self.read(log)));
-            }
-            if started.elapsed() > START_TIMEOUT {
-                return Err(format!("not ready after {START_TIMEOUT:?}\n{}", self.read(log)));
-            }
-            thread::sleep(Duration::from_millis(10));
-        }
-        Ok(())
-    }
-
-    /// An open port is no proof: it may be another process's, or the server may be recovering.
-    fn is_ready(&self, pid: u32) -> bool {
-        if let Some(text) = self.recipe.settings.ready_at {
-            return self.read("server.log").contains(text);
-        }
-        let ask = |line| exchange(self.port, line).unwrap_or_default();
-        match self.product() {
-            Product::MySql => self.read("server.log").contains("ready for connections"),
-            Product::Postgres => {
-                let status = self.read("data/postmaster.pid");
-                status.starts_with(&format!("{pid}\n")) && status.trim_end().ends_with("ready")
-            }
-            Product::Memcached => ask("stats").contains(&format!("STAT pid {pid}\r")),
-            Product::Redis => self.read("server.log").contains("Ready to accept connections"),
-        }
-    }
-
-    fn read(&self, file: &str) -> String {
-        let bytes = fs::read(self.recipe.folder.join(file)).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).into_owned()
     }
 }
 
