@@ -31,8 +31,7 @@ pub(crate) async fn place<DB: Backend>(
     let product = products.get(product_id).ok_or(Error::Invalid("no product has this id"))?;
     let total = product.price.checked_mul(quantity).ok_or(Error::BalanceTooLow)?;
 
-    let board = shop.leaderboard.clone();
-    let placed = shop.cache.transaction(async move |tx| {
+    let placed = shop.cache.transaction(async |tx| {
         let user = User::find(user_id).fetch_optional(&mut *tx).await?;
         let mut user = user.ok_or(Error::NoSuchUser)?;
         if user.balance < total {
@@ -44,7 +43,7 @@ pub(crate) async fn place<DB: Backend>(
         tx.update(&mut user).await?;
         let order = tx.insert(NewOrder { user_id, product_id, quantity, total }).await?;
         // Held back until the database has committed, so that no reload can miss this order.
-        tx.keyspace(&board).delete(leaderboard::ALL_TIME).await?;
+        tx.keyspace(&shop.leaderboard).delete(leaderboard::ALL_TIME).await?;
         Ok(order)
     });
     Ok((StatusCode::CREATED, Json(placed.await?)))
