@@ -13,7 +13,8 @@ mod redis;
 mod server;
 #[cfg(any(feature = "memcached", feature = "redis"))]
 mod socket;
-#[cfg(all(test, feature = "memcached", feature = "redis"))]
+// Not in the package, since they need the testkit. In a checkout, tests always have `tls`.
+#[cfg(all(test, feature = "memcached", feature = "redis", feature = "tls"))]
 mod tests;
 #[cfg(all(feature = "tls", any(feature = "memcached", feature = "redis")))]
 mod tls;
