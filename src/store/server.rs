@@ -84,7 +84,7 @@ impl Server {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, feature = "tls"))]
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
