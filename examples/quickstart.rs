@@ -1,6 +1,6 @@
 //! All three levels at work: `cargo run --release --example quickstart`.
 //!
-//! It needs nothing installed. For real servers, set `DATABASE_URL` and a comma-separated
+//! It needs nothing installed. For real servers, set `DATABASE_URL` and a space-separated
 //! `CACHE_URL`. It creates `rapidash_control` and two `rapidash_quickstart_*` tables, and touches no
 //! others. Processes on one database share their cache servers, so if yours already runs Rapidash,
 //! give the list that it uses.
@@ -73,7 +73,7 @@ async fn tour<DB: Backend>(pool: Pool<DB>) -> rapidash::Result<()> {
     let servers = env::var("CACHE_URL").unwrap_or_else(|_| "memory://".into());
     rapidash::migrate(&pool).await?;
     let cache = Cache::builder(pool)
-        .servers(servers.split(',').map(str::trim))
+        .servers(servers.split_whitespace())
         .read_only::<Plan>()
         .read_write::<Account>()
         .warm_up()
