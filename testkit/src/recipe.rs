@@ -136,9 +136,10 @@ impl Recipe {
             command.arg(format!("--{flag}={}", self.folder.join(file).display()));
         }
         command.arg("--character-set-server=utf8mb4");
-        command.arg(match self.oracle_mysqld {
-            Some(_) => "--mysqlx=OFF",
-            None => "--collation-server=utf8mb4_general_ci",
+        command.args(match self.oracle_mysqld {
+            // Without TLS, so that a proxy can tell the statements apart.
+            Some(_) => &["--mysqlx=OFF", "--tls-version="][..],
+            None => &["--collation-server=utf8mb4_general_ci"],
         });
         if !self.settings.durable {
             // 2 still writes the log at each commit, so a killed server loses none.
