@@ -25,6 +25,8 @@ mod engine;
 mod error;
 mod execute;
 mod first_level;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod hot_keys;
 mod last_level;
 pub mod observe;

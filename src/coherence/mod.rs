@@ -11,6 +11,8 @@ mod commit;
 mod entry;
 mod env;
 mod fill;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod guest;
 mod marks;
 mod node;

@@ -17,6 +17,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use clock::Clock;
+#[cfg(any(test, fuzzing))]
+pub(crate) use keyspace::fuzzing;
 pub use keyspace::{
     Cached, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Set, Staging, Version,
 };

@@ -32,7 +32,11 @@ pub(super) struct Notice<'a> {
     pub(super) subject: Subject<'a>,
 }
 
-impl Notice<'_> {
+impl<'a> Notice<'a> {
+    pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        rmp_serde::from_slice(bytes).ok()
+    }
+
     pub(super) fn to_bytes(&self) -> Vec<u8> {
         // Nothing in it can fail to serialize, and listeners drop everything on what they cannot read.
         rmp_serde::to_vec(self).unwrap_or_default()
@@ -113,7 +117,7 @@ async fn subscribe(remote: Weak<Inner>, server: Arc<Server>, channel: String) {
                 // Copies that were made before now had nobody watching over them.
                 tell(&remote, None);
                 while let Some(message) = messages.next().await {
-                    tell(&remote, rmp_serde::from_slice(&message).ok().as_ref());
+                    tell(&remote, Notice::parse(&message).as_ref());
                 }
                 tell(&remote, None);
             }

@@ -27,6 +27,8 @@ use futures_util::stream::BoxStream;
 
 pub(crate) use address::Address;
 pub use breaker::{Breaker, BreakerState};
+#[cfg(all(any(test, fuzzing), feature = "memcached"))]
+pub(crate) use memcached::fuzzing::replies as fuzz_memcached;
 pub(crate) use memory::Memory;
 pub(crate) use server::{Server, ServerOptions};
 

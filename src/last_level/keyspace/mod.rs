@@ -3,6 +3,8 @@
 mod atomic;
 mod far;
 mod flight;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod key;
 mod loading;
 mod near;

@@ -3,6 +3,8 @@
 mod command;
 mod connection;
 mod expiry;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzzing;
 mod login;
 mod output;
 mod parse;

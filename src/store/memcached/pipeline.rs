@@ -235,7 +235,7 @@ impl Shared {
     }
 }
 
-fn take_frame(input: &mut BytesMut) -> Result<Option<Frame>, StoreError> {
+pub(super) fn take_frame(input: &mut BytesMut) -> Result<Option<Frame>, StoreError> {
     let parsed = parse::reply(input).map_err(|_| {
         let start = input[..input.len().min(60)].escape_ascii();
         unavailable(format!("expected a reply of Memcached 1.6.18 or later, but got `{start}`"))

@@ -71,21 +71,33 @@ async fn crawl(
         if !line.ends_with(b"\n") {
             return Err(unavailable("the server's list of keys broke off"));
         }
-        let line = line.trim_ascii_end();
-        if let Some(rest) = line.strip_prefix(b"key=") {
-            let encoded = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
-            let key = percent_decode(encoded).decode_utf8_lossy();
-            let ours = Op::Delete { key: &key }.rejection().is_none();
-            if ours && key.starts_with(prefix) && key != NONCE_KEY {
-                each(&key);
-            }
-        } else if line == b"END" {
-            return Ok(true);
-        } else if line.starts_with(b"BUSY") || line.starts_with(b"ERROR locked") {
-            return Ok(false);
-        } else if line != b"OK" {
-            let answer = line.escape_ascii();
-            return Err(unavailable(format!("`lru_crawler metadump` answered `{answer}`")));
+        if let Some(listed) = read_line(&line, prefix, each)? {
+            return Ok(listed);
         }
     }
+}
+
+/// What [`crawl`] returns, if this line ends the list.
+pub(super) fn read_line(
+    line: &[u8],
+    prefix: &str,
+    each: Keys<'_>,
+) -> Result<Option<bool>, StoreError> {
+    let line = line.trim_ascii_end();
+    if let Some(rest) = line.strip_prefix(b"key=") {
+        let encoded = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
+        let key = percent_decode(encoded).decode_utf8_lossy();
+        let ours = Op::Delete { key: &key }.rejection().is_none();
+        if ours && key.starts_with(prefix) && key != NONCE_KEY {
+            each(&key);
+        }
+    } else if line == b"END" {
+        return Ok(Some(true));
+    } else if line.starts_with(b"BUSY") || line.starts_with(b"ERROR locked") {
+        return Ok(Some(false));
+    } else if line != b"OK" {
+        let answer = line.escape_ascii();
+        return Err(unavailable(format!("`lru_crawler metadump` answered `{answer}`")));
+    }
+    Ok(None)
 }
