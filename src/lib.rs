@@ -29,6 +29,8 @@ mod first_level;
 pub mod fuzzing;
 pub mod hot_keys;
 mod last_level;
+mod lz4;
+mod message_pack;
 pub mod observe;
 mod query;
 mod schema;

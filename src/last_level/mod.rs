@@ -28,6 +28,7 @@ pub use remote::{Remote, RemoteBuilder};
 pub(crate) use stash::{Stash, StashMark};
 
 use crate::coherence::Node;
+use crate::message_pack::{self, MAX_DEPTH};
 use crate::observe::Trace;
 use crate::store::MAX_VALUE;
 use crate::{Error, ErrorKind, Result};
@@ -78,12 +79,26 @@ fn encode(value: &(impl Serialize + ?Sized)) -> Result<Bytes> {
         );
         return Err(Error::new(ErrorKind::Usage, message));
     }
+    check_depth(&bytes[1..])?;
     Ok(bytes.into())
 }
 
-/// A value in a format that this build does not know is a miss.
+/// Refuses to store what every read would take for damage.
+fn check_depth(packed: &[u8]) -> Result<()> {
+    // Each level takes at least a byte.
+    if packed.len() <= MAX_DEPTH || message_pack::is_sound(packed) {
+        return Ok(());
+    }
+    let message = format!("a value can nest {MAX_DEPTH} deep; flatten it, or store it as text");
+    Err(Error::new(ErrorKind::Usage, message))
+}
+
+/// A value that is damaged, or in a format that this build does not know, is a miss.
 fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<Option<V>> {
     let Some((&FORMAT, body)) = bytes.split_first() else { return Ok(None) };
+    if !message_pack::is_sound(body) {
+        return Ok(None);
+    }
     // The decoder's own message may quote the value.
     rmp_serde::from_slice(body).map(Some).map_err(|_| {
         let wanted = std::any::type_name::<V>();

@@ -34,7 +34,7 @@ pub(super) struct Notice<'a> {
 
 impl<'a> Notice<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
-        rmp_serde::from_slice(bytes).ok()
+        crate::message_pack::decode(bytes)
     }
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {

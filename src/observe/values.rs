@@ -41,6 +41,6 @@ pub(super) fn column(value: &Value<'_>, public: bool) -> Json {
 /// something that JSON can hold.
 pub(super) fn packed(bytes: &[u8], public: bool) -> Json {
     let small = Some(bytes).filter(|bytes| public && bytes.len() <= 4 * MAX_TEXT);
-    let shown = small.and_then(|bytes| rmp_serde::from_slice(bytes).ok());
+    let shown = small.and_then(crate::message_pack::decode);
     shown.unwrap_or_else(|| format!("<{} bytes>", bytes.len()).into())
 }

@@ -86,13 +86,7 @@ impl Shape {
         let positions = if ids == self.ids { None } else { Some(self.positions_in(ids)?) };
         let bytes = match flag {
             PLAIN => Cow::Borrowed(body),
-            COMPRESSED => {
-                let (size, body) = lz4_flex::block::uncompressed_size(body).ok()?;
-                if size > MAX_ROW_BYTES {
-                    return None;
-                }
-                Cow::Owned(lz4_flex::block::decompress(body, size).ok()?)
-            }
+            COMPRESSED => Cow::Owned(crate::lz4::decompress(body, MAX_ROW_BYTES)?),
             _ => return None,
         };
         Some(Rows { bytes, width: ids.len(), positions })

@@ -8,8 +8,9 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::last_level::check_depth;
 use crate::store::MAX_VALUE;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, lz4, message_pack};
 
 const FORMAT: u8 = 1;
 
@@ -63,8 +64,10 @@ pub(super) struct Header {
 
 impl Header {
     pub(super) fn parse(item: &Bytes) -> Option<(Self, Bytes)> {
-        let mut rest = item.strip_prefix(&[FORMAT])?;
-        Some((rmp_serde::from_read(&mut rest).ok()?, item.slice_ref(rest)))
+        let rest = item.strip_prefix(&[FORMAT])?;
+        let body = message_pack::after_value(rest)?;
+        let header = rmp_serde::from_slice(&rest[..rest.len() - body.len()]).ok()?;
+        Some((header, item.slice_ref(body)))
     }
 
     pub(super) fn item(&self, body: &[u8]) -> Result<Vec<u8>> {
@@ -118,7 +121,7 @@ impl<V> Codec<V> {
         let name: String = pieces.filter(|piece| !piece.ends_with(':')).collect();
         Self {
             encode: |value| rmp_serde::to_vec_named(value),
-            decode: |bytes| rmp_serde::from_slice(bytes).ok(),
+            decode: |bytes| message_pack::decode(bytes),
             type_id: xxhash_rust::xxh3::xxh3_64(name.as_bytes()),
         }
     }
@@ -128,6 +131,9 @@ impl<V> Codec<V> {
         let plain = value.map(self.encode).transpose().map_err(unserializable)?.unwrap_or_default();
         if plain.len() > MAX_PLAIN {
             return Err(too_large(plain.len(), MAX_PLAIN));
+        }
+        if value.is_some() {
+            check_depth(&plain)?;
         }
         let packed =
             (plain.len() > compress_above).then(|| lz4_flex::block::compress_prepend_size(&plain));
@@ -142,10 +148,7 @@ impl<V> Codec<V> {
             return None;
         }
         let plain = if header.compressed {
-            let (size, packed) = lz4_flex::block::uncompressed_size(body)
-                .ok()
-                .filter(|found| found.0 <= MAX_PLAIN)?;
-            Cow::Owned(lz4_flex::block::decompress(packed, size).ok()?)
+            Cow::Owned(lz4::decompress(body, MAX_PLAIN)?)
         } else {
             Cow::Borrowed(body)
         };
