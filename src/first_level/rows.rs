@@ -27,7 +27,7 @@ impl<T: Model> Rows<T> {
         if self.structs.len() == u32::MAX as usize {
             return Err(Error::new(
                 ErrorKind::Usage,
-                "the table has too many rows for the first level",
+                "the table has too many rows for the first level; register it as read_write",
             ));
         }
         let row = T::from_values(values)?;

@@ -100,7 +100,13 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         let Spot { server, key } = &Spot::of(&view, 'c', &name_of(&far.scope, &name))?;
         let increment =
             Op::Increment { key, by, initial: COUNTER_ZERO, ttl: self.tiers.settings.ttl };
-        let sent = async { confirmed(&view, *server, view.send_one(*server, increment).await) };
+        let sent = async {
+            match view.send_one(*server, increment).await {
+                // The server is well, and the counter at its end.
+                Ok(Reply::Failed(why)) if why.contains("overflow") => Ok(Reply::Refused),
+                reply => confirmed(&view, *server, reply),
+            }
+        };
         let digits = match self.tiers.counters.called("increment", &name, sent).await? {
             Reply::Found(digits, _) => {
                 str::from_utf8(&digits).ok().and_then(|digits| digits.trim().parse::<u64>().ok())
@@ -110,7 +116,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         let count = digits
             .and_then(|stored| stored.checked_signed_diff(COUNTER_ZERO))
             .filter(|count| count.unsigned_abs() < COUNTER_ZERO);
-        count.ok_or_else(|| Error::conversion("the counter has left its range of ±2^62"))
+        count.ok_or_else(|| {
+            Error::conversion("the counter has left its range of ±2^62; count under another key")
+        })
     }
 
     /// Takes the key's lock; see [`Remote::lock`](crate::Remote::lock). It keeps out other lockers
