@@ -158,4 +158,14 @@ mod tests {
         changes.write("db.t", &[]);
         assert!(!changes.trusts_rows());
     }
+
+    #[test]
+    fn one_entry_past_the_limit_drops_them_all_for_the_table() {
+        let mut changes = Changes::default();
+        changes.write("db.t", &[Arc::new(IndexSpec::new("db.t", vec![]))]);
+        (0..MAX_ENTRIES).for_each(|n| changes.touch("db.t", n.to_string(), None));
+        assert_eq!((changes.takes_keys("db.t"), changes.keys().count()), (true, MAX_ENTRIES));
+        changes.touch("db.t", "more".into(), None);
+        assert_eq!((changes.takes_keys("db.t"), changes.keys().count()), (false, 0));
+    }
 }

@@ -146,4 +146,13 @@ mod tests {
             (0..24).map(|n| slots.of(&format!("key{n}")).unwrap().member.to_string()).collect();
         assert_eq!(members, "211022120210020121212111");
     }
+
+    #[test]
+    fn past_sixteen_departures_every_slot_starts_afresh() {
+        let env = Env::system();
+        let full = Ring::default().changed_to(&names(MAX_DEPARTED + 2), &env);
+        let two = full.changed_to(&names(2), &env);
+        assert!(kept(&full, &two) > 0.05);
+        assert_eq!(kept(&two, &two.changed_to(&names(1), &env)), 0.0);
+    }
 }

@@ -120,3 +120,27 @@ fn timestamp(time: SystemTime) -> String {
     let latest = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
     humantime::format_rfc3339_millis(time.clamp(UNIX_EPOCH, latest)).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_series_has_a_bounded_number_of_keys() {
+        use std::time::Duration;
+
+        use crate::hot_keys::{Detector, HotKeyOptions};
+
+        let (clock, window) = (crate::Clock::manual(), Duration::from_secs(10));
+        let options = HotKeyOptions::default().sample(1).top(2 * MAX_SERIES).window(window);
+        let detector = Detector::with_clock(options, clock.clone()).unwrap();
+        for read in 0..8 * (MAX_SERIES + 1) {
+            detector.record((read / 8).to_string());
+        }
+        clock.advance(window);
+        let report = detector.report();
+        let series = time_series(&report, 1);
+        assert_eq!(report.keys.len(), MAX_SERIES + 1);
+        assert_eq!(series[0]["keys"].as_object().unwrap().len(), MAX_SERIES);
+    }
+}

@@ -129,3 +129,23 @@ impl Repeats {
         repeat.us = repeat.us.saturating_add(run.us);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_many_runs_end_the_older_half_and_keep_its_findings() {
+        let line = br#"{"rapidash": 1, "at": 0, "us": 1, "tx": "a-1",
+            "from": "app", "to": "stash", "command": "select", "outcome": "miss"}"#;
+        let mut step = Step::parse(line).unwrap();
+        let mut repeats = Repeats::default();
+        step.sql = "first".into();
+        (0..MIN_RUN).for_each(|line| repeats.add(line, &step));
+        for n in 1..MAX_OPEN as u64 {
+            (step.sql, step.at) = (n.to_string(), n);
+            repeats.add(MIN_RUN + n, &step);
+        }
+        assert_eq!((repeats.open.len(), repeats.found["first"].count), (MAX_OPEN / 2, MIN_RUN));
+    }
+}

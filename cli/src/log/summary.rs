@@ -175,3 +175,23 @@ impl Tally {
         summary
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_of_statements_end_but_totals_go_on() {
+        let line = br#"{"rapidash": 1, "at": 0, "us": 1, "tx": "a-1",
+            "from": "app", "to": "stash", "command": "select", "outcome": "miss"}"#;
+        let mut step = Step::parse(line).unwrap();
+        let mut tally = Tally::default();
+        for statement in 0..=MAX_STATEMENTS {
+            step.sql = statement.to_string();
+            (0..5).for_each(|line| tally.add(line, &step));
+        }
+        let summary = tally.finish(Skipped::default());
+        assert_eq!([summary.not_served.len(), summary.repeats.len()], [MAX_STATEMENTS; 2]);
+        assert_eq!(summary.reads.miss, 5 * (MAX_STATEMENTS as u64 + 1));
+    }
+}

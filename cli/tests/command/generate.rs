@@ -93,3 +93,21 @@ async fn other_schemas_are_named() {
         assert!(both.contains(&format!("{other}\npub struct Bills2")), "{both}");
     }
 }
+
+#[tokio::test]
+async fn a_key_has_at_most_eight_columns_and_a_sample_ten_thousand_rows() {
+    let database = Database::new(Kind::Sqlite).await;
+    for (table, count) in [("eight", 8), ("nine", 9)] {
+        let key = (0..count).map(|n| format!("c{n}")).collect::<Vec<_>>().join(", ");
+        let columns = format!("{key},").replace(',', " INT NOT NULL,");
+        database.run(&format!("CREATE TABLE {table} ({columns} PRIMARY KEY ({key}))")).await;
+    }
+    let long = "CREATE TABLE long (id INTEGER PRIMARY KEY, odd INT);
+        CREATE INDEX long_odd ON long (odd);
+        WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i <= 10000)
+        INSERT INTO long SELECT i, i % 2 FROM n";
+    database.run(long).await;
+    let code = rapidash(&database.url, &["gen"]).text();
+    assert!(code.contains("\npub struct Eight") && !code.contains("\npub struct Nine"), "{code}");
+    assert!(flat(&code).contains("in a sample of 10000 rows"), "{code}");
+}

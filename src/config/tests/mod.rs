@@ -1,4 +1,5 @@
 mod errors;
+mod ranges;
 mod secrets;
 mod settings;
 

@@ -290,3 +290,22 @@ impl<V: Send + Sync + 'static> Drop for Forget<'_, V> {
         self.1.iter().for_each(|&subject| self.0.forget(subject));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_conditional_write_that_always_loses_gives_up() {
+        let keyspace = crate::Keyspace::<str, u8>::builder("a").build();
+        let (tiers, attempts) = (&keyspace.tiers, std::cell::Cell::new(0));
+        let record = || Some(tiers.record(Some(Arc::new(1)), None, Vec::new()));
+        let outcome = tiers.modify("key", |_| {
+            attempts.set(attempts.get() + 1);
+            tiers.near.write("key", tiers.now(), |_| Some(record()));
+            record()
+        });
+        let kind = outcome.await.unwrap_err().kind();
+        assert_eq!((kind, attempts.get()), (ErrorKind::Conflict, MAX_ATTEMPTS));
+    }
+}

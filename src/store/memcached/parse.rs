@@ -184,4 +184,10 @@ mod tests {
         let body = b"STAT time_in_listen 1\r\nSTAT time 2\r\nSTAT version 1.6.18";
         assert_eq!(["time", "version", "pid"].map(|name| stat(body, name)), [Some(2), None, None]);
     }
+
+    #[test]
+    fn a_value_past_the_limit_is_not_waited_for() {
+        assert_eq!(reply(format!("VA {MAX_DATA}\r\n").as_bytes()), Ok(None));
+        assert_eq!(reply(format!("VA {}\r\n", MAX_DATA + 1).as_bytes()), Err(Malformed));
+    }
 }
