@@ -34,7 +34,7 @@ matrix!(databases: a_query_binds_32_000_values, a_filter_nests_64_deep);
 matrix!(stores: values_are_bounded_in_size, values_nest_256_deep, counters_end_at_2_to_the_62);
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
-#[rapidash(table = "cells", index(x, y), index(x))]
+#[rapidash(table = "cells", index(x, y))]
 struct Cell {
     #[rapidash(primary_key)]
     id: i64,
@@ -238,7 +238,7 @@ async fn settings_have_upper_bounds<DB: TestDb>(world: World<DB>) {
     let (remote, hot) = (|| Remote::builder(["memory://"]), HotKeyOptions::default);
     let copy = LocalCopy::stale_for_up_to(Duration::from_secs(1)).capacity(100_001);
     let refusals = [
-        (remote().prefix(&"a".repeat(17)), "at most 16"),
+        (remote().prefix("a".repeat(17)), "at most 16"),
         (remote().timeout(past(60)), "from 1 ms to a minute"),
         (remote().hot_keys(hot().error_rate(0.11)), "to 0.1"),
         (remote().hot_keys(hot().top(10_001)), "to 10000"),
@@ -265,7 +265,7 @@ async fn writes_past_a_connections_queue_wait_for_room() {
     let url = Server::shared(Product::Memcached).url();
     let remote =
         Remote::builder([url]).timeout(Duration::from_secs(60)).breaker(Breaker::disabled());
-    let remote = remote.prefix(&fastrand::u32(..).to_string()).build().unwrap();
+    let remote = remote.prefix(fastrand::u32(..).to_string()).build().unwrap();
     let texts = Keyspace::<i32, String>::builder("texts").remote(&remote);
     let (texts, text) = (texts.compress_above(usize::MAX).build(), "x".repeat(800 * 1024));
     let writes = (0..16).map(async |_| texts.set(&1, text.clone()).await);
