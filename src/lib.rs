@@ -26,8 +26,12 @@ mod engine;
 mod error;
 mod execute;
 mod first_level;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod hot_keys;
 mod last_level;
+mod lz4;
+mod message_pack;
 pub mod observe;
 mod query;
 mod schema;

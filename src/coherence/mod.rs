@@ -11,6 +11,8 @@ mod commit;
 mod entry;
 mod env;
 mod fill;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 pub(crate) mod gets;
 mod guest;
 mod marks;

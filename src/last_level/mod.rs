@@ -11,6 +11,8 @@ mod spot;
 mod stash;
 mod values;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use keyspace::fuzzing;
 pub use keyspace::{
     Cached, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Set, Staging, Version,
 };
