@@ -56,3 +56,8 @@ pub(crate) fn table<const N: usize>(
     }
     Ok(())
 }
+
+/// Unlike `eprintln!`, it does not panic if nobody reads standard error.
+pub(crate) fn remark(line: std::fmt::Arguments<'_>) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}

@@ -9,6 +9,8 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use rapidash::observe::{NotAStep, Step, printable};
 use serde::Serialize;
 
+use crate::output::remark;
+
 const MAX_LINE: usize = 16 << 20;
 
 /// Lines that gave no step. Blank ones are not counted.
@@ -97,7 +99,9 @@ impl Input {
                     self.skipped.newer += 1;
                     // Said at once, since a pipe may never end.
                     if self.newer.replace(newer).is_none() {
-                        self.progress.suspend(|| eprintln!("warning: line {}: {newer}", self.line));
+                        self.progress.suspend(|| {
+                            remark(format_args!("warning: line {}: {newer}", self.line))
+                        });
                     }
                 }
                 Err(_) => self.skipped.foreign += 1,
@@ -129,7 +133,10 @@ impl Input {
             (too_long, "longer than 16 MiB"),
         ];
         for (count, what) in kinds.into_iter().filter(|kind| kind.0 > 0) {
-            eprintln!("warning: skipped {count} line{} {what}", if count == 1 { "" } else { "s" });
+            remark(format_args!(
+                "warning: skipped {count} line{} {what}",
+                if count == 1 { "" } else { "s" }
+            ));
         }
         match self.newer {
             _ if self.has_steps || foreign + newer + too_long == 0 => Ok(self.skipped),

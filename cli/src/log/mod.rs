@@ -17,6 +17,8 @@ use input::Input;
 use page::Page;
 use summary::Tally;
 
+use crate::output::remark;
+
 const EXAMPLES: &str = "\
 Examples:
   rapidash log access.jsonl                     Draw every step
@@ -82,14 +84,14 @@ fn sum_up(input: &mut Input, html: Option<&Path>, json: bool) -> Result<()> {
     if let Some((out, page)) = page {
         page.write(out, &input.name, &summary)?;
         if page.len() < summary.steps {
-            eprintln!(
+            remark(format_args!(
                 "warning: the page sums up all {} steps, but draws the first {}; \
                  choose a part with grep or tail",
                 summary.steps,
                 page.len()
-            );
+            ));
         }
-        eprintln!("Wrote {}", printable(&out.display().to_string()));
+        remark(format_args!("Wrote {}", printable(&out.display().to_string())));
     }
     if json {
         writeln!(io::stdout(), "{}", inert(&serde_json::to_string_pretty(&summary)?))?;

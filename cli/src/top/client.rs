@@ -42,6 +42,7 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn new(url: &str, limit: u32) -> Result<Self> {
         // The same cryptography as for the database, so that only one library of it is built.
+        #[allow(deprecated, reason = "it lacks only post-quantum key exchange")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // No message quotes a bad URL, as there is no telling which part of it is a password.
         let bad = |fault: &str| anyhow!("the URL {fault}; give one like {}", super::DEFAULT_URL);

@@ -72,6 +72,11 @@ fn the_page_never_replaces_a_log() {
     fs::write(&log, &*LOG).unwrap();
     assert!(run(&["--html", &log], &*LOG).err.contains("would overwrite the log"));
 
+    fs::write(&log, b"\x1f\x8b compressed").unwrap();
+    assert!(run(&["--html", &log], &*LOG).err.contains("would overwrite"));
+    assert!(run(&["--html", &format!("{log}/page")], "").err.contains("cannot write"));
+    fs::write(&log, &*LOG).unwrap();
+
     let page = format!("{log}.html");
     for _ in 0..2 {
         assert!(run(&["--html", &page, &log], "").ok);

@@ -29,7 +29,7 @@ impl IntoResponse for Error {
             Self::BalanceTooLow => (StatusCode::PAYMENT_REQUIRED, "the balance is too low"),
             Self::Storage(error) => {
                 log(&error);
-                reply_to(error.kind())
+                reply_to(&error)
             }
         };
         reply.into_response()
@@ -37,11 +37,11 @@ impl IntoResponse for Error {
 }
 
 /// What a client needs to know is whether it may send the request again.
-fn reply_to(kind: ErrorKind) -> (StatusCode, &'static str) {
-    match kind {
-        ErrorKind::Conflict | ErrorKind::Locked | ErrorKind::Unavailable | ErrorKind::Load => {
-            (StatusCode::SERVICE_UNAVAILABLE, "the shop is busy and changed nothing; try again")
-        }
+fn reply_to(error: &rapidash::Error) -> (StatusCode, &'static str) {
+    let busy = (StatusCode::SERVICE_UNAVAILABLE, "the shop is busy and changed nothing; try again");
+    match error.kind() {
+        ErrorKind::Conflict | ErrorKind::Locked | ErrorKind::Unavailable | ErrorKind::Load => busy,
+        ErrorKind::Database if matches!(error.as_sqlx(), Some(sqlx::Error::PoolTimedOut)) => busy,
         ErrorKind::CommittedUnconfirmed => {
             (StatusCode::ACCEPTED, "this is saved, and will show shortly; do not send it again")
         }

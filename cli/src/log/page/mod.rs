@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -111,7 +111,7 @@ impl Page {
     }
 }
 
-/// Refuses to write over the input, or over another log.
+/// Refuses to write over the input, or over anything but a page.
 pub(super) fn check_target(out: &Path, input: &Input) -> Result<()> {
     #[cfg(unix)]
     let identity = |path: &Path| {
@@ -121,15 +121,20 @@ pub(super) fn check_target(out: &Path, input: &Input) -> Result<()> {
     #[cfg(not(unix))]
     let identity = |path: &Path| fs::canonicalize(path).ok();
     let is_input = identity(out).is_some_and(|out| Some(out) == identity(&input.path));
-    // The input may also come from it through a pipe.
+    // The input may also come from it through a pipe, or it may be a compressed or newer log.
+    let mut start = Vec::new();
     let is_log = out.is_file()
-        && File::open(out).is_ok_and(|file| {
-            let mut lines = BufReader::new(file.take(1 << 20)).split(b'\n').map_while(Result::ok);
-            lines.any(|line| Step::parse(&line).is_ok())
-        });
+        && File::open(out).and_then(|file| file.take(9).read_to_end(&mut start)).is_ok()
+        && !b"<!doctype".starts_with(&start.to_ascii_lowercase());
+    let folder = out.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    ensure!(
+        folder.is_dir() && !out.is_dir(),
+        "cannot write {}; name a file in a folder that exists",
+        out.display()
+    );
     ensure!(
         !is_input && !is_log,
-        "the page would overwrite the log {}; name the page first, as in: \
+        "the page would overwrite the log or other file {}; name the page first, as in: \
          rapidash log --html log.html access.jsonl",
         out.display()
     );

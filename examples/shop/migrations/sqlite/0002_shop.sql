@@ -26,5 +26,5 @@ CREATE TABLE orders (
 CREATE INDEX orders_user ON orders (user_id);
 
 -- Nothing has cached this table yet. A later migration that changes rows must also renew the
--- table's epoch: see "Writers that go around the library" in docs/operations.md.
+-- table's epoch: see "Writers that go around the library" in docs/adopting.md.
 INSERT INTO products VALUES (1, 'Tea', 450), (2, 'Mug', 1200), (3, 'Kettle', 6500);
