@@ -100,7 +100,8 @@ impl<DB: Backend> Transaction<DB> {
         }
     }
 
-    /// Its name in the access log, in `tracing` events and in [`Touched`]: 24 random bits for the
+    /// Its name in the access log, in `tracing` events and in [`Touched`](crate::Touched):
+    /// 24 random bits for the
     /// process, and a count. It suits finding a transaction in logs, but is no unique key.
     pub fn id(&self) -> &str {
         self.trace.id().unwrap_or_else(|| self.id.get_or_init(Trace::new_id))
