@@ -7,8 +7,9 @@ use rmp::Marker;
 use serde::Deserialize;
 use smallvec::SmallVec;
 
-/// How deep values may nest: as deep as `rmp_serde` follows arrays and maps.
-pub(crate) const MAX_DEPTH: usize = 1023;
+/// How deep values may nest: as deep as `rmp_serde` follows arrays and maps. A debug build's frames
+/// are so large that this would overflow one of tokio's stacks.
+pub(crate) const MAX_DEPTH: usize = if cfg!(debug_assertions) { 256 } else { 1023 };
 
 /// `None` unless `bytes` are one sound value, and it is a `T`.
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {

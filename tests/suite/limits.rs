@@ -31,7 +31,7 @@ local!(
     a_logged_step_is_cut,
 );
 matrix!(databases: a_query_binds_32_000_values, a_filter_nests_64_deep);
-matrix!(stores: values_are_bounded_in_size, values_nest_1023_deep, counters_end_at_2_to_the_62);
+matrix!(stores: values_are_bounded_in_size, values_nest_to_a_bound, counters_end_at_2_to_the_62);
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
 #[rapidash(table = "cells", index(x, y))]
@@ -191,18 +191,20 @@ async fn values_are_bounded_in_size<DB: TestDb>(world: World<DB>) {
     assert!(*texts.get("a").await.unwrap().unwrap() == text);
 }
 
-async fn values_nest_1023_deep<DB: TestDb>(world: World<DB>) {
+async fn values_nest_to_a_bound<DB: TestDb>(world: World<DB>) {
     let cache = world.builder().warm_up().await.unwrap();
     let trees = cache.keyspace::<str, Value>("trees").build();
+    let most = if cfg!(debug_assertions) { 256 } else { 1023 };
+    let says = &format!("{most} deep; flatten");
     let nested = |depth| (0..depth).fold(json!(1), |inner, _| Value::Array(vec![inner]));
-    cache.set("a", &nested(1023)).await.unwrap();
-    trees.set("a", nested(1023)).await.unwrap();
-    assert_fails(cache.set("a", &nested(1024)).await, ErrorKind::Usage, "1023 deep; flatten");
-    assert_fails(trees.set("a", nested(1024)).await, ErrorKind::Usage, "1023 deep; flatten");
-    assert_eq!(cache.get("a").await.unwrap(), Some(nested(1023)));
-    assert_eq!(*trees.get("a").await.unwrap().unwrap(), nested(1023));
-    let loaded = trees.get_or_load("b", async || Ok::<_, String>(nested(1024))).await;
-    assert_eq!(*loaded.unwrap(), nested(1024));
+    cache.set("a", &nested(most)).await.unwrap();
+    trees.set("a", nested(most)).await.unwrap();
+    assert_fails(cache.set("a", &nested(most + 1)).await, ErrorKind::Usage, says);
+    assert_fails(trees.set("a", nested(most + 1)).await, ErrorKind::Usage, says);
+    assert_eq!(cache.get("a").await.unwrap(), Some(nested(most)));
+    assert_eq!(*trees.get("a").await.unwrap().unwrap(), nested(most));
+    let loaded = trees.get_or_load("b", async || Ok::<_, String>(nested(most + 1))).await;
+    assert_eq!(*loaded.unwrap(), nested(most + 1));
 }
 
 async fn counters_end_at_2_to_the_62<DB: TestDb>(world: World<DB>) {
