@@ -111,3 +111,10 @@ fn inert(json: &str) -> String {
     }
     shown
 }
+
+#[cfg(test)]
+fn missed_select() -> Step {
+    let line = br#"{"rapidash": 1, "at": 0, "us": 1, "tx": "a-1",
+        "from": "app", "to": "stash", "command": "select", "outcome": "miss"}"#;
+    Step::parse(line).unwrap()
+}

@@ -136,9 +136,7 @@ mod tests {
 
     #[test]
     fn too_many_runs_end_the_older_half_and_keep_its_findings() {
-        let line = br#"{"rapidash": 1, "at": 0, "us": 1, "tx": "a-1",
-            "from": "app", "to": "stash", "command": "select", "outcome": "miss"}"#;
-        let mut step = Step::parse(line).unwrap();
+        let mut step = crate::log::missed_select();
         let mut repeats = Repeats::default();
         step.sql = "first".into();
         (0..MIN_RUN).for_each(|line| repeats.add(line, &step));

@@ -182,9 +182,7 @@ mod tests {
 
     #[test]
     fn lists_of_statements_end_but_totals_go_on() {
-        let line = br#"{"rapidash": 1, "at": 0, "us": 1, "tx": "a-1",
-            "from": "app", "to": "stash", "command": "select", "outcome": "miss"}"#;
-        let mut step = Step::parse(line).unwrap();
+        let mut step = crate::log::missed_select();
         let mut tally = Tally::default();
         for statement in 0..=MAX_STATEMENTS {
             step.sql = statement.to_string();

@@ -162,9 +162,7 @@ mod tests {
 
     #[test]
     fn a_page_takes_no_step_once_its_text_is_at_the_limit() {
-        let line = br#"{"rapidash": 1, "at": 0, "us": 1, "tx": "a-1",
-            "from": "app", "to": "stash", "command": "select", "outcome": "miss"}"#;
-        let mut step = Step::parse(line).unwrap();
+        let mut step = crate::log::missed_select();
         step.sql = "x".repeat(100);
         let mut page = Page { bytes: MAX_TEXT - 100, ..Page::default() };
         (0..2).for_each(|line| page.add(line, &step));
