@@ -14,6 +14,8 @@ fn the_default_address_is_loopback() {
 #[tokio::test(flavor = "multi_thread")]
 async fn metrics_are_in_prometheus_format_and_name_no_key() {
     let (cache, _folder) = cache(&["memory://"]).await;
+    // Enough to make it hot, however soon the fill lands.
+    read_user(&cache, 1, 5).await;
     while cache.stats().hits == 0 {
         read_user(&cache, 1, 1).await;
     }
