@@ -2,6 +2,7 @@
 
 mod connection;
 pub(crate) mod control;
+mod line;
 #[cfg(feature = "mysql")]
 mod mysql;
 pub(crate) mod outline;

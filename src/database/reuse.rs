@@ -11,6 +11,7 @@ use sqlx::{Database, Pool};
 use tokio::time::Instant;
 
 use super::connection::Holder;
+use super::line::{Errand, Line, TURNS};
 
 /// How long an idle connection is kept from the pool.
 const LINGER: Duration = Duration::from_millis(5);
@@ -21,33 +22,42 @@ const TENURE: Duration = Duration::from_millis(100);
 pub(super) struct Reuse<DB: Database> {
     pool: Pool<DB>,
     hand_back: fn(Holder<DB>),
+    line: Line<Kept<DB>>,
     state: Mutex<State<DB>>,
 }
 
 struct State<DB: Database> {
-    /// The oldest first.
-    idle: Vec<Idle<DB>>,
+    /// With the time until which each lingers, the oldest first.
+    idle: Vec<(Kept<DB>, Instant)>,
     /// One linger after the last use ended.
     busy_until: Instant,
     has_sweeper: bool,
 }
 
-struct Idle<DB: Database> {
-    holder: Holder<DB>,
-    lingers_until: Instant,
-    tenure_ends: Instant,
+/// A connection between two uses. Dropping it hands it back.
+pub(super) struct Kept<DB: Database> {
+    holder: Option<Holder<DB>>,
+    hand_back: fn(Holder<DB>),
+    terms: Terms,
 }
 
-/// Where a connection may be kept after its use, and until when.
+#[derive(Clone, Copy)]
+struct Terms {
+    ends: Instant,
+    /// How often it may still be handed on to a waiter.
+    turns: usize,
+}
+
+/// Where a connection may be kept after its use, and for how long.
 pub(super) struct Tenure<DB: Database> {
     home: Arc<Reuse<DB>>,
-    ends: Instant,
+    terms: Terms,
 }
 
 impl<DB: Database> Reuse<DB> {
     pub(super) fn new(pool: Pool<DB>, hand_back: fn(Holder<DB>)) -> Arc<Self> {
         let state = State { idle: Vec::new(), busy_until: Instant::now(), has_sweeper: false };
-        Arc::new(Self { pool, hand_back, state: Mutex::new(state) })
+        Arc::new(Self { pool, hand_back, line: Line::new(), state: Mutex::new(state) })
     }
 
     /// Whether nobody can be waiting for a connection.
@@ -57,50 +67,86 @@ impl<DB: Database> Reuse<DB> {
             && (pool.num_idle() > 0 || pool.size() < pool.options().get_max_connections())
     }
 
-    /// A kept connection if there is one, and the terms for it or for one from the pool. If the
-    /// caller would have to wait for that, `other` gives up those that it keeps.
-    pub(super) fn take(self: &Arc<Self>, other: &Self) -> (Option<Holder<DB>>, Tenure<DB>) {
-        let (now, home, mut state) = (Instant::now(), self.clone(), self.state.lock());
-        if let Some(idle) = state.idle.pop_if(|idle| now < idle.lingers_until) {
-            return (Some(idle.holder), Tenure { home, ends: idle.tenure_ends });
-        }
-        // After a pause, another pause is likelier than another use.
-        let ends = if now < state.busy_until { now + TENURE } else { now };
-        drop(state);
-        if !self.has_room() {
-            other.release(&mut other.state.lock(), |_| true);
-        }
-        (None, Tenure { home, ends })
+    /// A kept connection, or else an errand to hold while one is taken from the pool. If the
+    /// caller has to wait, `other` gives up those that it keeps.
+    pub(super) async fn take(
+        self: &Arc<Self>,
+        other: &Self,
+    ) -> Result<(Holder<DB>, Tenure<DB>), Errand<'_, Kept<DB>>> {
+        let idle = self.state.lock().idle.pop_if(|(_, until)| Instant::now() < *until);
+        let mut kept = match idle {
+            Some((kept, _)) => kept,
+            None if self.has_room() => return Err(self.line.errand()),
+            None => {
+                other.state.lock().idle.clear();
+                self.line.wait().await?
+            }
+        };
+        let holder = kept.holder.take().ok_or_else(|| self.line.errand())?;
+        Ok((holder, Tenure { home: self.clone(), terms: kept.terms }))
     }
 
-    fn release(&self, state: &mut State<DB>, is_due: impl Fn(&Idle<DB>) -> bool) {
-        state
-            .idle
-            .extract_if(.., |idle| is_due(idle))
-            .for_each(|idle| (self.hand_back)(idle.holder));
+    /// Whether a use has ended since one linger before `time`.
+    pub(super) fn was_busy(&self, time: Instant) -> bool {
+        time < self.state.lock().busy_until
+    }
+
+    /// For a connection that has just come from the pool, and was `asked` for then.
+    pub(super) fn tenure(self: &Arc<Self>, asked: Instant) -> Tenure<DB> {
+        // After a pause, another pause is likelier than another use.
+        let is_busy = self.was_busy(asked) || self.line.is_due();
+        let ends = if is_busy { Instant::now() + TENURE } else { asked };
+        Tenure { home: self.clone(), terms: Terms { ends, turns: TURNS - 1 } }
+    }
+}
+
+impl<DB: Database> Drop for Kept<DB> {
+    fn drop(&mut self) {
+        self.holder.take().map(self.hand_back);
     }
 }
 
 impl<DB: Database> Tenure<DB> {
+    pub(super) fn has_time(&self) -> bool {
+        Instant::now() < self.terms.ends
+    }
+
+    /// Whether its connection would be kept if its use ended now.
     pub(super) fn lasts(&self) -> bool {
-        Instant::now() < self.ends && self.home.has_room()
+        self.has_time() && (self.home.has_room() || self.may_hand_on())
     }
 
-    pub(super) fn ended(self) -> Self {
-        Self { ends: Instant::now(), ..self }
+    fn may_hand_on(&self) -> bool {
+        self.terms.turns > 0 && self.home.line.is_due() && !self.home.pool.is_closed()
     }
 
-    /// Notes the end of a use, and keeps its connection if that is given.
+    pub(super) fn ended(mut self) -> Self {
+        self.terms.ends = Instant::now();
+        self
+    }
+
+    /// Notes the end of a use, and keeps its connection or hands it on, if that is given.
     pub(super) fn end(&self, holder: Option<Holder<DB>>) {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        let mut state = self.home.state.lock();
-        let lingers_until = Instant::now() + LINGER;
-        state.busy_until = lingers_until;
-        let Some(holder) = holder else { return };
-        state.idle.push(Idle { holder, lingers_until, tenure_ends: self.ends });
+        let (home, lingers_until) = (&self.home, Instant::now() + LINGER);
+        let mut kept = holder.map(|holder| Kept {
+            holder: Some(holder),
+            hand_back: home.hand_back,
+            terms: self.terms,
+        });
+        if let Some(mut next) = kept.take_if(|_| self.may_hand_on()) {
+            next.terms.turns -= 1;
+            kept = home.line.hand_on(next).err();
+        }
+        let kept = kept.filter(|_| home.has_room());
+        let mut state = home.state.lock();
+        state.busy_until = state.busy_until.max(lingers_until);
+        let Some(kept) = kept else { return };
+        let until = state.busy_until;
+        state.idle.push((kept, until));
         if !std::mem::replace(&mut state.has_sweeper, true) {
             drop(state);
-            runtime.spawn(Sweeper(Some(self.home.clone())).run());
+            runtime.spawn(Sweeper(Some(home.clone())).run());
         }
     }
 }
@@ -119,8 +165,8 @@ impl<DB: Database> Sweeper<DB> {
     fn sweep(&self) -> Option<Instant> {
         let home = self.0.as_ref()?;
         let (state, now) = (&mut *home.state.lock(), Instant::now());
-        home.release(state, |idle| idle.lingers_until <= now);
-        let next = state.idle.first().map_or(state.busy_until, |idle| idle.lingers_until);
+        state.idle.retain(|(_, until)| now < *until);
+        let next = state.idle.first().map_or(state.busy_until, |(_, until)| *until);
         state.has_sweeper = now < next;
         state.has_sweeper.then_some(next)
     }
@@ -130,7 +176,7 @@ impl<DB: Database> Drop for Sweeper<DB> {
     fn drop(&mut self) {
         if let Some(home) = &self.0 {
             let state = &mut *home.state.lock();
-            home.release(state, |_| true);
+            state.idle.clear();
             state.has_sweeper = false;
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use sqlx::{AssertSqlSafe, Pool};
+use tokio::time::Instant;
 
 use super::connection::{END_LEFTOVER, Holder};
 use super::report::Reporter;
@@ -45,20 +46,30 @@ impl<DB: Adapter> Source<DB> {
 
     /// For a read of a table whose rows are the same for everyone.
     pub(crate) async fn reader(&self) -> Result<Connection<DB>> {
-        let (kept, tenure) = self.readers.take(&self.writers);
-        let (mut connection, autocommits) = match kept {
-            Some(holder) => (Connection::new(holder), true),
-            None if DB::DIALECT == Dialect::MySql && tenure.lasts() => {
-                // Without autocommit, later reads would share the first one's snapshot.
-                let ask = format!("{END_LEFTOVER}; SELECT 1 FROM DUAL WHERE @@autocommit");
-                let mut connection = Connection::new(Holder::Pooled(self.pool.acquire().await?));
-                let rows = connection.records(Statement::command(DB::DIALECT, &ask)).await?;
-                (connection, !rows.is_empty())
+        let asked = Instant::now();
+        let (holder, mut tenure, is_new) = match self.readers.take(&self.writers).await {
+            Ok((holder, tenure)) => (holder, tenure, false),
+            Err(_errand) => {
+                (Holder::Pooled(self.pool.acquire().await?), self.readers.tenure(asked), true)
             }
-            None => (Connection::acquire(&self.pool).await?, DB::DIALECT != Dialect::MySql),
         };
-        connection.tenure = Some(if autocommits { tenure } else { tenure.ended() });
+        let mut connection = Connection::new(holder);
+        if is_new && DB::DIALECT == Dialect::MySql {
+            // Without autocommit, later reads would share the first one's snapshot.
+            let ask =
+                if tenure.has_time() { "; SELECT 1 FROM DUAL WHERE @@autocommit" } else { "" };
+            let ask = Statement::command(DB::DIALECT, &format!("{END_LEFTOVER}{ask}"));
+            if connection.records(ask).await?.is_empty() {
+                tenure = tenure.ended();
+            }
+        }
+        connection.tenure = Some(tenure);
         Ok(connection.reported(&self.reporter))
+    }
+
+    /// Whether a reader would come from the pool, and keep nobody waiting for a connection.
+    pub(crate) fn is_resting(&self) -> bool {
+        self.pool.num_idle() > 0 && !self.readers.was_busy(Instant::now())
     }
 
     /// Straight from the pool, whose hooks may prepare it for the calling task.
@@ -75,21 +86,19 @@ impl<DB: Adapter> Source<DB> {
         if isolation != Isolation::ReadCommitted || DB::DIALECT == Dialect::Sqlite {
             return self.begin_fresh(begin).await;
         }
-        let (kept, tenure) = self.writers.take(&self.readers);
-        let mut connection = match kept {
-            Some(holder) => {
+        let asked = Instant::now();
+        let (mut connection, tenure) = match self.writers.take(&self.readers).await {
+            Ok((holder, tenure)) => {
                 let mut connection = Connection::new(holder).reported(&self.reporter);
                 if DB::DIALECT == Dialect::MySql {
                     self.reporter.start(&Statement::command(DB::DIALECT, CHAINED)).end(Ok(0));
-                    connection
-                } else if connection.command(&begin).await.is_ok() {
-                    connection
-                } else {
+                } else if connection.command(&begin).await.is_err() {
                     drop(connection);
-                    self.begin_fresh(begin).await?
+                    return self.begin_fresh(begin).await;
                 }
+                (connection, tenure)
             }
-            None => self.begin_fresh(begin).await?,
+            Err(_errand) => (self.begin_fresh(begin).await?, self.writers.tenure(asked)),
         };
         connection.tenure = Some(tenure);
         Ok(connection)
