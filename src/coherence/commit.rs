@@ -8,7 +8,7 @@ use futures_util::future::join;
 use super::Epoch;
 use super::changes::Changes;
 use super::env::Instant;
-use super::marks::{MARK_TTL, Sole, Unreached};
+use super::marks::{MARK_TTL, Marks, Unreached};
 use super::node::Node;
 use super::view::View;
 use crate::{Error, ErrorKind, Result};
@@ -69,7 +69,7 @@ impl Node {
             Some(self.mark(view, writer.id, &writer.changes).await)
         };
         let (prepared, marked) = join(transaction.prepare(), marking).await;
-        let (sole, unreached) = marked.unwrap_or_default();
+        let (marks, unreached) = marked.unwrap_or_default();
 
         // A new epoch commits with the rows, so it works when nothing else can be reached.
         writer.renewed = match &view {
@@ -98,11 +98,11 @@ impl Node {
         match outcome {
             Outcome::Committed => {
                 self.count_renewals(&epochs);
-                self.confirm(writer, sole, prepared.ok().and_then(|it| it.digest)).await
+                self.confirm(writer, marks, prepared.ok().and_then(|it| it.digest)).await
             }
             Outcome::RolledBack(error) => {
                 // A mark that stays only costs hits, until its deadline.
-                self.release(&self.view(), writer.id, &writer.changes, sole.rolled_back()).await;
+                self.release(&self.view(), writer.id, &writer.changes, marks.rolled_back()).await;
                 Err(error)
             }
             Outcome::Unknown(error) => {
@@ -116,7 +116,7 @@ impl Node {
     pub(crate) async fn invalidate(self: &Arc<Self>, changes: Changes) -> Result<Instant> {
         self.confirm(
             Writer { id: self.env.random(), changes, renewed: Vec::new() },
-            Sole::default(),
+            Marks::default(),
             Some(self.view().digest()),
         )
         .await
@@ -125,7 +125,7 @@ impl Node {
     async fn confirm(
         self: &Arc<Self>,
         writer: Writer,
-        sole: Sole,
+        marks: Marks,
         digest: Option<i64>,
     ) -> Result<Instant> {
         let renewal_seen = if writer.renewed.is_empty() {
@@ -133,7 +133,7 @@ impl Node {
         } else {
             self.env.now() + self.view().lease()
         };
-        match self.announce(&writer, sole).await {
+        match self.announce(&writer, marks).await {
             Ok(visible) => {
                 Ok(visible.max(renewal_seen).max(self.settled_from(&writer, digest).await))
             }
@@ -161,10 +161,10 @@ impl Node {
     }
 
     /// Makes sure that no view will read an entry from before the commit.
-    async fn announce(&self, writer: &Writer, sole: Sole) -> Result<Instant> {
+    async fn announce(&self, writer: &Writer, marks: Marks) -> Result<Instant> {
         // The view of the marks may be too old to show a server or an index that is read by now.
         let view = self.valid_view().await?;
-        let unreached = self.release(&view, writer.id, &writer.changes, sole).await;
+        let unreached = self.release(&view, writer.id, &writer.changes, marks).await;
         self.fence_all(&view, &unreached).await?;
 
         let renewed = |table: &&str| writer.renewed.iter().any(|renewed| renewed == table);
@@ -198,7 +198,7 @@ impl Node {
                     {
                         open = None;
                     }
-                    if open.is_none() && node.announce(&writer, Sole::default()).await.is_ok() {
+                    if open.is_none() && node.announce(&writer, Marks::default()).await.is_ok() {
                         return;
                     }
                     if open.is_some() && node.env.now() > marked + MARK_TTL / 4 {

@@ -1,6 +1,7 @@
 //! Placing and releasing a writer's marks on the cache servers.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::changes::{Changes, Fresh};
@@ -8,7 +9,7 @@ use super::entry::{self, Log};
 use super::node::Node;
 use super::send::Purpose;
 use super::state::Health;
-use super::view::View;
+use super::view::{Layout, View};
 use crate::observe::names;
 use crate::store::{Op, Reply, Token};
 
@@ -19,17 +20,12 @@ pub(super) const MARK_TTL: Duration = Duration::from_secs(10);
 const COMPACT_ABOVE: usize = 16;
 
 /// One entry on one server.
-struct Target<'a> {
-    table: &'a str,
+struct Target {
     server: usize,
     key: String,
-    /// The row to write through and its stamp, if this is where the entry is read.
-    fresh: Option<(&'a Fresh, u64)>,
+    /// Set while the writer holds the entry's mark alone.
+    held: Option<Held>,
 }
-
-/// The marks that their writer holds alone, by server name and key.
-#[derive(Default)]
-pub(super) struct Sole(foldhash::HashMap<(String, String), Held>);
 
 struct Held {
     token: Token,
@@ -37,21 +33,44 @@ struct Held {
     value: Option<(Vec<u8>, Duration)>,
 }
 
-impl Sole {
+/// A writer's entries, as one layout places them.
+#[derive(Default)]
+pub(super) struct Marks {
+    layout: Option<Arc<Layout>>,
+    targets: Vec<Target>,
+}
+
+impl Marks {
     pub(super) fn rolled_back(mut self) -> Self {
-        self.0.values_mut().for_each(|held| held.value = None);
+        self.targets.iter_mut().flat_map(|it| &mut it.held).for_each(|held| held.value = None);
         self
+    }
+
+    /// The entries as `view` places them, with the marks that are on the same servers there.
+    fn under(self, view: &View, changes: &Changes) -> Vec<Target> {
+        let mut held = foldhash::HashMap::default();
+        match &self.layout {
+            Some(layout) if Arc::ptr_eq(layout, &view.layout) => return self.targets,
+            Some(layout) => held.extend(self.targets.into_iter().filter_map(|target| {
+                Some(((&layout.servers[target.server].name, target.key), target.held?))
+            })),
+            None => {}
+        }
+        let carry = |(Target { server, key, .. }, _)| {
+            let name = (&view.servers[server].name, key);
+            Target { server, held: held.remove(&name), key: name.1 }
+        };
+        targets(view, changes).into_iter().map(carry).collect()
     }
 }
 
-/// The servers that a mark or a release did not reach, as positions in [`View::servers`](super::view::Layout::servers).
+/// The servers that a mark or a release did not reach, as positions in [`Layout::servers`].
 pub(super) type Unreached = BTreeSet<usize>;
 
-fn targets<'a>(view: &View, changes: &'a Changes) -> Vec<Target<'a>> {
-    let mut targets = Vec::new();
-    let tables = changes.tables.iter();
-    let entries = tables.flat_map(|(name, table)| table.entries.iter().map(move |it| (name, it)));
-    for (table, (key, fresh)) in entries {
+/// Each with the row to write through and its stamp, if that is where the entry is read.
+fn targets<'a>(view: &View, changes: &'a Changes) -> Vec<(Target, Option<(&'a Fresh, u64)>)> {
+    let mut targets = Vec::with_capacity(changes.entries());
+    for (key, fresh) in changes.tables.values().flat_map(|table| &table.entries) {
         let fresh =
             fresh.as_ref().filter(|fresh| changes.trusts_rows() && entry::fits(&fresh.payload));
         let fresh =
@@ -63,7 +82,7 @@ fn targets<'a>(view: &View, changes: &'a Changes) -> Vec<Target<'a>> {
             [read.map(|read| (read, fresh)), other.map(|other| (other, None))].into_iter().flatten()
         {
             if view.servers[server].health != Health::Fenced {
-                targets.push(Target { table, server, key: view.entry_key(key), fresh });
+                targets.push((Target { server, key: view.entry_key(key), held: None }, fresh));
             }
         }
     }
@@ -76,40 +95,37 @@ impl Node {
         view: &View,
         writer: u64,
         changes: &Changes,
-    ) -> (Sole, Unreached) {
-        let (mut sole, mut unreached) = (Sole::default(), Unreached::default());
+    ) -> (Marks, Unreached) {
+        let mut unreached = Unreached::default();
         let targets = targets(view, changes);
         let now_ms = view.shared_ms(self.env.now());
         let record = &entry::hold(writer, now_ms + MARK_TTL.as_millis() as u64);
         let marks: Vec<_> = targets
             .iter()
-            .map(|t| (t.server, Op::Append { key: &t.key, record, ttl: MARK_TTL }))
+            .map(|(t, _)| (t.server, Op::Append { key: &t.key, record, ttl: MARK_TTL }))
             .collect();
         let replies = view.send_each(Purpose::Mark, marks).await;
-        for (target, reply) in targets.into_iter().zip(replies) {
+        let targets = targets.into_iter().zip(replies).map(|((mut target, fresh), reply)| {
             match reply {
                 Ok(Reply::Found(bytes, token)) => {
-                    let Some(log) =
-                        Log::parse(&bytes, now_ms).filter(|log| log.is_held_only_by(writer))
-                    else {
-                        continue;
-                    };
-                    // Stamped now: an epoch that is renewed from here on may be for a write that
-                    // this row does not show.
-                    let row = target
-                        .fresh
-                        .map(|(fresh, stamp)| (entry::value(stamp, &fresh.payload), fresh.ttl));
-                    let note = log.too_large_until.map(|until| {
-                        (entry::too_large(until), Duration::from_millis(until - now_ms))
+                    let log = Log::parse(&bytes, now_ms).filter(|log| log.is_held_only_by(writer));
+                    target.held = log.map(|log| {
+                        // Stamped now: an epoch that is renewed from here on may be for a write
+                        // that this row does not show.
+                        let row = fresh
+                            .map(|(fresh, stamp)| (entry::value(stamp, &fresh.payload), fresh.ttl));
+                        let note = log.too_large_until.map(|until| {
+                            (entry::too_large(until), Duration::from_millis(until - now_ms))
+                        });
+                        Held { token, value: row.or(note) }
                     });
-                    let name = view.servers[target.server].name.clone();
-                    sole.0.insert((name, target.key), Held { token, value: row.or(note) });
                 }
                 Ok(Reply::Missing) => {}
                 _ => drop(unreached.insert(target.server)),
             }
-        }
-        (sole, unreached)
+            target
+        });
+        (Marks { layout: Some(view.layout.clone()), targets: targets.collect() }, unreached)
     }
 
     /// Leaves none of the entries with an older value or lease, whatever became of their marks.
@@ -118,23 +134,17 @@ impl Node {
         view: &View,
         writer: u64,
         changes: &Changes,
-        mut sole: Sole,
+        marks: Marks,
     ) -> Unreached {
-        let mut unreached = Unreached::default();
-        let (mut pending, targets) = (Vec::new(), targets(view, changes));
-        for alike in targets.chunk_by(|a, b| a.table == b.table) {
-            self.observer.counter(names::INVALIDATIONS, [alike[0].table]).add(alike.len());
-        }
-        for Target { server, key, .. } in targets {
-            let name = (view.servers[server].name.clone(), key);
-            let held = sole.0.remove(&name);
-            pending.push((server, name.1, held));
+        let (mut pending, mut unreached) = (marks.under(view, changes), Unreached::default());
+        for (name, table) in changes.tables.iter().filter(|it| !it.1.entries.is_empty()) {
+            self.observer.counter(names::INVALIDATIONS, [name]).add(table.entries.len());
         }
 
         let (record, now_ms) = (&entry::release(writer), view.shared_ms(self.env.now()));
         let mut overgrown = Vec::new();
         while !pending.is_empty() {
-            let ops = pending.iter().map(|(server, key, held)| match held {
+            let ops = pending.iter().map(|Target { server, key, held }| match held {
                 Some(Held { token, value: Some((value, ttl)) }) => {
                     (*server, Op::Swap { key, token, value, ttl: Some(*ttl) })
                 }
@@ -142,13 +152,13 @@ impl Node {
                 None => (*server, Op::Append { key, record, ttl: MARK_TTL }),
             });
             let replies = view.send_each(Purpose::Release, ops.collect()).await;
-            for ((server, key, held), reply) in
+            for (Target { server, key, held }, reply) in
                 std::mem::take(&mut pending).into_iter().zip(replies)
             {
                 match (reply, held) {
                     (Ok(Reply::Stored(_) | Reply::Deleted), _) | (Ok(Reply::Missing), None) => {}
                     // Someone touched the mark, or it vanished and the entry may have been filled.
-                    (Ok(_), Some(_)) => pending.push((server, key, None)),
+                    (Ok(_), Some(_)) => pending.push(Target { server, key, held: None }),
                     (Ok(Reply::Found(bytes, token)), None) => {
                         let log =
                             Log::parse(&bytes, now_ms).filter(|log| log.records > COMPACT_ABOVE);
