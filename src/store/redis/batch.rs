@@ -1,68 +1,74 @@
-//! A batch for one server, with as little Lua as it can take. Starting a script costs the server
-//! as much as several plain commands.
+//! A batch for one server. Starting a script costs the server as much as several plain commands,
+//! so swaps and appends go as one.
 
 use redis::{Pipeline, Value};
 
-use super::command::{self, millis};
+use super::command::{self, millis, mismatch};
 use crate::store::{Op, Reply, StoreError};
 
 /// Each key has three arguments: the expected item, the new one, and a TTL or what to do instead.
-const SWAP_ALL: &str = "local r={} for i,k in ipairs(KEYS) do \
-    local t,v=ARGV[3*i],redis.pcall('GET',k) \
-    if type(v)=='table' then r[i]=v elseif v~=ARGV[3*i-2] then r[i]=t=='del' and 0 \
-    elseif t=='del' then r[i]=redis.pcall('DEL',k) \
-    elseif t=='forever' then r[i]=redis.pcall('SET',k,ARGV[3*i-1]) \
-    else r[i]=redis.pcall('SET',k,ARGV[3*i-1],'PX',t) end end return r";
+/// An append has its TTL first.
+const WRITE_ALL: &str = "local r,call={},redis.pcall for i,k in ipairs(KEYS) do \
+    local e,n,t=ARGV[3*i-2],ARGV[3*i-1],ARGV[3*i] \
+    local v=t=='add' and call('APPEND',k,n) or call('GET',k) \
+    if type(v)=='table' then r[i]=v elseif t=='add' then r[i]=call('PEXPIRE',k,e) \
+    elseif v~=e then r[i]=t=='del' and 0 elseif t=='del' then r[i]=call('DEL',k) \
+    elseif t=='forever' then r[i]=call('SET',k,n) else r[i]=call('SET',k,n,'PX',t) end end return r";
 
-/// Whether the ops go as one script.
-fn are_swaps(ops: &[Op<'_>]) -> bool {
-    !ops.is_empty()
-        && ops.iter().all(|op| op.token().is_some() && command::answer_unsent(op).is_none())
+fn is_append(op: &Op<'_>) -> bool {
+    matches!(op, Op::Append { .. })
+}
+
+fn are_one_script(ops: &[Op<'_>]) -> bool {
+    let fits = |op| (is_append(op) || op.token().is_some()) && command::answer_unsent(op).is_none();
+    !ops.is_empty() && ops.iter().all(fits)
 }
 
 pub(super) fn encode(ops: &[Op<'_>]) -> Pipeline {
-    let mut pipeline = Pipeline::with_capacity(ops.len());
-    if are_swaps(ops) {
-        pipeline.cmd("EVAL").arg(SWAP_ALL).arg(ops.len());
-        ops.iter().for_each(|op| _ = pipeline.arg(op.key()));
-        for op in ops {
-            pipeline.arg(command::expected(op)).arg(op.payload());
-            match op {
-                Op::Swap { ttl: Some(ttl), .. } => pipeline.arg(millis(*ttl)),
-                Op::Swap { ttl: None, .. } => pipeline.arg("forever"),
-                _ => pipeline.arg("del"),
-            };
+    let mut pipeline = Pipeline::new();
+    if !are_one_script(ops) {
+        for op in ops.iter().filter(|op| command::answer_unsent(op).is_none()) {
+            pipeline.add_command(command::encode(op));
         }
         return pipeline;
     }
-    for op in ops.iter().filter(|op| command::answer_unsent(op).is_none()) {
+    pipeline.cmd("EVAL").arg(WRITE_ALL).arg(ops.len());
+    ops.iter().for_each(|op| _ = pipeline.arg(op.key()));
+    for op in ops {
         match *op {
-            // Others' commands may come between these, as they may on Memcached.
-            Op::Append { key, record, ttl } => {
-                pipeline.cmd("APPEND").arg(key).arg(record);
-                pipeline.cmd("PEXPIRE").arg(key).arg(millis(ttl)).cmd("GET").arg(key)
+            Op::Append { record, ttl, .. } => pipeline.arg(millis(ttl)).arg(record).arg("add"),
+            Op::Swap { value, ttl: Some(ttl), .. } => {
+                pipeline.arg(command::expected(op)).arg(value).arg(millis(ttl))
             }
-            _ => pipeline.add_command(command::encode(op)),
+            Op::Swap { value, .. } => pipeline.arg(command::expected(op)).arg(value).arg("forever"),
+            _ => pipeline.arg(command::expected(op)).arg("").arg("del"),
         };
+    }
+    // Outside the script, since Lua would copy and hash each item.
+    if ops.iter().any(is_append) {
+        pipeline.cmd("MGET");
+        ops.iter().filter(|op| is_append(op)).for_each(|op| _ = pipeline.arg(op.key()));
     }
     pipeline
 }
 
-pub(super) fn answer(ops: &[Op<'_>], mut values: Vec<Value>) -> Result<Vec<Reply>, StoreError> {
-    if are_swaps(ops) {
-        return command::answer_all(ops, values.pop().ok_or_else(command::mismatch)?);
-    }
+pub(super) fn answer(ops: &[Op<'_>], values: Vec<Value>) -> Result<Vec<Reply>, StoreError> {
     let mut values = values.into_iter();
-    let mut next = || values.next().ok_or_else(command::mismatch);
-    let answer = |op| match (command::answer_unsent(op), op) {
-        (Some(reply), _) => Ok(reply),
-        (None, Op::Append { .. }) => match (next()?, next()?, next()?) {
-            (error @ Value::ServerError(_), ..) | (_, error @ Value::ServerError(_), _) => {
-                command::answer(op, error)
+    if !are_one_script(ops) {
+        let mut sent = |op| command::answer(op, values.next().ok_or_else(mismatch)?);
+        return ops
+            .iter()
+            .map(|op| command::answer_unsent(op).map_or_else(|| sent(op), Ok))
+            .collect();
+    }
+    let mut outcomes = values.next().ok_or_else(mismatch)?;
+    if let (Value::Array(outcomes), Some(Value::Array(items))) = (&mut outcomes, values.next()) {
+        let appends = ops.iter().zip(outcomes).filter(|(op, _)| is_append(op));
+        for ((_, outcome), item) in appends.zip(items) {
+            if matches!(outcome, Value::Int(_)) {
+                *outcome = item;
             }
-            (.., item) => command::answer(op, item),
-        },
-        (None, _) => command::answer(op, next()?),
-    };
-    ops.iter().map(answer).collect()
+        }
+    }
+    command::answer_all(ops, outcomes)
 }

@@ -17,7 +17,7 @@ const SWAP: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
 const DELETE_IF: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
     return redis.call('DEL',KEYS[1]) end return 0";
 
-/// A cluster redirects single commands, so there an append is one.
+/// A script, so that no item is left without its TTL.
 const APPEND: &str = "redis.call('APPEND',KEYS[1],ARGV[1]) \
     redis.call('PEXPIRE',KEYS[1],ARGV[2]) return redis.call('GET',KEYS[1])";
 

@@ -104,7 +104,7 @@ impl Connection for RedisConnection {
             [op] if is_get(op) => {
                 Ok(vec![command::answer(op, self.gets.get(&self.socket, op.key()).await?)?])
             }
-            [op] if command::answer_unsent(op).is_none() && !matches!(op, Op::Append { .. }) => {
+            [op] if command::answer_unsent(op).is_none() => {
                 Ok(vec![command::answer(op, self.send(&command::encode(op)).await?)?])
             }
             // Boxed, to keep the future of a single command small.
