@@ -191,9 +191,9 @@ impl Statement {
             .push(after)
     }
 
-    /// Adds a constant to the result, for a statement that is run for its locks or its count.
-    pub(crate) fn output_one(&mut self) -> &mut Self {
-        self.next_output(&SqlType::INT).push("1")
+    /// Adds an integer expression to the result.
+    pub(crate) fn output_int(&mut self, expression: &str) -> &mut Self {
+        self.next_output(&SqlType::INT).push(expression)
     }
 
     fn next_output(&mut self, ty: &SqlType) -> &mut Self {

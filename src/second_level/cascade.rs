@@ -73,7 +73,7 @@ impl<DB: Adapter> Writer<'_, DB> {
         if DB::DIALECT == Dialect::Postgres && self.strength != Strength::Exclusive {
             // In a statement of its own, so that the next one sees a child that this had to wait for.
             let mut lock = Statement::new(DB::DIALECT, "SELECT ");
-            lock.output_one().rows_of(
+            lock.output_int("1").rows_of(
                 self.table,
                 &Select { lock: Some(Lock::EXCLUSIVE), ..Select::matching(root.clone()) },
             );
@@ -154,7 +154,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             (Capture::new(&[], self.notes.view.indexes_of(child)), format!("t{}", path.len()));
         let mut s = Statement::new(DB::DIALECT, "SELECT ");
         capture.output(&mut s, &format!("{alias}."));
-        s.output_one()
+        s.output_int("1")
             .push(" FROM (SELECT ")
             .list(", ", &first.columns, |s, (_, parent)| _ = s.name(parent));
         s.push(" FROM ")

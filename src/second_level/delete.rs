@@ -1,5 +1,6 @@
 //! Deletes by query.
 
+use super::capture::Capture;
 use super::cascade::Event;
 use super::writer::{Keys, Writer};
 use crate::Result;
@@ -25,7 +26,9 @@ impl<DB: Adapter> Writer<'_, DB> {
                 return Ok(self.connection.execute(statement).await?.rows);
             }
             if DB::DIALECT != Dialect::MySql || self.mariadb {
-                self.output(statement.push(" RETURNING "));
+                // The rows' keys are all that is left of them.
+                self.notes.capture = Capture::new(&[], &self.notes.capture.indexes);
+                self.notes.capture.output(statement.push(" RETURNING "), "");
                 let mut rows = 0;
                 let mut note = |row: &[Value<'_>]| {
                     rows += 1;

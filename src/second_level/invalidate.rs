@@ -55,7 +55,7 @@ pub(crate) async fn invalidate_selected<DB: Adapter>(
     }
     let mut statement = Statement::new(DB::DIALECT, "SELECT ");
     capture.output(&mut statement, "");
-    statement.output_one().rows_of(table, select);
+    statement.output_int("1").rows_of(table, select);
     let mut note = |row: &[Value<'_>]| {
         capture.keys(row).for_each(|(_, key)| changes.touch(&table.id, key, None));
         Ok(())

@@ -3,8 +3,8 @@
 use super::cascade::Event;
 use super::writer::{Keys, MAX_ROWS, Writer};
 use crate::Result;
-use crate::database::{Adapter, Statement};
-use crate::query::ast::{Expr, Select, Set, Source};
+use crate::database::{Adapter, MAX_BOUND, Statement};
+use crate::query::ast::{Expr, Lock, Select, Set, Source};
 use crate::schema::Value;
 use crate::schema::sql_type::Dialect;
 
@@ -43,15 +43,20 @@ impl<DB: Adapter> Writer<'_, DB> {
                     .await?
                     .rows);
             }
-            if findable {
+            let filter = || Expr::And(select.filters.to_vec());
+            if defers {
                 let rows = self.connection.execute(statement).await?.rows;
-                match usize::try_from(rows) {
-                    Ok(0) => {}
-                    Ok(1) if defers => self.unread.push(Expr::And(select.filters.to_vec())),
-                    Ok(..=MAX_ROWS) => {
-                        drop(self.read_back(Expr::And(select.filters.to_vec())).await?)
-                    }
-                    _ => self.notes.changes.write_all(&table.id),
+                match rows {
+                    0 => {}
+                    1 => self.unread.push(filter()),
+                    _ => drop(self.read_back(filter()).await?),
+                }
+                return Ok(rows);
+            }
+            if findable {
+                let (rows, found) = self.update_and_read(statement, filter()).await?;
+                if rows.max(found as u64) > MAX_ROWS as u64 {
+                    self.notes.changes.write_all(&table.id);
                 }
                 return Ok(rows);
             }
@@ -95,12 +100,41 @@ impl<DB: Adapter> Writer<'_, DB> {
         statement
     }
 
+    /// Runs MySQL's `UPDATE`, which returns no rows, and then reads back those that match `filter`.
+    /// Counts the rows of each. Past [`MAX_ROWS`], not all are read.
+    async fn update_and_read(
+        &mut self,
+        mut update: Statement,
+        filter: Expr,
+    ) -> Result<(u64, usize)> {
+        // MariaDB takes both in one round trip, as a block that binds the filter twice.
+        if !self.mariadb || update.arguments.len() > MAX_BOUND / 2 {
+            let rows = self.connection.execute(update).await?.rows;
+            let is_read = (1..=MAX_ROWS as u64).contains(&rows);
+            return Ok((rows, if is_read { self.read_back(filter).await?.0.len() } else { 0 }));
+        }
+        let (lock, limit) = (Some(Lock::UPDATE), Some(MAX_ROWS as u64 + 1));
+        let select = Select { lock, limit, any_order: true, ..Select::matching(filter) };
+        update.text.insert_str(0, "BEGIN NOT ATOMIC ");
+        self.output(update.push("; IF ROW_COUNT() > 0 THEN SELECT "))
+            .output_int("ROW_COUNT()")
+            .rows_of(self.table, &select)
+            .push("; END IF; END");
+        let (mut matched, mut found) = (None, 0);
+        let mut note = |row: &[Value<'_>]| {
+            (matched, found) = (row.last().and_then(Value::as_int), found + 1);
+            self.notes.arrived(row)
+        };
+        // The block's own count includes the rows that triggers wrote.
+        let written = self.connection.fetch(update, &mut note).await?.rows;
+        Ok((matched.map_or(written, i64::unsigned_abs), found))
+    }
+
     pub(super) async fn update_locked(&mut self, mut keys: Keys, sets: &[Set]) -> Result<u64> {
         let (table, event) = (self.table, self.event_of(sets));
         self.follow(&keys, &event).await?;
         let mut statement = self.update_statement(sets, &[keys.filter(table)]);
         let rows = if DB::DIALECT == Dialect::MySql {
-            let rows = self.connection.execute(statement).await?.rows;
             let mut findable = true;
             for (position, field) in table.def.primary_key().iter().enumerate() {
                 match sets.iter().find(|set| set.field == *field).map(|set| &set.to) {
@@ -111,7 +145,12 @@ impl<DB: Adapter> Writer<'_, DB> {
                     None => {}
                 }
             }
-            if !findable || self.read_back(keys.filter(table)).await?.0.len() != keys.0.len() {
+            let (rows, found) = if findable {
+                self.update_and_read(statement, keys.filter(table)).await?
+            } else {
+                (self.connection.execute(statement).await?.rows, 0)
+            };
+            if found != keys.0.len() {
                 self.notes.unknown_from(&table.id);
             }
             rows

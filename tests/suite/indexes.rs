@@ -57,7 +57,7 @@ async fn an_update_by_id_moves_the_row_between_entries<DB: TestDb>(world: World<
         (1, 5, 2),
         "mark and release"
     );
-    assert_eq!(used.queries, DB::pick(3, 2, 2));
+    assert_eq!(used.queries, 2 + u64::from(is_oracle::<DB>()));
     for (query, rows) in lookups().into_iter().zip([&[], &new[..], &[], &new]) {
         warm(&cache, query, rows).await;
     }

@@ -42,21 +42,18 @@ async fn own_writes_are_seen_and_never_filled<DB: TestDb>(world: World<DB>) {
 
 async fn writes_take_few_statements<DB: TestDb>(world: World<DB>) {
     let cache = world.users().await;
-    // Oracle's MySQL has no RETURNING at all, and MariaDB none for UPDATE.
+    // Oracle's MySQL has no RETURNING at all, so it reads each row back.
     let oracle = u64::from(is_oracle::<DB>());
     let (row, used) = counting(&cache, cache.insert(new_user("b@x", 10))).await;
     assert_eq!((used.queries, used.cache_round_trips), (1 + oracle, 2));
     assert_eq!(used.transaction_statements, 3);
 
     let ((), used) = counting(&cache, set_n(&cache, 2, 1)).await;
-    assert_eq!((used.queries, used.cache_round_trips), (DB::pick(2, 1, 1), 2));
+    assert_eq!((used.queries, used.cache_round_trips), (1 + oracle, 2));
 
     let mut row = row.unwrap();
     let (_, used) = counting(&cache, cache.update(&mut row)).await;
-    assert_eq!(
-        (used.queries, used.cache_round_trips, n_of(&cache, 2).await),
-        (DB::pick(3, 2, 2), 2, 0)
-    );
+    assert_eq!((used.queries, used.cache_round_trips, n_of(&cache, 2).await), (2 + oracle, 2, 0));
 
     let (rows, used) = counting(&cache, User::find(2).delete().execute(&cache)).await;
     assert_eq!((rows.unwrap(), used.queries, used.cache_round_trips), (1, 1 + oracle, 2));
