@@ -68,8 +68,8 @@ impl<DB: Backend> Cache<DB> {
             ready
         };
         match ready {
-            Some(snapshot) => Ok(snapshot),
-            None => Shelf::reload(engine).await,
+            Some(held) => held.snapshot(),
+            None => Shelf::reload(engine.clone(), ModelId::of::<T>()).await?.snapshot(),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::cache::Cache;
 use crate::database::{Backend, Statement};
 use crate::engine::Level;
 use crate::engine::registry::ModelId;
-use crate::first_level::Shelf;
+use crate::first_level::{Found, Shelf};
 use crate::query::Query;
 use crate::query::prove::Reason;
 use crate::schema::Model;
@@ -43,8 +43,8 @@ impl<T: Model> Query<T> {
             _ if registered.outdated => Err(Reason::SchemaChanged),
             Level::First => {
                 let snapshot = served(registered.whole.id)
-                    .and(Shelf::of(&registered)?.last::<T>().ok_or(Reason::NotServed));
-                snapshot.and_then(|snapshot| Ok(snapshot.run(&self.select)?.1))
+                    .and(Shelf::of(&registered)?.last().ok_or(Reason::NotServed));
+                snapshot.and_then(|snapshot| snapshot.search(&self.select, &mut Found::new()))
             }
             Level::Second => Plan::new(table, &self.select).and_then(|plan| {
                 let index = &table.indexes[plan.entries.index];

@@ -1,102 +1,82 @@
 //! The ways to fetch a query's rows.
 
-use futures_util::FutureExt;
+use futures_util::TryFutureExt;
 use futures_util::stream::BoxStream;
 
 use super::Executor;
+use super::collector::{Collector, Tally};
 use super::route::Route;
 use crate::database::{Backend, Statement, decode};
-use crate::engine::Level;
 use crate::engine::registry::ModelId;
 use crate::query::Query;
 use crate::query::ast::Select;
 use crate::schema::{Model, Value};
 use crate::{Error, ErrorKind, Result};
 
-/// The rows, if a cache level can answer.
-async fn cached<T: Model, DB: Backend>(
-    route: &mut Route<'_, DB>,
-    select: &Select,
-) -> Result<Option<Vec<T>>> {
-    match route.level {
-        Level::First => route.first_level(select, |rows| rows.into_iter().cloned().collect()).await,
-        Level::Second => {
-            let mut rows = Vec::new();
-            let served = route
-                .second_level(select, &mut |row| T::from_values(row).map(|row| rows.push(row)))
-                .await?;
-            Ok(served.then_some(rows))
+fn span(model: ModelId) -> tracing::Span {
+    tracing::debug_span!("rapidash.read", table = model.def.table)
+}
+
+pub(super) async fn all<T: Model, DB: Backend>(
+    on: Executor<'_, DB>,
+    mut select: Select,
+) -> Result<Vec<T>> {
+    let mut rows = Vec::new();
+    collect(on, ModelId::of::<T>(), &mut select, &mut rows).await?;
+    Ok(rows)
+}
+
+fn collect<DB: Backend>(
+    on: Executor<'_, DB>,
+    model: ModelId,
+    select: &mut Select,
+    rows: &mut dyn Collector,
+) -> impl Future<Output = Result<()>> {
+    on.trace().run(span(model), async move {
+        let mut route = Route::new(on, model, select, true).await?;
+        if !route.cached(select, rows).await? {
+            // Boxed, so that the future of a hit stays small.
+            let fetched = Box::pin(async {
+                let (statement, mut spare) =
+                    (Statement::select(&route.registered.table, select), None);
+                let (connection, mut witness) = route.database(select, &mut spare).await?;
+                let mut add = |row: &[Value<'_>]| {
+                    witness.see(row);
+                    rows.add(row)
+                };
+                connection.fetch(statement, &mut add).await
+            })
+            .await;
+            route.step.check(fetched)?;
         }
-        Level::Database => Ok(None),
-    }
-}
-
-fn span<T: Model>() -> tracing::Span {
-    tracing::debug_span!("rapidash.read", table = T::DEF.table)
-}
-
-pub(super) fn all<T: Model, DB: Backend>(
-    on: Executor<'_, DB>,
-    select: Select,
-) -> impl Future<Output = Result<Vec<T>>> {
-    on.trace().run(span::<T>(), rows(on, select))
-}
-
-fn count<T: Model, DB: Backend>(
-    on: Executor<'_, DB>,
-    select: Select,
-) -> impl Future<Output = Result<u64>> {
-    on.trace().run(span::<T>(), tally::<T, DB>(on, select))
-}
-
-async fn rows<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) -> Result<Vec<T>> {
-    let mut route = Route::new(on, ModelId::of::<T>(), &mut select, true).await?;
-    if let Some(rows) = cached(&mut route, &select).await? {
-        route.end(rows.len(), &rows);
-        return Ok(rows);
-    }
-    // Boxed, so that the future of a hit stays small.
-    let rows = Box::pin(async {
-        let (statement, mut spare, mut rows) =
-            (Statement::select(&route.registered.table, &select), None, Vec::new());
-        let (connection, mut witness) = route.database(&select, &mut spare).await?;
-        let mut collect = |row: &[Value<'_>]| {
-            witness.see(row);
-            T::from_values(row).map(|row| rows.push(row))
-        };
-        connection.fetch(statement, &mut collect).await?;
-        Ok(rows)
+        route.end(rows);
+        Ok(())
     })
-    .await;
-    route.step.check(rows).inspect(|rows| route.end(rows.len(), rows))
 }
 
-async fn tally<T: Model, DB: Backend>(on: Executor<'_, DB>, mut select: Select) -> Result<u64> {
+fn count<DB: Backend>(
+    on: Executor<'_, DB>,
+    model: ModelId,
+    mut select: Select,
+) -> impl Future<Output = Result<u64>> {
     // Which rows a page holds does not change how many they are.
     select.any_order = true;
-    let (mut route, mut rows) = (Route::new(on, ModelId::of::<T>(), &mut select, false).await?, 0);
-    let counted = match route.level {
-        Level::First => route.first_level::<T, _>(&select, |rows| rows.len() as u64).await?,
-        Level::Second => {
-            let mut tally = |_: &[Value<'_>]| {
-                rows += 1;
-                Ok(())
-            };
-            route.second_level(&select, &mut tally).await?.then_some(rows)
-        }
-        Level::Database => None,
-    };
-    let rows = match counted {
-        Some(rows) => rows,
-        None => {
+    on.trace().run(span(model), async move {
+        let (mut route, mut tally) = (Route::new(on, model, &mut select, false).await?, Tally(0));
+        if !route.cached(&select, &mut tally).await? {
             let (statement, mut spare) = (Statement::count(&route.registered.table, &select), None);
             let ask = async { route.database(&select, &mut spare).await?.0.int(statement).await };
             let counted = Box::pin(ask).await;
-            route.step.check(counted)?.unsigned_abs()
+            tally = Tally(route.step.check(counted)?.unsigned_abs());
         }
-    };
-    route.end::<T>(rows as usize, &[]);
-    Ok(rows)
+        route.end(&tally);
+        Ok(tally.0)
+    })
+}
+
+#[cold]
+fn no_row(name: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format!("no row of {name} matches the query"))
 }
 
 impl<T: Model> Query<T> {
@@ -123,7 +103,8 @@ impl<T: Model> Query<T> {
         on: impl Into<Executor<'a, DB>>,
     ) -> impl Future<Output = Result<Option<T>>> + Send + 'a {
         self.select.first();
-        all(on.into(), self.select).map(|rows| Ok(rows?.pop()))
+        let on = on.into();
+        async move { Ok(all(on, self.select).await?.pop()) }
     }
 
     /// The first row.
@@ -136,10 +117,8 @@ impl<T: Model> Query<T> {
         on: impl Into<Executor<'a, DB>>,
     ) -> impl Future<Output = Result<T>> + Send + 'a {
         self.select.first();
-        let none = || {
-            Error::new(ErrorKind::NotFound, format!("no row of {} matches the query", T::DEF.name))
-        };
-        all(on.into(), self.select).map(move |rows| rows?.pop().ok_or_else(none))
+        let on = on.into();
+        async move { all(on, self.select).await?.pop().ok_or_else(|| no_row(T::DEF.name)) }
     }
 
     /// The rows as a stream. Those that the database answers are not buffered.
@@ -155,8 +134,9 @@ impl<T: Model> Query<T> {
         let trace = on.trace();
         let rows = Box::pin(async_stream::try_stream! {
             let mut route = Route::new(on, ModelId::of::<T>(), &mut select, true).await?;
-            if let Some(rows) = cached(&mut route, &select).await? {
-                route.end(rows.len(), &rows);
+            let mut rows = Vec::new();
+            if route.cached(&select, &mut rows).await? {
+                route.end(&rows);
                 for row in rows {
                     yield row;
                 }
@@ -172,9 +152,9 @@ impl<T: Model> Query<T> {
                 count += 1;
                 yield T::from_values(&values)?;
             }
-            route.end::<T>(count, &[]);
+            route.end(&Tally(count));
         });
-        Box::pin(trace.stream(span::<T>(), rows))
+        Box::pin(trace.stream(span(ModelId::of::<T>()), rows))
     }
 
     /// How many rows [`fetch_all`](Self::fetch_all) would return.
@@ -186,7 +166,7 @@ impl<T: Model> Query<T> {
         self,
         on: impl Into<Executor<'a, DB>>,
     ) -> impl Future<Output = Result<u64>> + Send + 'a {
-        count::<T, DB>(on.into(), self.select)
+        count(on.into(), ModelId::of::<T>(), self.select)
     }
 
     /// Whether there is any row.
@@ -199,6 +179,6 @@ impl<T: Model> Query<T> {
         on: impl Into<Executor<'a, DB>>,
     ) -> impl Future<Output = Result<bool>> + Send + 'a {
         self.select.first();
-        count::<T, DB>(on.into(), self.select).map(|rows| Ok(rows? > 0))
+        count(on.into(), ModelId::of::<T>(), self.select).map_ok(|rows| rows > 0)
     }
 }

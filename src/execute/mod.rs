@@ -1,5 +1,6 @@
 //! Runs queries and writes on a cache or in a transaction, on whichever level serves them.
 
+mod collector;
 mod explain;
 mod fetch;
 mod related;

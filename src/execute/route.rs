@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
+use super::collector::Collector;
 use super::{Executor, On};
-use crate::database::{Backend, Connection, Sink, Statement};
+use crate::database::{Backend, Connection, Statement};
 use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Level, Locking, Registered};
-use crate::first_level::{Shelf, Snapshot};
+use crate::first_level::{Found, Held, Shelf};
 use crate::observe::{Pending, Served, Trace};
 use crate::query::ast::{Lock, Select};
 use crate::query::prove::Reason;
-use crate::schema::{Model, Value};
+use crate::schema::Value;
 use crate::second_level::{self, ReadSet, Verdict};
 use crate::{Error, ErrorKind, Result};
 
 /// A read that is ready to run.
 pub(super) struct Route<'a, DB: Backend> {
     on: Executor<'a, DB>,
+    model: ModelId,
     pub(super) registered: Arc<Registered>,
     /// The highest level that may answer.
-    pub(super) level: Level,
+    level: Level,
     /// Whether the caller gets rows that it may write back.
     wants_rows: bool,
     verdict: Verdict,
@@ -102,47 +104,58 @@ impl<'a, DB: Backend> Route<'a, DB> {
         });
         let level = if refusal.is_none() { registered.level } else { Level::Database };
         let verdict = Verdict::refused(refusal.unwrap_or_default());
-        Ok(Self { on, registered, level, wants_rows, verdict, step })
+        Ok(Self { on, model, registered, level, wants_rows, verdict, step })
     }
 
     /// Ends the read's step, with its number of rows and those that the log has room for.
     #[inline]
-    pub(super) fn end<T: Model>(&mut self, count: usize, rows: &[T]) {
+    pub(super) fn end(&mut self, rows: &dyn Collector) {
         let Self { registered, verdict, step, .. } = self;
         std::mem::take(step).with(|draft| {
             draft.place(registered.meters(verdict.index));
             draft.served(verdict.served.unwrap_or_else(Served::Bypass));
-            draft.count(count);
-            draft.rows(&registered.table, &mut rows.iter().map(Model::values));
+            draft.count(rows.count());
+            let fields = 0..registered.table.columns.len();
+            let row = |row| fields.clone().map(|field| rows.value(row, field)).collect();
+            draft.rows(&registered.table, &mut (0..).map_while(row));
         });
     }
 
-    /// What `take` makes of the rows that the first level selects, unless the database has to answer.
-    pub(super) async fn first_level<T: Model, R>(
+    /// Gives `rows` the query's and returns `true`, unless the database has to answer.
+    pub(super) async fn cached(
         &mut self,
         select: &Select,
-        take: impl FnOnce(Vec<&T>) -> R,
-    ) -> Result<Option<R>> {
-        let snapshot = self.snapshot::<T>().await;
-        let snapshot = self.step.check(snapshot)?;
-        let found = snapshot.as_ref().map_err(|&reason| reason);
-        match found.and_then(|snapshot| snapshot.run(select).map_err(Reason::label)) {
-            Ok((rows, fields)) => {
+        rows: &mut dyn Collector,
+    ) -> Result<bool> {
+        match self.level {
+            Level::First => self.first_level(select, rows).await,
+            Level::Second => self.second_level(select, rows).await,
+            Level::Database => Ok(false),
+        }
+    }
+
+    async fn first_level(&mut self, select: &Select, rows: &mut dyn Collector) -> Result<bool> {
+        let held = self.held().await;
+        let (held, mut found) = (self.step.check(held)?, Found::new());
+        let searched = held
+            .and_then(|held| Ok((held.search(select, &mut found).map_err(Reason::label)?, held)));
+        match searched {
+            Ok((fields, held)) => {
                 let index = self.registered.table.indexes.iter().position(|it| it.fields == fields);
                 let (meters, served) = (self.registered.meters(index), self.verdict.served);
                 if served == Ok(Served::Miss) { &meters.misses } else { &meters.hits }.add(1);
                 self.verdict = Verdict { index, served: served.or(Ok(Served::Hit)) };
-                Ok(Some(take(rows)))
+                rows.add_held(&*held, &found).map(|()| true)
             }
             Err(reason) => {
                 self.verdict = Verdict::refused(reason);
-                Ok(None)
+                Ok(false)
             }
         }
     }
 
-    /// The first-level snapshot, or why the database has to answer.
-    async fn snapshot<T: Model>(&mut self) -> Result<Result<Snapshot<T>, &'static str>> {
+    /// The first-level table, or why the database has to answer.
+    async fn held(&mut self) -> Result<Result<Arc<dyn Held>, &'static str>> {
         let (written, pinned) = match &self.on.0 {
             On::Cache(_) => (false, false),
             On::Transaction(transaction) => (
@@ -158,18 +171,18 @@ impl<'a, DB: Backend> Route<'a, DB> {
             // A reload needs a connection, and this transaction may hold the pool's last.
             None if !pinned => {
                 self.verdict.served = Ok(Served::Miss);
-                Shelf::reload(engine).await.map(Ok)
+                Shelf::reload(engine.clone(), self.model).await.map(Ok)
             }
             ready => Ok(ready.ok_or("reloading")),
         }
     }
 
-    /// Gives `sink` the rows and returns `true`, unless the database has to answer.
-    pub(super) async fn second_level(&mut self, select: &Select, sink: Sink<'_>) -> Result<bool> {
+    async fn second_level(&mut self, select: &Select, rows: &mut dyn Collector) -> Result<bool> {
         let registered = &self.registered;
         let verdict = match &mut self.on.0 {
             On::Cache(cache) => {
-                second_level::read(&cache.0.engine, registered, select, None, None, sink).await
+                let mut add = |row: &[Value<'_>]| rows.add(row);
+                second_level::read(&cache.0.engine, registered, select, None, None, &mut add).await
             }
             On::Transaction(transaction) => {
                 let (engine, session) = (&transaction.shared.engine, &mut transaction.session);
@@ -177,7 +190,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
                     witness(self.wants_rows.then_some(&mut session.reads), registered, select);
                 let mut seen = |row: &[Value<'_>]| {
                     witness.see(row);
-                    sink(row)
+                    rows.add(row)
                 };
                 second_level::read(
                     engine,

@@ -12,7 +12,7 @@ use crate::schema::collation::Collation;
 use crate::schema::{Kind, Value};
 
 /// Row ids. Most answers need no allocation for them.
-pub(super) type Found = SmallVec<[u32; 32]>;
+pub(crate) type Found = SmallVec<[u32; 32]>;
 
 pub(super) struct Indexes {
     pub(super) primary: Hashed,

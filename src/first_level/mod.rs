@@ -2,6 +2,7 @@
 
 mod dense;
 mod hashed;
+mod held;
 mod indexes;
 mod integers;
 mod rows;
@@ -11,5 +12,7 @@ mod shelf;
 mod snapshot;
 mod tree;
 
+pub(crate) use held::Held;
+pub(crate) use indexes::Found;
 pub(crate) use shelf::Shelf;
 pub use snapshot::Snapshot;

@@ -2,12 +2,11 @@
 //!
 //! The struct's type is erased here, so that loading is not compiled anew for each one.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 
-use super::Snapshot;
+use super::held::{Held, not_first_level};
 use super::rows::Rows;
 use super::snapshot::Indexed;
 use crate::coherence::View;
@@ -19,8 +18,7 @@ use crate::query::ast::Select;
 use crate::schema::{Model, Table, Value};
 use crate::{Error, ErrorKind, Result};
 
-/// An [`Indexed`] of the shelf's struct.
-type Erased = Arc<dyn Any + Send + Sync>;
+type Erased = Arc<dyn Held>;
 
 /// Rows on their way from the database.
 trait Load: Send {
@@ -62,8 +60,8 @@ impl Shelf {
     }
 
     /// The last snapshot, however old.
-    pub(crate) fn last<T: Model>(&self) -> Option<Snapshot<T>> {
-        typed(self.current.load().as_ref()?.1.clone()).ok()
+    pub(crate) fn last(&self) -> Option<Erased> {
+        Some(self.current.load().as_ref()?.1.clone())
     }
 
     /// The snapshot, if it is the one that `view` calls for.
@@ -77,25 +75,21 @@ impl Shelf {
 
     /// The current snapshot, if having it takes no wait.
     #[inline]
-    pub(crate) fn ready<T: Model, DB: Adapter>(
+    pub(crate) fn ready<DB: Adapter>(
         engine: &Engine<DB>,
         registered: &Registered,
-    ) -> Result<Option<Snapshot<T>>> {
+    ) -> Result<Option<Erased>> {
         let view = engine.node.glance();
         let matching = Self::of(registered)?.matching(registered, &view);
-        matching.filter(|_| view.is_valid(engine.node.env.now())).map(typed).transpose()
+        Ok(matching.filter(|_| view.is_valid(engine.node.env.now())))
     }
 
-    /// The current snapshot.
-    pub(crate) async fn reload<T: Model, DB: Adapter>(
-        engine: &Arc<Engine<DB>>,
-    ) -> Result<Snapshot<T>> {
-        typed(Self::refresh(engine.clone(), ModelId::of::<T>()).await?)
-    }
-
-    /// The work goes on if the caller gives up, so that callers with short deadlines cannot keep a
-    /// large table from ever loading.
-    async fn refresh<DB: Adapter>(engine: Arc<Engine<DB>>, model: ModelId) -> Result<Erased> {
+    /// The current snapshot. The work goes on if the caller gives up, so that callers with short
+    /// deadlines cannot keep a large table from ever loading.
+    pub(crate) async fn reload<DB: Adapter>(
+        engine: Arc<Engine<DB>>,
+        model: ModelId,
+    ) -> Result<Erased> {
         let span = tracing::debug_span!("rapidash.reload", table = model.def.table);
         let reloaded = tokio::spawn(Trace::join(&engine.node.observer).run(span, async move {
             let registered = engine.registry.load().get(model)?.clone();
@@ -148,19 +142,6 @@ impl Shelf {
         engine.node.observer.counter(names::TABLE_LOADS, [&registered.table.id]).add(1);
         Ok(indexed)
     }
-}
-
-#[inline]
-fn typed<T: Model>(indexed: Erased) -> Result<Snapshot<T>> {
-    indexed.downcast().map(Snapshot).map_err(|_| not_first_level(T::DEF.name))
-}
-
-#[cold]
-fn not_first_level(name: &str) -> Error {
-    Error::new(
-        ErrorKind::Usage,
-        format!("{name} is not a first-level table; register it with .read_only::<{name}>()"),
-    )
 }
 
 fn stopped(error: tokio::task::JoinError) -> Error {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::held::Held;
 use super::indexes::{Found, Indexes};
 use super::rows::Rows;
-use crate::query::ast::Select;
 use crate::query::prove::Reason;
 use crate::query::{IntoKey, Query};
 use crate::schema::{Model, Table, Value};
@@ -17,8 +17,8 @@ use crate::{Error, ErrorKind, Result};
 pub struct Snapshot<T>(pub(super) Arc<Indexed<T>>);
 
 pub(super) struct Indexed<T> {
-    rows: Rows<T>,
-    indexes: Indexes,
+    pub(super) rows: Rows<T>,
+    pub(super) indexes: Indexes,
 }
 
 impl<T: Model> Indexed<T> {
@@ -74,9 +74,10 @@ impl<T: Model> Snapshot<T> {
     /// collation that is not known here. [`Query::fetch_all`] runs such a query too.
     #[inline]
     pub fn select(&self, query: &Query<T>) -> Result<Vec<&T>> {
-        match self.run(&query.select) {
-            Ok((rows, _)) => Ok(rows),
-            Err(reason) => Err(refusal(&self.0.rows.table, reason)),
+        let (rows, mut found) = (&self.0.rows, Found::new());
+        match self.0.search(&query.select, &mut found) {
+            Ok(_) => Ok(found.iter().map(|&id| &rows.structs[id as usize]).collect()),
+            Err(reason) => Err(refusal(&rows.table, reason)),
         }
     }
 
@@ -93,14 +94,6 @@ impl<T: Model> Snapshot<T> {
     /// Whether the table has no rows.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
-    }
-
-    /// The rows, and the columns of the index that found them; none if every row was looked at.
-    #[inline]
-    pub(crate) fn run(&self, select: &Select) -> Result<(Vec<&T>, &'static [usize]), Reason> {
-        let (Indexed { rows, indexes }, mut found) = (&*self.0, Found::new());
-        let index = indexes.select(rows, select, &mut found)?;
-        Ok((found.iter().map(|&id| &rows.structs[id as usize]).collect(), index))
     }
 }
 

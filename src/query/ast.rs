@@ -147,6 +147,13 @@ impl Select {
     }
 
     #[inline]
+    pub(super) fn require_key(&mut self, fields: &[usize], key: &[Value<'_>]) {
+        for (&field, value) in fields.iter().zip(key) {
+            self.filters.push(Expr::Compare(field, Comparator::Eq, value.clone().into_owned()));
+        }
+    }
+
+    #[inline]
     pub(crate) fn is_paged(&self) -> bool {
         self.limit.is_some() || self.offset > 0
     }

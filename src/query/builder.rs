@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::ast::{Comparator, Expr, Lock, Select, Strength, Wait};
+use super::ast::{Expr, Lock, Select, Strength, Wait};
 use super::{Delete, Filter, IntoKey, Order, Update};
 use crate::schema::{Model, Value};
 
@@ -37,13 +37,7 @@ pub struct Query<T> {
 impl<T: Model> Query<T> {
     pub(crate) fn by_key(key: &[Value<'_>]) -> Self {
         let mut query = T::query();
-        for (&field, value) in T::DEF.primary_key().iter().zip(key) {
-            query.select.filters.push(Expr::Compare(
-                field,
-                Comparator::Eq,
-                value.clone().into_owned(),
-            ));
-        }
+        query.select.require_key(T::DEF.primary_key(), key);
         query
     }
 

@@ -114,31 +114,30 @@ impl<DB: Backend> Builder<DB> {
     }
 
     /// Holds `T`'s whole table in memory: the first level.
-    pub fn read_only<T: Model>(mut self) -> Self {
-        self.loads.push(Box::new(|cache| {
-            Box::pin(async move { Shelf::reload::<T, DB>(&cache.0.engine).await.map(drop) })
-        }));
-        self.register::<T>(Level::First)
+    pub fn read_only<T: Model>(self) -> Self {
+        self.register(ModelId::of::<T>(), Level::First, Some(Shelf::new::<T>()))
     }
 
     /// Caches `T`'s rows on the cache servers: the second level.
     pub fn read_write<T: Model>(self) -> Self {
-        self.register::<T>(Level::Second)
+        self.register(ModelId::of::<T>(), Level::Second, None)
     }
 
     /// Reads `T` from the database. Its writes still invalidate whatever they reach.
     pub fn uncached<T: Model>(self) -> Self {
-        self.register::<T>(Level::Database)
+        self.register(ModelId::of::<T>(), Level::Database, None)
     }
 
-    fn register<T: Model>(mut self, level: Level) -> Self {
-        let shelf = (level == Level::First).then(|| Arc::new(Shelf::new::<T>()) as _);
-        self.tables.push(Registration {
-            model: ModelId::of::<T>(),
-            level,
-            options: TableOptions::default(),
-            shelf,
-        });
+    fn register(mut self, model: ModelId, level: Level, shelf: Option<Shelf>) -> Self {
+        if shelf.is_some() {
+            self.loads.push(Box::new(move |cache| {
+                Box::pin(
+                    async move { Shelf::reload(cache.0.engine.clone(), model).await.map(drop) },
+                )
+            }));
+        }
+        let shelf = shelf.map(|shelf| Arc::new(shelf) as _);
+        self.tables.push(Registration { model, level, options: TableOptions::default(), shelf });
         self
     }
 
