@@ -32,21 +32,29 @@ pub(crate) fn catch_up(view: &View) {
     tracker(view).inspect(|tracker| tracker.0.detector.tick());
 }
 
+/// What may answer a read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Accept {
+    /// Only the item as its server has it.
+    Latest,
+    /// Also a copy, if one is kept. Its token is of no use for a swap.
+    Copies,
+}
+
 /// A batch of `Get`s.
 #[derive(Clone, Copy)]
 pub(crate) struct Gets<'a> {
     pub(crate) view: &'a View,
     pub(crate) purpose: Purpose,
-    /// Whether copies may answer. Their tokens are of no use for a swap.
-    pub(crate) copies: bool,
+    pub(crate) accept: Accept,
     pub(crate) servers: &'a [usize],
     pub(crate) ops: &'a [Op<'a>],
 }
 
 /// Reads last-level items.
-pub(crate) async fn get(view: &View, copies: bool, gets: Vec<(usize, Op<'_>)>) -> Vec<Answer> {
+pub(crate) async fn get(view: &View, accept: Accept, gets: Vec<(usize, Op<'_>)>) -> Vec<Answer> {
     let (servers, ops): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) = gets.into_iter().unzip();
-    Gets { view, purpose: Purpose::Value, copies, servers: &servers, ops: &ops }
+    Gets { view, purpose: Purpose::Value, accept, servers: &servers, ops: &ops }
         .send(|_, _| true)
         .await
 }
@@ -92,7 +100,8 @@ impl Gets<'_> {
 
     fn plan<'a>(&'a self, at: usize, server: &Server, tracker: &'a Tracker) -> Plan<'a> {
         let (shield, key) = (&tracker.0, self.ops[at].key().as_bytes());
-        let has_policies = self.copies && (shield.has_copies() || shield.has_splits());
+        let has_policies =
+            self.accept == Accept::Copies && (shield.has_copies() || shield.has_splits());
         let name = has_policies.then(|| Name::stored(key)).flatten();
         let value = name.as_ref().filter(|name| name.source != Source::Rows);
         let ways = value.map_or(1, |name| shield.ways(name));

@@ -11,7 +11,7 @@ use futures_util::future::select;
 
 use super::admin::ring_is_settled;
 use super::entry::{Entry, Log};
-use super::node::{Node, Settings};
+use super::node::{Node, Role, Settings};
 use super::send::Purpose;
 use super::view::View;
 use crate::schema::key::IndexSpec;
@@ -42,7 +42,7 @@ pub(super) fn no_state() -> Error {
 impl Node {
     /// Reads the shared state, and writes nothing.
     pub(crate) async fn visit(settings: Settings) -> Result<Arc<Self>> {
-        let node = Self::new(settings, true);
+        let node = Self::new(settings, Role::Guest);
         node.refresh().await?;
         Ok(node)
     }

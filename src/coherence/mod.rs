@@ -37,6 +37,7 @@ pub(crate) use changes::{Changes, EVERY_TABLE, Fresh};
 pub(crate) use cold::Coldness;
 pub(crate) use commit::{Committer, Outcome, Prepared};
 pub(crate) use env::{Env, Instant};
+pub(crate) use gets::Accept;
 pub(crate) use guest::{Errand, Hit};
 pub(crate) use node::{Declared, Node, Settings};
 pub(crate) use read::{Answer, Loaded, Loader, Lookup, Ttl};

@@ -68,8 +68,7 @@ pub(crate) struct Node {
     pub(crate) pins: Pins,
     pub(super) flights: Flights,
     pub(super) queue: Queue,
-    /// A guest serves no rows, and takes the state as it finds it.
-    guest: bool,
+    role: Role,
     open: Open,
     servers: Mutex<BTreeMap<String, Arc<Server>>>,
     /// Round trips to servers that have left the ring.
@@ -81,10 +80,17 @@ pub(crate) struct Node {
     updating: tokio::sync::Mutex<()>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Member,
+    /// It serves no rows, and takes the state as it finds it.
+    Guest,
+}
+
 impl Node {
-    pub(super) fn new(settings: Settings, guest: bool) -> Arc<Self> {
+    pub(super) fn new(settings: Settings, role: Role) -> Arc<Self> {
         Arc::new(Self {
-            guest,
+            role,
             id: settings.env.random(),
             env: settings.env,
             values: ReadMeters::new(&settings.observer, "", "", "last"),
@@ -112,7 +118,7 @@ impl Node {
     /// Joins the other processes, and returns once this one's indexes can be read.
     pub(crate) async fn start(settings: Settings) -> Result<Arc<Self>> {
         let own_lease = settings.lease;
-        let node = Self::new(settings, false);
+        let node = Self::new(settings, Role::Member);
         let lease = node.refresh().await?.lease();
         if own_lease.is_some_and(|own| own.as_millis() != lease.as_millis()) {
             let message = format!(
@@ -230,9 +236,9 @@ impl Node {
 
     /// `None` if the state had to be stored first.
     async fn interpret(&self, reading: &Reading, current: &View) -> Result<Option<Arc<Layout>>> {
-        let here = |state: &State| self.guest || state.is_about(reading);
+        let here = |state: &State| self.role == Role::Guest || state.is_about(reading);
         let next = match (reading.revision, current.revision) {
-            (None, _) if self.guest => return Err(super::guest::no_state()),
+            (None, _) if self.role == Role::Guest => return Err(super::guest::no_state()),
             (None, None) => self.first_state(reading, self.first_lease).await,
             // The row was deleted under running processes.
             (None, Some(_)) => current.state.relocated(reading, &self.env),

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use super::cold::Coldness;
 use super::entry::{Entry, Log};
 use super::env::{Env, combine};
-use super::gets::{self, Gets};
+use super::gets::{self, Accept, Gets};
 use super::node::Node;
 use super::queue::SHARE_TIMEOUT;
 use super::send::Purpose;
@@ -34,8 +34,7 @@ pub(crate) struct Lookup<'a> {
     pub(crate) meters: &'a Arc<ReadMeters>,
     /// The reader holds a database connection, so it must not wait for a load that needs one.
     pub(crate) pinned: bool,
-    /// Whether a hot entry's local copy may answer, if a policy keeps one.
-    pub(crate) copies: bool,
+    pub(crate) accept: Accept,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -55,6 +54,14 @@ impl Ttl {
 
 /// Reads entries from the database.
 pub(crate) trait Loader: Send {
+    /// Does what it can for the next load without starting a snapshot.
+    fn get_ready(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// Gives up what it holds for a load that is not to come.
+    fn stand_down(&mut self) {}
+
     /// The entries at these positions of the lookup's keys, on a snapshot that starts after the call.
     fn load(&mut self, positions: &[usize]) -> impl Future<Output = Result<Vec<Loaded>>> + Send;
 }
@@ -202,10 +209,15 @@ impl Node {
                 matches!(entry, Some(Entry::Value { stamp, payload })
                     if stamp == wanted[at].stamp && lookup.shape.accepts(&item[payload.clone()]))
             };
-            let copies = lookup.copies;
-            Gets { view, purpose: Purpose::Get, copies, servers: &servers, ops: &ops }
-                .send(is_hit)
-                .await
+            Gets {
+                view,
+                purpose: Purpose::Get,
+                accept: lookup.accept,
+                servers: &servers,
+                ops: &ops,
+            }
+            .send(is_hit)
+            .await
         };
         lookup.coldness.note(
             replies.iter().all(|reply| matches!(reply, Ok(Reply::Missing))) && !replies.is_empty(),

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::Change;
 use super::spot::{Spot, confirm_all, name_of, place_of};
 use crate::Result;
+use crate::coherence::Accept;
 use crate::coherence::Node;
 use crate::coherence::gets;
 use crate::coherence::route::head;
@@ -20,7 +21,7 @@ pub(super) fn require_server(node: &Node, key: &str) -> Result<()> {
     place_of(&node.glance(), &head(node.pins.set_of(key))).map(drop)
 }
 
-pub(super) async fn get(node: &Node, keys: &[&str], copies: bool) -> Result<Vec<Option<Bytes>>> {
+pub(super) async fn get(node: &Node, keys: &[&str], accept: Accept) -> Result<Vec<Option<Bytes>>> {
     let view = node.view();
     let spots = keys
         .iter()
@@ -28,7 +29,7 @@ pub(super) async fn get(node: &Node, keys: &[&str], copies: bool) -> Result<Vec<
         .collect::<Result<Vec<_>>>()?;
     let gets = spots.iter().map(|Spot { server, key }| (*server, Op::Get { key })).collect();
     let found = |reply| if let Ok(Reply::Found(bytes, _)) = reply { Some(bytes) } else { None };
-    let values: Vec<_> = gets::get(&view, copies, gets).await.into_iter().map(found).collect();
+    let values: Vec<_> = gets::get(&view, accept, gets).await.into_iter().map(found).collect();
     let hits = values.iter().flatten().count();
     node.values.hits.add(hits);
     node.values.misses.add(values.len() - hits);

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Stash, plain};
+use crate::coherence::Accept;
 use crate::coherence::Node;
 use crate::message_pack::{self, MAX_DEPTH};
 use crate::observe::Trace;
@@ -91,11 +92,12 @@ pub(super) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<Option<V>> {
 impl Values<'_> {
     async fn get_raw(&self, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
         let Some(stash) = self.stash.as_deref().filter(|stash| !stash.is_empty()) else {
-            return plain::get(self.node, keys, self.stash.is_none()).await;
+            let accept = if self.stash.is_none() { Accept::Copies } else { Accept::Latest };
+            return plain::get(self.node, keys, accept).await;
         };
         let unwritten: Vec<_> =
             keys.iter().copied().filter(|key| stash.plain.get(key).is_none()).collect();
-        let mut found = plain::get(self.node, &unwritten, false).await?.into_iter();
+        let mut found = plain::get(self.node, &unwritten, Accept::Latest).await?.into_iter();
         let value = |key: &&str| match stash.plain.get(key) {
             Some(change) => change.bytes().cloned(),
             None => found.next().flatten(),

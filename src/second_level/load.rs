@@ -18,19 +18,47 @@ const KEYS_PER_STATEMENT: usize = 512;
 const ROWS_PER_STATEMENT: usize = 100_000;
 
 pub(super) struct EntryLoader<'a, DB: sqlx::Database> {
-    pub(super) engine: &'a Engine<DB>,
-    pub(super) registered: &'a Registered,
-    pub(super) entries: &'a Entries,
+    engine: &'a Engine<DB>,
+    registered: &'a Registered,
+    entries: &'a Entries,
     /// The connection to use rather than one from the pool.
-    pub(super) connection: Option<&'a mut Connection<DB>>,
+    connection: Option<&'a mut Connection<DB>>,
+    /// Taken from the pool for the next load. Boxed, so that the future of a hit stays small.
+    ready: Option<Box<Connection<DB>>>,
+}
+
+impl<'a, DB: sqlx::Database> EntryLoader<'a, DB> {
+    pub(super) fn new(
+        engine: &'a Engine<DB>,
+        registered: &'a Registered,
+        entries: &'a Entries,
+        connection: Option<&'a mut Connection<DB>>,
+    ) -> Self {
+        Self { engine, registered, entries, connection, ready: None }
+    }
 }
 
 impl<DB: Adapter> Loader for EntryLoader<'_, DB> {
+    async fn get_ready(&mut self) {
+        if self.connection.is_none() && self.engine.database.is_resting() {
+            // If this fails, the load tries again and has the error.
+            self.ready = self.engine.database.reader().await.ok().map(Box::new);
+        }
+    }
+
+    fn stand_down(&mut self) {
+        self.ready = None;
+    }
+
     async fn load(&mut self, positions: &[usize]) -> Result<Vec<Loaded>> {
         let mut acquired;
-        let connection = match &mut self.connection {
-            Some(connection) => connection,
-            None => {
+        let connection = match (&mut self.connection, self.ready.take()) {
+            (Some(connection), _) => connection,
+            (None, Some(ready)) => {
+                acquired = *ready;
+                &mut acquired
+            }
+            (None, None) => {
                 acquired = self.engine.database.reader().await?;
                 &mut acquired
             }

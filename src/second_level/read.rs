@@ -8,7 +8,7 @@ use super::load::EntryLoader;
 use super::plan::{Entries, Plan};
 use super::verify;
 use crate::Result;
-use crate::coherence::{Answer, Changes, Loaded, Lookup, Mode};
+use crate::coherence::{Accept, Answer, Changes, Loaded, Lookup, Mode};
 use crate::database::{Adapter, Connection, Sink, Statement};
 use crate::engine::{Engine, Registered};
 use crate::observe::Served;
@@ -57,11 +57,11 @@ pub(crate) async fn read<DB: Adapter>(
         return verdict(Err("own_write"));
     }
     // A transaction may write from what it reads, and would conflict until a stale copy expired.
-    let copies = changes.is_none();
-    let lookup = Lookup { copies, ..lookup(registered, entries, connection.is_some()) };
+    let accept = if changes.is_none() { Accept::Copies } else { Accept::Latest };
+    let lookup = Lookup { accept, ..lookup(registered, entries, connection.is_some()) };
     let answers = engine
         .node
-        .read(&view, &lookup, &mut EntryLoader { engine, registered, entries, connection })
+        .read(&view, &lookup, &mut EntryLoader::new(engine, registered, entries, connection))
         .await?;
 
     let share = if index.mode == Mode::Shadow { 1.0 } else { registered.options.verify };
@@ -93,7 +93,7 @@ pub(super) fn lookup<'a>(
         meters: registered.meters(Some(entries.index)),
         coldness: &registered.coldness[entries.index],
         pinned,
-        copies: false,
+        accept: Accept::Latest,
     }
 }
 
@@ -156,12 +156,7 @@ pub(crate) async fn preload<DB: Adapter>(
     for entries in &all {
         for start in (0..entries.keys.len()).step_by(BATCH) {
             let entries = &entries.part(start..entries.keys.len().min(start + BATCH));
-            let mut loader = EntryLoader {
-                engine,
-                registered,
-                entries,
-                connection: None::<&mut Connection<DB>>,
-            };
+            let mut loader = EntryLoader::new(engine, registered, entries, None);
             engine
                 .node
                 .read(

@@ -117,15 +117,9 @@ async fn stored_digest<DB: Adapter>(
 ) -> Result<Option<u128>> {
     // Not counted among the application's queries.
     let connection = Some(&mut Connection::acquire(&engine.database.pool).await?);
-    Ok(
-        match (EntryLoader { engine, registered, entries: entry, connection })
-            .load(&[0])
-            .await?
-            .pop()
-        {
-            Some(Loaded::Rows(payload)) => registered.table.shape.digest(&payload),
-            Some(Loaded::TooLarge) => Some(u128::MAX),
-            _ => None,
-        },
-    )
+    Ok(match EntryLoader::new(engine, registered, entry, connection).load(&[0]).await?.pop() {
+        Some(Loaded::Rows(payload)) => registered.table.shape.digest(&payload),
+        Some(Loaded::TooLarge) => Some(u128::MAX),
+        _ => None,
+    })
 }

@@ -4,7 +4,7 @@ use super::database::broken;
 use super::process::{Host, Process};
 use super::table::{Key, MAX_ROWS, Row, Rows, WHOLE, select};
 use crate::Result;
-use crate::coherence::{Coldness, Loaded, Loader, Lookup, Ttl};
+use crate::coherence::{Accept, Coldness, Loaded, Loader, Lookup, Ttl};
 
 /// The committed rows at some moment during the call.
 async fn query(host: &Host) -> Result<Rows> {
@@ -54,7 +54,7 @@ impl Process {
             shape: &world.schema.shape,
             ttl: Ttl { base: world.plan.ttl, jitter: 0.1 },
             pinned: world.chance(0.1),
-            copies: false,
+            accept: Accept::Latest,
             coldness: &Coldness::new(world.chance(0.2)),
             meters: &self.meters,
         };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::record::Record;
 use super::{Key, Keyspace, needs_servers};
+use crate::coherence::Accept;
 use crate::last_level::lock::{Backoff, Lock};
 use crate::last_level::spot::{Spot, confirmed, name_of};
 use crate::store::{Op, Reply};
@@ -40,7 +41,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     /// As for [`get`](Self::get).
     pub async fn get_versioned(&self, key: &K) -> Result<(Option<Arc<V>>, Version)> {
         let record = self.fresh(
-            self.tiers.look(&[&key.text()], true).await?.records.pop().flatten(),
+            self.tiers.look(&[&key.text()], Accept::Latest).await?.records.pop().flatten(),
             self.tiers.now(),
         );
         let version = Version(version_of(record.as_ref()));

@@ -7,8 +7,7 @@ use bytes::Bytes;
 
 use super::record::{Codec, Header, Record, checksum, until};
 use super::tokens::{self, Generations, generation_spot};
-use crate::coherence::View;
-use crate::coherence::{gets, split};
+use crate::coherence::{Accept, View, gets, split};
 use crate::last_level::notices::{Notice, Subject, channel};
 use crate::last_level::remote::Remote;
 use crate::last_level::spot::{Spot, confirm_all, name_in, name_of};
@@ -117,14 +116,13 @@ impl<V> Far<V> {
         Spot::both(view, kind, &name_of(&self.scope, key))
     }
 
-    /// If hot keys' `copies` may answer, the slots cannot be swapped.
-    pub(super) async fn read(&self, keys: &[&str], copies: bool) -> Result<Vec<Seen<V>>> {
+    pub(super) async fn read(&self, keys: &[&str], accept: Accept) -> Result<Vec<Seen<V>>> {
         let view = self.remote.view();
         let spots = self.spots(&view, ENTRY, keys.iter().copied())?;
         let generations = self.generations.of(&view, &self.scope, &spots).await;
         let asked = spots.iter().filter(|spot| generations[spot.server].is_some());
         let gets = asked.map(|Spot { server, key }| (*server, Op::Get { key })).collect();
-        let mut replies = gets::get(&view, copies, gets).await.into_iter();
+        let mut replies = gets::get(&view, accept, gets).await.into_iter();
 
         let mut seen = Vec::with_capacity(keys.len());
         for spot in spots {

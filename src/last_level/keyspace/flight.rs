@@ -11,6 +11,7 @@ use super::near::{Answer, Lead};
 use super::record::{Record, after};
 use super::spare::Reserved;
 use super::tiers::Tiers;
+use crate::coherence::Accept;
 use crate::last_level::lock::Backoff;
 use crate::observe::{Lane, Trace};
 use crate::{Error, ErrorKind, Result};
@@ -161,7 +162,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let stamps: Vec<_> = keys.iter().map(|key| self.near.stamp(key)).collect();
         let seen = match &self.far {
             Some(far) if attempt == Attempt::Blind => far.presume_empty(&keys).await?,
-            Some(far) => far.read(&keys, false).await?,
+            Some(far) => far.read(&keys, Accept::Latest).await?,
             None => keys.iter().map(|_| Seen { record: None, slot: None }).collect(),
         };
         let (now, mut claims, mut free) = (self.now(), Vec::new(), Vec::new());
@@ -325,7 +326,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         });
         let mut outcomes = far::swap(releases.collect(), now).await.into_iter();
         let mut spares = match &self.spare {
-            Some(spare) => spare.far.read(&keys, false).await?,
+            Some(spare) => spare.far.read(&keys, Accept::Latest).await?,
             None => Vec::new(),
         }
         .into_iter();

@@ -12,6 +12,7 @@ use super::near::Answer;
 use super::record::Record;
 use super::tiers::Looked;
 use super::{Cached, Key, Keyspace};
+use crate::coherence::Accept;
 use crate::{Error, ErrorKind, Result};
 
 type Pairs<K, V> = Result<Vec<(<K as ToOwned>::Owned, V)>>;
@@ -93,7 +94,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         E: Into<BoxError>,
     {
         let (trace, text) = (self.tiers.counters.trace(), key.text());
-        let looked = trace.clone().run(Span::none(), self.tiers.look(&[&text], false)).await;
+        let looked =
+            trace.clone().run(Span::none(), self.tiers.look(&[&text], Accept::Copies)).await;
         let (Looked { mut records, vacant }, now) = (looked?, self.tiers.now());
         let found = match records.pop().flatten() {
             Some(record) if self.tiers.is_settled(&record, now) => self.tiers.answer(&record, now),
@@ -253,7 +255,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     async fn sort_out(&self, keys: Vec<K::Owned>, background: bool) -> Result<Sorted<K, V>> {
         let Looked { records, vacant } = {
             let texts: Vec<_> = keys.iter().map(|key| key.borrow().text()).collect();
-            self.tiers.look(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), false).await?
+            self.tiers
+                .look(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), Accept::Copies)
+                .await?
         };
         let (now, mut answers, mut absent, mut old) =
             (self.tiers.now(), Vec::new(), Open::new(), Open::new());

@@ -31,6 +31,7 @@ pub use stats::KeyspaceStats;
 
 use self::record::{Record, until};
 use self::tiers::Tiers;
+use crate::coherence::Accept;
 use crate::{Error, ErrorKind, Result};
 
 type Tagger<K> = Arc<dyn Fn(&K) -> Vec<String> + Send + Sync>;
@@ -109,7 +110,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// Only if the keyspace is on a cache that has no servers.
     pub async fn get(&self, key: &K) -> Result<Option<Arc<V>>> {
-        let record = self.tiers.look(&[&key.text()], false).await?.records.pop().flatten();
+        let record = self.tiers.look(&[&key.text()], Accept::Copies).await?.records.pop().flatten();
         Ok(self.fresh(record, self.tiers.now()).and_then(|record| record.value))
     }
 
@@ -126,7 +127,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         async move {
             let records = self
                 .tiers
-                .look(&keys.iter().map(String::as_str).collect::<Vec<_>>(), false)
+                .look(&keys.iter().map(String::as_str).collect::<Vec<_>>(), Accept::Copies)
                 .await?
                 .records;
             let now = self.tiers.now();
@@ -141,7 +142,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     /// As for [`get`](Self::get).
     pub async fn remaining_ttl(&self, key: &K) -> Result<Option<Duration>> {
         let (tiers, key) = (&self.tiers, key.text());
-        let (record, now) = (tiers.look(&[&key], true).await?.records.pop().flatten(), tiers.now());
+        let (record, now) =
+            (tiers.look(&[&key], Accept::Latest).await?.records.pop().flatten(), tiers.now());
         let renewed = tiers
             .near
             .values

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::far::{self, Far, Slot, Tokens};
 use super::record::{Record, after};
 use crate::Result;
+use crate::coherence::Accept;
 use crate::last_level::lock::unique;
 
 pub(super) struct Spare<V> {
@@ -48,7 +49,7 @@ impl<V> Spare<V> {
         let (view, until) = (self.far.remote.view(), after(until, self.ttl));
         let tokens = self.far.tag_tokens(&view, tags, Some((now, until))).await?;
         let mut slots: Vec<_> =
-            self.far.read(keys, false).await?.into_iter().map(|seen| seen.slot).collect();
+            self.far.read(keys, Accept::Latest).await?.into_iter().map(|seen| seen.slot).collect();
         // A delete of an empty slot would leave no trace, so each is given something to delete.
         let mut empty: Vec<_> =
             slots.iter_mut().filter(|slot| slot.as_ref().is_some_and(Slot::is_empty)).collect();

@@ -12,6 +12,7 @@ use super::settings::Settings;
 use super::spare::{Reserved, Spare};
 use super::stats::Counters;
 use super::tokens::GENERATION_LEASE;
+use crate::coherence::Accept;
 use crate::last_level::Remote;
 use crate::last_level::lock::unique;
 use crate::last_level::notices::Subject;
@@ -84,11 +85,11 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         record.value.clone().map(|value| Cached { value, stale })
     }
 
-    /// Each key's record, fresh or stale. The local tier is skipped for those who need the `latest`.
-    pub(super) async fn look(&self, keys: &[&str], latest: bool) -> Result<Looked<V>> {
+    /// Each key's record, fresh or stale. Over servers, the local tier counts as a copy.
+    pub(super) async fn look(&self, keys: &[&str], accept: Accept) -> Result<Looked<V>> {
         let trace = self.counters.trace();
         let mut step = self.counters.about(trace.call("get"), keys.iter().copied());
-        let looked = step.check(trace.run(self.counters.span(), self.find(keys, latest)).await)?;
+        let looked = step.check(trace.run(self.counters.span(), self.find(keys, accept)).await)?;
         step.with(|draft| {
             let (records, now) = (&looked.records, self.now());
             draft.outcomes(records.iter().map(|record| match record {
@@ -109,10 +110,12 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         }
     }
 
-    async fn find(&self, keys: &[&str], latest: bool) -> Result<Looked<V>> {
+    async fn find(&self, keys: &[&str], accept: Accept) -> Result<Looked<V>> {
         let (now, near) = (self.now(), &self.near);
         let local = |key: &&str| {
-            near.get(key).filter(|_| !latest || self.far.is_none()).map(Arc::unwrap_or_clone)
+            near.get(key)
+                .filter(|_| accept == Accept::Copies || self.far.is_none())
+                .map(Arc::unwrap_or_clone)
         };
         let mut records: Vec<_> = keys.iter().map(local).collect();
         let is_open =
@@ -131,7 +134,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             let seen = far
                 .read(
                     &open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>(),
-                    !latest,
+                    accept,
                 )
                 .await?;
             vacant = seen.iter().all(|seen| match &seen.slot {
@@ -219,7 +222,11 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         for _ in 0..MAX_ATTEMPTS {
             let (old, slot) = match &self.far {
                 Some(far) => {
-                    let seen = far.read(&[key], false).await?.pop().ok_or_else(far::unreachable)?;
+                    let seen = far
+                        .read(&[key], Accept::Latest)
+                        .await?
+                        .pop()
+                        .ok_or_else(far::unreachable)?;
                     (seen.record, Some((far, seen.slot.ok_or_else(far::unreachable)?)))
                 }
                 None => (self.near.get(key).map(Arc::unwrap_or_clone), None),
