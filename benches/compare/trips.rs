@@ -13,11 +13,11 @@ use crate::rig::Rig;
 
 /// `delete` comes last, since the others need their rows.
 pub(crate) const CASES: &[&str] =
-    &["miss_pk", "miss_pk_lone", "mixed_64", "update", "insert", "delete"];
+    &["miss_pk", "miss_pk_lone", "mixed_64", "mixed_floor", "update", "insert", "delete"];
 
 const READS: Load = Load { rounds: 61, tasks: 1, calls: 40 };
 const WRITES: Load = Load { rounds: 41, tasks: 1, calls: 10 };
-const CROWD: Load = Load { rounds: 9, tasks: 64, calls: 40 };
+const CROWD: Load = Load { rounds: 21, tasks: 64, calls: 40 };
 
 pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outcome {
     rig.fill().await;
@@ -42,9 +42,9 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
                 after_a_pause(select(cache, our_ids.draw())).await
             };
             let baseline = async || after_a_pause(plain_select(rig, plain_ids.draw())).await;
-            interleave(2.0, 201, ours, baseline).await
+            interleave(1.6, 201, ours, baseline).await
         }
-        "mixed_64" => {
+        "mixed_64" | "mixed_floor" => {
             let zipf = leak(Zipf::new(0.99));
             let ours = move |_| async move {
                 let id = zipf.draw();
@@ -54,7 +54,15 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
                 let id = zipf.draw();
                 if is_write() { DB::update(plain, id).await } else { plain_select(rig, id).await }
             };
-            CROWD.compare(0.25, ours, baseline).await
+            // As if the cache stayed right for nothing: its hits, and writes that it never hears of.
+            let floor = move |_| async move {
+                let id = zipf.draw();
+                if is_write() { DB::update(plain, id).await } else { select(cache, id).await }
+            };
+            match case {
+                "mixed_64" => CROWD.compare(0.25, ours, baseline).await,
+                _ => CROWD.compare(2.0, ours, floor).await,
+            }
         }
         "update" => {
             let ours = move |_| update(cache, our_ids.draw());

@@ -45,7 +45,7 @@ pub(crate) async fn interleave(
     Outcome { ours_ns, baseline_ns, target }
 }
 
-fn median(times: &mut [f64]) -> f64 {
+pub(crate) fn median(times: &mut [f64]) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }

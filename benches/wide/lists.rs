@@ -8,6 +8,7 @@ use crate::reads::{Lookup, any_of, one};
 use crate::related;
 use crate::rig::{Rig, Site};
 use crate::support::durable;
+use crate::support::measure::Load;
 use crate::tables::{AUTHORS, POSTS, THREADS, TOPICS};
 use crate::timing::{Deck, alone};
 
@@ -20,6 +21,7 @@ const CASES: &[&str] = &[
     "in1000_cold",
     "in10000_hit",
     "in10000_cold",
+    "crowd_miss",
     "related_each",
     "related_grouped",
     "related_latest",
@@ -74,6 +76,7 @@ pub(crate) async fn run<DB: Database>(site: &mut Site<'_, DB>) {
             "in1000_cold" => BY_IDS.miss(rig, ids, 1000, alone(21, 1)).await,
             "in10000_hit" => BY_IDS.hit(rig, ids.deal(10_000), 10_000, alone(11, 1)).await,
             "in10000_cold" => BY_IDS.miss(rig, ids, 10_000, alone(5, 1)).await,
+            "crowd_miss" => BY_IDS.miss(rig, ids, 1, Load { rounds: 9, tasks: 64, calls: 3 }).await,
             "related_each" => related::each(rig, ids.deal(2000)).await,
             "related_grouped" => related::grouped(rig, threads.deal(1000)).await,
             "related_latest" => related::latest(rig, authors.deal(200)).await,

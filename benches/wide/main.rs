@@ -4,6 +4,7 @@
 //! `docs/performance.md` describes the method.
 
 mod bulk;
+mod floor;
 mod keys;
 mod lists;
 mod models;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         on_database(&mut site).await;
         setups::cluster(&mut site).await;
         setups::logs(&mut site).await;
+        floor::run(site.report).await;
     })
 }
 

@@ -22,6 +22,7 @@ const CASES: &[&str] = &[
     "cascade10",
     "cascade100",
     "writers25",
+    "crowd_update",
     "update1000",
     "update10000",
     "row_by_row1000",
@@ -88,6 +89,12 @@ pub(crate) async fn run<DB: Database>(site: &mut Site<'_, DB>) {
                 let ids = Deck::new(0..CROWDED).deal(CROWDED as usize);
                 let load = Load { rounds: 11, tasks, calls: 8 };
                 ORDER.update(rig, ids, || Order::VISITS.add(1), load).await
+            }
+            ("crowd_update", _) => {
+                let load = Load { rounds: 11, tasks: 64, calls: 4 };
+                ORDER
+                    .update(rig, old.deal(load.total() as usize), || Order::VISITS.add(1), load)
+                    .await
             }
             ("update", rows) => bulk::update(rig, rows).await,
             ("row_by_row", rows) => bulk::row_by_row(rig, rows).await,
