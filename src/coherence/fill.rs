@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{FutureExt, join};
+use futures_util::future::FutureExt;
 use tokio::sync::oneshot;
 
 use super::entry::{self, Lease};
@@ -64,8 +64,8 @@ impl Node {
             },
         );
         let (servers, ops): (Vec<_>, Vec<_>) = claims.unzip();
-        let (replies, ()) =
-            join(view.send(Purpose::Lease, &servers, &ops), loader.get_ready()).await;
+        loader.get_ready();
+        let replies = view.send(Purpose::Lease, &servers, &ops).await;
         for ((wanted, _), reply) in free.into_iter().zip(replies) {
             match reply {
                 Ok(Reply::Stored(token)) => fill.leased.push((wanted, token, Loaded::Incomplete)),

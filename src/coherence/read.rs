@@ -54,10 +54,8 @@ impl Ttl {
 
 /// Reads entries from the database.
 pub(crate) trait Loader: Send {
-    /// Does what it can for the next load without starting a snapshot.
-    fn get_ready(&mut self) -> impl Future<Output = ()> + Send {
-        async {}
-    }
+    /// Sets about what it can do for the next load without starting a snapshot.
+    fn get_ready(&mut self) {}
 
     /// Gives up what it holds for a load that is not to come.
     fn stand_down(&mut self) {}

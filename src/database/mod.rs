@@ -24,7 +24,7 @@ use sqlx::Either;
 
 pub(crate) use connection::{Connection, Sink, decode};
 pub use source::Isolation;
-pub(crate) use source::Source;
+pub(crate) use source::{Early, Source};
 pub(crate) use statement::{MAX_BOUND, Statement, Wire};
 
 use crate::Result;

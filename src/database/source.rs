@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use sqlx::{AssertSqlSafe, Pool};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::connection::{END_LEFTOVER, Holder};
@@ -32,16 +34,32 @@ pub(crate) struct Source<DB: sqlx::Database> {
     readers: Arc<Reuse<DB>>,
     /// On MySQL these are in a new READ COMMITTED transaction, and on PostgreSQL in none.
     writers: Arc<Reuse<DB>>,
+    /// One at a time, so that readers who wait for a hung cache server cannot hold the whole pool.
+    early: Arc<Semaphore>,
+}
+
+/// A connection that is on its way from the pool. If it is not wanted, it goes back.
+pub(crate) struct Early<DB: sqlx::Database> {
+    task: JoinHandle<Result<Connection<DB>>>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl<DB: sqlx::Database> Early<DB> {
+    pub(crate) async fn connection(self) -> Result<Connection<DB>> {
+        let stopped = |error| Error::caused(ErrorKind::Database, "connecting was stopped", error);
+        self.task.await.map_err(stopped)?
+    }
 }
 
 impl<DB: Adapter> Source<DB> {
-    pub(crate) fn new(pool: Pool<DB>, observer: &Observer) -> Self {
-        Self {
+    pub(crate) fn new(pool: Pool<DB>, observer: &Observer) -> Arc<Self> {
+        Arc::new(Self {
             reporter: Reporter::new(observer),
             readers: Reuse::new(pool.clone(), drop),
             writers: Reuse::new(pool.clone(), hand_back),
+            early: Arc::new(Semaphore::new(1)),
             pool,
-        }
+        })
     }
 
     /// For a read of a table whose rows are the same for everyone.
@@ -67,9 +85,13 @@ impl<DB: Adapter> Source<DB> {
         Ok(connection.reported(&self.reporter))
     }
 
-    /// Whether a reader would come from the pool, and keep nobody waiting for a connection.
-    pub(crate) fn is_resting(&self) -> bool {
-        self.pool.num_idle() > 0 && !self.readers.was_busy(Instant::now())
+    /// Starts taking a [`reader`](Self::reader), if that would come from the pool and keep nobody waiting.
+    pub(crate) fn reader_early(self: &Arc<Self>) -> Option<Early<DB>> {
+        if self.readers.was_busy(Instant::now()) || self.pool.num_idle() == 0 {
+            return None;
+        }
+        let (permit, source) = (self.early.clone().try_acquire_owned().ok()?, self.clone());
+        Some(Early { task: tokio::spawn(async move { source.reader().await }), _permit: permit })
     }
 
     /// Straight from the pool, whose hooks may prepare it for the calling task.

@@ -27,7 +27,7 @@ use crate::schema::catalog::TableName;
 pub(crate) type MismatchHook = Arc<dyn Fn(&Mismatch) + Send + Sync>;
 
 pub(crate) struct Engine<DB: sqlx::Database> {
-    pub(crate) database: Source<DB>,
+    pub(crate) database: Arc<Source<DB>>,
     pub(crate) node: Arc<Node>,
     pub(crate) registry: ArcSwap<Registry>,
     pub(crate) watch: Watch,

@@ -6,7 +6,7 @@ use super::capture::Capture;
 use super::plan::Entries;
 use crate::Result;
 use crate::coherence::{Loaded, Loader};
-use crate::database::{Adapter, Connection, Statement};
+use crate::database::{Adapter, Connection, Early, Statement};
 use crate::engine::{Engine, Registered};
 use crate::query::ast::{Expr, Select};
 use crate::schema::Value;
@@ -23,8 +23,7 @@ pub(super) struct EntryLoader<'a, DB: sqlx::Database> {
     entries: &'a Entries,
     /// The connection to use rather than one from the pool.
     connection: Option<&'a mut Connection<DB>>,
-    /// Taken from the pool for the next load. Boxed, so that the future of a hit stays small.
-    ready: Option<Box<Connection<DB>>>,
+    early: Option<Early<DB>>,
 }
 
 impl<'a, DB: sqlx::Database> EntryLoader<'a, DB> {
@@ -34,32 +33,30 @@ impl<'a, DB: sqlx::Database> EntryLoader<'a, DB> {
         entries: &'a Entries,
         connection: Option<&'a mut Connection<DB>>,
     ) -> Self {
-        Self { engine, registered, entries, connection, ready: None }
+        Self { engine, registered, entries, connection, early: None }
     }
 }
 
 impl<DB: Adapter> Loader for EntryLoader<'_, DB> {
-    async fn get_ready(&mut self) {
-        if self.connection.is_none() && self.engine.database.is_resting() {
-            // If this fails, the load tries again and has the error.
-            self.ready = self.engine.database.reader().await.ok().map(Box::new);
+    fn get_ready(&mut self) {
+        if self.connection.is_none() {
+            self.early = self.engine.database.reader_early();
         }
     }
 
     fn stand_down(&mut self) {
-        self.ready = None;
+        self.early = None;
     }
 
     async fn load(&mut self, positions: &[usize]) -> Result<Vec<Loaded>> {
         let mut acquired;
-        let connection = match (&mut self.connection, self.ready.take()) {
-            (Some(connection), _) => connection,
-            (None, Some(ready)) => {
-                acquired = *ready;
-                &mut acquired
-            }
-            (None, None) => {
-                acquired = self.engine.database.reader().await?;
+        let connection = match &mut self.connection {
+            Some(connection) => connection,
+            None => {
+                acquired = match self.early.take() {
+                    Some(early) => early.connection().await?,
+                    None => self.engine.database.reader().await?,
+                };
                 &mut acquired
             }
         };

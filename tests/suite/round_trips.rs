@@ -99,12 +99,12 @@ fn counted_pool<DB: TestDb>(world: &World<DB>, size: u32) -> (Pool<DB>, Arc<Atom
 async fn a_lone_miss_connects_during_its_lease_and_reads_after<DB: TestDb>(mut world: World<DB>) {
     let proxy = world.proxy_store().await;
     world.sql(USERS).await;
-    let (pool, taken) = counted_pool(&world, 1);
+    let (pool, taken) = counted_pool(&world, 2);
     let builder = world.builder_on(pool.clone()).servers(&world.servers);
     let cache = builder.control_pool(world.pool.clone()).read_write::<User>();
     let cache = cache.warm_up().await.unwrap();
-    drop(pool.acquire().await.unwrap());
-    eventually("an idle connection", async || pool.num_idle() == 1).await;
+    drop([pool.acquire().await.unwrap(), pool.acquire().await.unwrap()]);
+    eventually("idle connections", async || pool.num_idle() == 2).await;
 
     let lease = proxy.pause_request(if world.store == Store::Redis { b"\nNX\r" } else { b" ME\r" });
     let (before, queries) = (taken.load(Relaxed), cache.stats().queries);
@@ -134,7 +134,7 @@ async fn a_full_pool_passes_from_caller_to_caller<DB: TestDb>(world: World<DB>) 
             for n in (1..).take_while(|_| !stop.load(Relaxed)) {
                 set_n(&cache, id, n).await;
                 let read = || User::find(id).bypass_cache().fetch_one(&cache);
-                // One that gives up, in line or as it is served, must not cost a connection.
+                // Some give up, in line or as they are served.
                 let _ = tokio::time::timeout(Duration::from_millis(n as u64 % 3), read()).await;
                 assert_eq!(read().await.unwrap().n, Some(n));
                 uses.fetch_add(2, Relaxed);
