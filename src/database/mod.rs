@@ -25,7 +25,7 @@ use sqlx::Either;
 pub(crate) use connection::{Connection, Sink, decode};
 pub use source::Isolation;
 pub(crate) use source::{Early, Source};
-pub(crate) use statement::{MAX_BOUND, Statement, Wire};
+pub(crate) use statement::{BLOCK, MAX_BOUND, Statement, Wire};
 
 use crate::Result;
 use crate::schema::catalog::{Catalog, Comparison};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Statement;
+use super::{BLOCK, Statement};
 use crate::observe::{Lane, Meter, Observer, Pending, Timer, Trace, names};
 use crate::{Error, Result};
 
@@ -35,7 +35,8 @@ impl Reporter {
         step.with(|draft| {
             // Of several commands, the last is what the others prepare for.
             let last = statement.text.rsplit("; ").next().filter(|_| statement.unprepared);
-            let verb = last.unwrap_or(&statement.text).split(' ').next().unwrap_or_default();
+            let text = last.unwrap_or(&statement.text).trim_start_matches(BLOCK);
+            let verb = text.split(' ').next().unwrap_or_default();
             draft.step.command = match verb {
                 "SELECT" if statement.overhead => "prepare".to_owned(),
                 _ => verb.to_lowercase(),

@@ -12,6 +12,9 @@ use crate::{Error, ErrorKind, Result};
 /// The most values that one statement binds: the lowest of the databases' limits, with room to pad.
 pub(crate) const MAX_BOUND: usize = 32_000;
 
+/// Starts several statements that MariaDB prepares and runs as one. It begins no transaction.
+pub(crate) const BLOCK: &str = "BEGIN NOT ATOMIC ";
+
 /// How one value is sent or received.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Wire {

@@ -3,7 +3,7 @@
 use super::cascade::Event;
 use super::writer::{Keys, MAX_ROWS, Writer};
 use crate::Result;
-use crate::database::{Adapter, MAX_BOUND, Statement};
+use crate::database::{Adapter, BLOCK, MAX_BOUND, Statement};
 use crate::query::ast::{Expr, Lock, Select, Set, Source};
 use crate::schema::Value;
 use crate::schema::sql_type::Dialect;
@@ -43,20 +43,21 @@ impl<DB: Adapter> Writer<'_, DB> {
                     .await?
                     .rows);
             }
-            let filter = || Expr::And(select.filters.to_vec());
-            if defers {
-                let rows = self.connection.execute(statement).await?.rows;
-                match rows {
-                    0 => {}
-                    1 => self.unread.push(filter()),
-                    _ => drop(self.read_back(filter()).await?),
-                }
-                return Ok(rows);
-            }
             if findable {
-                let (rows, found) = self.update_and_read(statement, filter()).await?;
-                if rows.max(found as u64) > MAX_ROWS as u64 {
-                    self.notes.changes.write_all(&table.id);
+                let filter = Expr::And(select.filters.to_vec());
+                if !defers && self.reads_back_at_once(&statement) {
+                    let (rows, found) = self.update_and_read(statement, filter).await?;
+                    if found > MAX_ROWS {
+                        self.notes.changes.write_all(&table.id);
+                    }
+                    return Ok(rows);
+                }
+                let rows = self.connection.execute(statement).await?.rows;
+                match usize::try_from(rows) {
+                    Ok(0) => {}
+                    Ok(1) if defers => self.unread.push(filter),
+                    Ok(..=MAX_ROWS) => drop(self.read_back(filter).await?),
+                    _ => self.notes.changes.write_all(&table.id),
                 }
                 return Ok(rows);
             }
@@ -100,32 +101,34 @@ impl<DB: Adapter> Writer<'_, DB> {
         statement
     }
 
-    /// Runs MySQL's `UPDATE`, which returns no rows, and then reads back those that match `filter`.
-    /// Counts the rows of each. Past [`MAX_ROWS`], not all are read.
+    /// MySQL's `UPDATE` returns no rows, but MariaDB can run it in one block with their `SELECT`.
+    /// That binds the filter twice.
+    fn reads_back_at_once(&self, update: &Statement) -> bool {
+        self.mariadb
+            && update.arguments.len() <= MAX_BOUND / 2
+            && !self.notes.reach.of(&self.table.id).has_triggers
+    }
+
+    /// Counts the rows that the update matched, and those that `filter` then finds, up to one
+    /// more than [`MAX_ROWS`].
     async fn update_and_read(
         &mut self,
         mut update: Statement,
         filter: Expr,
     ) -> Result<(u64, usize)> {
-        // MariaDB takes both in one round trip, as a block that binds the filter twice.
-        if !self.mariadb || update.arguments.len() > MAX_BOUND / 2 {
-            let rows = self.connection.execute(update).await?.rows;
-            let is_read = (1..=MAX_ROWS as u64).contains(&rows);
-            return Ok((rows, if is_read { self.read_back(filter).await?.0.len() } else { 0 }));
-        }
         let (lock, limit) = (Some(Lock::UPDATE), Some(MAX_ROWS as u64 + 1));
         let select = Select { lock, limit, any_order: true, ..Select::matching(filter) };
-        update.text.insert_str(0, "BEGIN NOT ATOMIC ");
-        self.output(update.push("; IF ROW_COUNT() > 0 THEN SELECT "))
+        update.text.insert_str(0, BLOCK);
+        self.output(update.push("; SELECT "))
             .output_int("ROW_COUNT()")
             .rows_of(self.table, &select)
-            .push("; END IF; END");
+            .push("; END");
         let (mut matched, mut found) = (None, 0);
         let mut note = |row: &[Value<'_>]| {
             (matched, found) = (row.last().and_then(Value::as_int), found + 1);
             self.notes.arrived(row)
         };
-        // The block's own count includes the rows that triggers wrote.
+        // The block's own count would include the rows of a trigger that is not noticed yet.
         let written = self.connection.fetch(update, &mut note).await?.rows;
         Ok((matched.map_or(written, i64::unsigned_abs), found))
     }
@@ -145,10 +148,11 @@ impl<DB: Adapter> Writer<'_, DB> {
                     None => {}
                 }
             }
-            let (rows, found) = if findable {
+            let (rows, found) = if findable && self.reads_back_at_once(&statement) {
                 self.update_and_read(statement, keys.filter(table)).await?
             } else {
-                (self.connection.execute(statement).await?.rows, 0)
+                let rows = self.connection.execute(statement).await?.rows;
+                (rows, if findable { self.read_back(keys.filter(table)).await?.0.len() } else { 0 })
             };
             if found != keys.0.len() {
                 self.notes.unknown_from(&table.id);

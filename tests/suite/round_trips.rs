@@ -192,6 +192,22 @@ fn a_full_redis_still_serves_its_hits() {
 
 #[test]
 #[ignore = "needs servers; run scripts/test"]
+fn rows_are_read_back_where_only_changed_ones_are_counted() {
+    run::<MySql, _>(Store::Memcached, |world| async move {
+        world.sql(USERS).await;
+        let options = (*world.pool.connect_options()).clone().found_rows(false);
+        let builder = world.builder_on(MySqlPoolOptions::new().connect_lazy_with(options));
+        let cache = builder.servers(&world.servers).read_write::<User>().warm_up().await.unwrap();
+        assert_eq!(
+            by_email("a@x").update().set(User::TEAM_ID.to(10)).execute(&cache).await.unwrap(),
+            0
+        );
+        assert_eq!(cache.stats().table_invalidations, 0);
+    });
+}
+
+#[test]
+#[ignore = "needs servers; run scripts/test"]
 fn reads_without_autocommit_share_no_snapshot() {
     run::<MySql, _>(Store::Memcached, |world| async move {
         world.sql(USERS).await;

@@ -70,6 +70,7 @@ async fn a_transaction_is_logged_step_by_step<DB: TestDb>(world: World<DB>) {
     let statements = told(&steps, Lane::Db);
     assert_eq!(statements.len() as u64, used.queries + used.transaction_statements);
     assert_eq!([&statements[0], statements.last().unwrap()], ["begin ok", "commit ok"]);
+    assert_eq!(statements[2], "update ok");
 
     let hit = steps.iter().find(|step| step.outcome == "hit").unwrap();
     assert_eq!((&*hit.level, &*hit.index, hit.count), ("second", "id", Some(1)));
