@@ -38,6 +38,11 @@ impl<T> Line<T> {
         Self(Mutex::new(State { waiters: VecDeque::new(), at_pool: 0 }))
     }
 
+    /// Sends the oldest waiter to the pool.
+    pub(super) fn dismiss(&self) {
+        self.0.lock().waiters().pop_front();
+    }
+
     pub(super) fn errand(&self) -> Errand<'_, T> {
         self.0.lock().at_pool += 1;
         Errand(self)

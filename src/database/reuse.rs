@@ -76,7 +76,10 @@ impl<DB: Database> Reuse<DB> {
         let idle = self.state.lock().idle.pop_if(|(_, until)| Instant::now() < *until);
         let mut kept = match idle {
             Some((kept, _)) => kept,
-            None if self.has_room() => return Err(self.line.errand()),
+            None if self.has_room() => {
+                self.line.dismiss();
+                return Err(self.line.errand());
+            }
             None => {
                 other.state.lock().idle.clear();
                 self.line.wait().await?
