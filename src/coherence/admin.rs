@@ -1,6 +1,7 @@
 //! Changes to the shared state that a process asks for, and waits to take effect everywhere.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -37,16 +38,21 @@ impl Node {
 
     /// Fences a server. This process's view shows that, or a later state, once it returns.
     pub(super) async fn fence(&self, name: &str) -> Result<()> {
+        // The change is made again after a lost race, and only the last one counts.
+        let is_ours = AtomicBool::new(false);
         self.update(|state| {
-            if let Some(server) = state.servers.get_mut(name).filter(|s| s.health != Health::Fenced)
-            {
-                tracing::warn!(server = name, "a write did not reach the cache server; fencing it");
-                self.observer.counter(names::FENCES, [name]).add(1);
-                server.fence(&self.env);
-            }
+            let server = state.servers.get_mut(name).filter(|s| s.health != Health::Fenced);
+            is_ours.store(server.map(|server| server.fence(&self.env)).is_some(), Relaxed);
         })
-        .await
-        .map(drop)
+        .await?;
+        if is_ours.into_inner() {
+            tracing::warn!(
+                server = name,
+                "a write did not reach the cache server, so it is fenced"
+            );
+            self.observer.counter(names::FENCES, [name]).add(1);
+        }
+        Ok(())
     }
 
     pub(crate) async fn wait_until(&self, done: impl Fn(&View) -> bool) -> Result<Arc<View>> {
