@@ -63,7 +63,7 @@ pub(crate) async fn rings<DB: Database>(site: &mut Site<'_, DB>) {
 pub(crate) async fn cluster<DB: Database>(site: &mut Site<'_, DB>) {
     let cases = site.wanted(&["cluster_hit", "cluster_in100", "cluster_miss", "cluster_update"]);
     if !cases.is_empty() {
-        let cluster = Cluster::start(&[]);
+        let cluster = Cluster::steady();
         run_on(site, vec![cluster.url()], &cases).await;
     }
 }

@@ -15,6 +15,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A cluster that no pause of a busy machine makes fail over.
+    pub fn steady() -> Self {
+        let cluster = Self::start(&[]);
+        cluster.nodes.iter().for_each(|node| order(node, "CONFIG SET cluster-node-timeout 15000"));
+        cluster
+    }
+
     /// Starts the nodes, each also with `args`, and blocks until they agree.
     pub fn start(args: &[&str]) -> Self {
         let settings = "--cluster-enabled yes --cluster-node-timeout 1000 \

@@ -70,6 +70,7 @@ async fn it_follows_a_cache_offline_in_both_themes_and_by_keyboard() {
     browser.set_size(400, 800);
     browser.wait_for("document.documentElement.scrollWidth <= 400");
     browser.open(&format!("{url}/"));
+    browser.eval("document.getElementById('whole').click()");
     wait_for(&browser, "reads", "60");
     let requests = browser.requests();
     assert!(requests.len() > 2 && requests.iter().all(|to| to.starts_with(&url)), "{requests:?}");

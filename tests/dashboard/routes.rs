@@ -77,9 +77,21 @@ async fn hot_keys_are_ranked_and_limited() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_time_series_gives_the_last_windows() {
-    let remote = remote(exact().window(Duration::from_millis(100)).history(1000).decay(0.99));
+    // A pause over the ends of two windows can round a count up.
+    let remote = loop {
+        let window = Duration::from_millis(100);
+        let remote = remote(exact().window(window).history(1000).decay(0.99));
+        let mut steady = true;
+        for _ in 0..50 {
+            let started = Instant::now();
+            read_value(&remote, "k", "a", 10).await;
+            steady &= started.elapsed() < window / 2;
+        }
+        if steady {
+            break remote;
+        }
+    };
     let url = serve(Dashboard::new(&remote)).await;
-    read_value(&remote, "k", "a", 500).await;
     let windows = remote.hot_keys().series.len();
     until(async || remote.hot_keys().series.len() > windows + 2).await;
     let series = |points: usize| {

@@ -35,7 +35,7 @@ async fn modes_switch_at_run_time<DB: TestDb>(world: World<DB>) {
         (Mode::On, 3),
     ] {
         a.set_mode::<User>(mode).await.unwrap();
-        assert_eq!(b.status().tables.into_values().collect::<Vec<_>>(), [mode]);
+        assert_eq!(current_status(&b).await.tables.into_values().collect::<Vec<_>>(), [mode]);
         assert_eq!(n_of(&b, 1).await, n);
         n += 1;
         eventually("writers to follow the mode", async || {

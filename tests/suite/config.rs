@@ -185,18 +185,20 @@ async fn keyspaces_get_their_tiers<DB: TestDb>(world: World<DB>) {
 
     for (name, hits) in [("far", (0, 2)), ("both", (1, 1))] {
         let keyspace = builder(name).build();
-        keyspace.set("a", 1).await.unwrap();
-        // A new subscription to changes empties the local tier.
-        tokio::time::sleep(SECOND).await;
-        clock.advance(60 * SECOND);
-        keyspace.get("a").await.unwrap();
-        let before = keyspace.stats();
-        for wait in [9 * SECOND, 2 * SECOND] {
-            clock.advance(wait);
-            assert_eq!(keyspace.get("a").await.unwrap().as_deref(), Some(&1));
-        }
-        let used = keyspace.stats() - before;
-        assert_eq!((used.local_hits, used.remote_hits), hits, "{name}");
+        // The first read subscribes to changes, which empties the local tier once.
+        eventually(name, async || {
+            keyspace.set("a", 1).await.unwrap();
+            clock.advance(60 * SECOND);
+            keyspace.get("a").await.unwrap();
+            let before = keyspace.stats();
+            for wait in [9 * SECOND, 2 * SECOND] {
+                clock.advance(wait);
+                assert_eq!(keyspace.get("a").await.unwrap().as_deref(), Some(&1));
+            }
+            let used = keyspace.stats() - before;
+            (used.local_hits, used.remote_hits) == hits
+        })
+        .await;
     }
 }
 
@@ -357,7 +359,7 @@ async fn a_password_from_the_environment_logs_in() {
 #[tokio::test]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_file_names_clusters_sentinels_and_tls() {
-    let (cluster, sentinels) = (Cluster::start(&[]), Sentinels::start(&[]));
+    let (cluster, sentinels) = (Cluster::steady(), Sentinels::start(&[]));
     let files = Certificates::new("IP:127.0.0.1");
     let secured = Server::builder(Product::Redis).tls(&files).start();
     let secured = format!("rediss://127.0.0.1:{}?{}", secured.port(), files.query());

@@ -234,7 +234,8 @@ async fn memory_belongs_to_one_process<DB: TestDb>(world: World<DB>) {
         assert_eq!((n_of(&guest, 1).await, guest.stats().hits, guest.stats().fills), (0, 0, 0));
     }
     set_n(&guest, 1, 1).await;
-    assert_eq!((guest.stats().fences, owner.status().servers[0].health), (1, Health::Fenced));
+    let health = current_status(&owner).await.servers[0].health;
+    assert_eq!((guest.stats().fences, health), (1, Health::Fenced));
     warm(&owner, User::find(1), &[user(1, "a@x", 10, 1)]).await;
 
     owner.close().await;

@@ -209,28 +209,28 @@ async fn bypassed_reads_are_capped_and_shared<DB: TestDb>(mut world: World<DB>) 
         .unwrap();
     store.set_mode(Mode::Refuse);
 
-    let pause = database.pause_reply_to(b"a@x");
     let read = |email: &'static str| {
         let cache = cache.clone();
         tokio::spawn(async move { by_email(email).count(&cache).await.unwrap() })
     };
-    let first = read("a@x");
-    pause.reached().await;
-    let later: Vec<_> = (0..40).map(|n| read(if n % 2 == 0 { "a@x" } else { "b@x" })).collect();
-    eventually("all readers to queue", async || cache.stats().bypasses == 41).await;
-    // A reader is counted just before it takes its place.
-    tokio::time::sleep(Duration::from_millis(50)).await;
-    assert_eq!(cache.stats().queries, 1, "one read at a time");
-    pause.resume();
-    assert_eq!(
-        first.await.unwrap() + join_all(later).await.into_iter().map(Result::unwrap).sum::<u64>(),
-        21
-    );
-    assert_eq!(
-        cache.stats().queries,
-        3,
-        "one more load for each key, sent after its readers asked"
-    );
+    // After a second, a reader stops waiting for another's load.
+    let used = within(Duration::from_secs(1), async || {
+        let (pause, before) = (database.pause_reply_to(b"a@x"), cache.stats());
+        let used = || cache.stats() - before;
+        let first = read("a@x");
+        pause.reached().await;
+        let later: Vec<_> = (0..40).map(|n| read(if n % 2 == 0 { "a@x" } else { "b@x" })).collect();
+        eventually("all readers to queue", async || used().bypasses == 41).await;
+        // A reader is counted just before it takes its place.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        assert_eq!(used().queries, 1, "one read at a time");
+        pause.resume();
+        let later = join_all(later).await.into_iter().map(Result::unwrap);
+        assert_eq!(first.await.unwrap() + later.sum::<u64>(), 21);
+        used()
+    })
+    .await;
+    assert_eq!(used.queries, 3, "one more load for each key, sent after its readers asked");
 }
 
 async fn a_lapsed_view_serves_no_hit<DB: TestDb>(world: World<DB>) {

@@ -23,8 +23,14 @@ async fn an_uncommitted_write_is_not_seen<DB: TestDb>(world: World<DB>) {
 
 async fn readers_of_a_cold_row_share_one_select<DB: TestDb>(world: World<DB>) {
     let cache = world.users().await;
-    let readers = async { join_all((0..8).map(|_| tokio::spawn(read(cache.clone())))).await };
-    let (rows, used) = counting(&cache, readers).await;
+    // After a second, a reader stops waiting for another's load.
+    let (rows, used) = within(std::time::Duration::from_secs(1), async || {
+        let readers = async { join_all((0..8).map(|_| tokio::spawn(read(cache.clone())))).await };
+        let round = counting(&cache, readers).await;
+        cache.invalidate_rows([&user(1, "a@x", 10, 0)]).await.unwrap();
+        round
+    })
+    .await;
     assert!(rows.into_iter().all(|row| row.unwrap() == user(1, "a@x", 10, 0)));
     assert_eq!(used.queries, 1);
 }

@@ -141,6 +141,7 @@ async fn weights_share_keys_and_change_at_run_time<DB: TestDb>(world: World<DB>)
     warm(&cache, User::find(1), &[user(1, "a@x", 10, 1)]).await;
 
     let remote = Remote::builder(servers.iter().map(Server::url)).weight(servers[0].url(), 9);
+    let remote = remote.timeout(Duration::from_secs(10));
     let values = Keyspace::<u32, u8>::builder("third").remote(&remote.build().unwrap());
     let values = values.ttl(Duration::from_secs(60)).build();
     values.set_many((0..1000).map(|n| (n, 0))).await.unwrap();

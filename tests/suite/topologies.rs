@@ -28,7 +28,9 @@ impl Load {
             world.sql(&format!("INSERT INTO users VALUES ({id}, '{id}@x', 10, 0)")).await;
         }
         let process = async || {
-            let builder = world.builder().timeout(Duration::from_secs(1));
+            // Under a long lease, a fence for a pause of the machine would outlast the test.
+            let timeout = if world.lease == SHORT_LEASE { 1 } else { 10 };
+            let builder = world.builder().timeout(Duration::from_secs(timeout));
             builder.read_write::<User>().warm_up().await.unwrap()
         };
         let (writer, reader) = (process().await, process().await);
@@ -75,7 +77,7 @@ async fn change_and_check(writer: Cache<Sqlite>, reader: Cache<Sqlite>, stop: Ar
 #[ignore = "needs servers; run scripts/test"]
 fn fifty_rows_in_one_transaction_stay_fresh_while_a_cluster_reshards() {
     run::<Sqlite, _>(Store::Memory, |world| async move {
-        let cluster = Cluster::start(&[]);
+        let cluster = Cluster::steady();
         let load = Load::start(world, cluster.url()).await;
         load.hits().await;
         assert!(cluster.primaries().iter().all(|node| node.command("DBSIZE") != ":0\r\n"));

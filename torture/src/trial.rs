@@ -1,5 +1,6 @@
 //! One database with one kind of cache: run, sweep, check.
 
+use std::fs::File;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -29,6 +30,12 @@ pub(crate) async fn run<DB: Database>(
     // Full servers evict from the first second on.
     sweep(&rig.cache).await?;
     rig.crew.start()?;
+    // A short run could otherwise end before a worker had warmed up.
+    let patience = Instant::now() + 30 * LEASE;
+    let is_silent = |history: &File| history.metadata().is_ok_and(|it| it.len() == 0);
+    while Instant::now() < patience && rig.crew.histories.iter().any(is_silent) {
+        sleep(LEASE / 20).await;
+    }
     let filled = rig.evictions();
     let faults = faults::inject(&rig, Rng::with_seed(seed), Instant::now() + options.share()).await;
     let mut problems = rig.crew.dismiss().await?;

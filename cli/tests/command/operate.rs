@@ -32,12 +32,18 @@ async fn tables_are_operated<DB: Backend>(kind: Kind, store: Product) {
     assert_eq!(app.score(1).await, Some(9.0));
     app.run(&["invalidate", "usrs"]).fails_with("did you mean `users`?");
 
-    let mode = || app.cache.status().tables[users.as_str().unwrap()];
+    let mode = async || loop {
+        let status = app.cache.status();
+        if status.current {
+            break status.tables[users.as_str().unwrap()];
+        }
+        tokio::time::sleep(LEASE / 20).await;
+    };
     app.run(&["mode", "users", "off"]).text();
-    assert_eq!(mode(), Mode::Off);
+    assert_eq!(mode().await, Mode::Off);
     app.run(&["verify", "users"]).fails_with("is not read from cache servers");
     assert_eq!(app.run(&["mode", "users", "on", "--json"]).json()["was"], "off");
-    assert_eq!((mode(), app.score(2).await), (Mode::On, Some(9.0)));
+    assert_eq!((mode().await, app.score(2).await), (Mode::On, Some(9.0)));
     app.run(&["mode", "notes", "off"]).fails_with("no cached table `notes`");
 
     // With no process left, any write would be the command's, even with other servers on its list.

@@ -25,7 +25,7 @@ async fn the_ring_changes<DB: Backend>(kind: Kind, store: Product) {
 
     app.run(&["servers", "add", &new, "--weight", "3"]).text();
     assert_eq!(sets(&new), Some((json!("up"), json!({ "": 3 }))));
-    assert_eq!((app.cache.status().servers.len(), app.score(1).await), (2, Some(1.0)));
+    assert_eq!((app.score(1).await, app.cache.status().servers.len()), (Some(1.0), 2));
 
     // With no process to move the ring along, the command does so itself.
     app.cache.close().await;

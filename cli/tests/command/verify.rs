@@ -95,7 +95,7 @@ async fn a_difference_that_ends_within_a_lease_is_no_mismatch() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs servers; run scripts/test"]
 async fn sharded_entries_are_found_on_every_server_of_their_set() {
-    let (main, cluster) = (Server::shared(Product::Memcached).url(), Cluster::start(&[]));
+    let (main, cluster) = (Server::shared(Product::Memcached).url(), Cluster::steady());
     let options = TableOptions::default().verify(0.0).server_set("rows").shard_by("id");
     let app = App::<sqlx::Sqlite>::with(Kind::Sqlite, |builder| {
         builder

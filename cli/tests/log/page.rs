@@ -46,7 +46,7 @@ fn the_summary_leads_to_the_steps_in_light_and_dark() {
         assert!(ink < 64 && paper > 192 && dark_ink > 192 && dark_paper < 64);
 
         browser.set_size(400, 800);
-        assert_eq!(browser.eval("document.documentElement.scrollWidth"), 400);
+        browser.wait_for("document.documentElement.scrollWidth === 400");
     });
 }
 

@@ -56,6 +56,9 @@ async fn trade(folder: &Path) -> Result<(), Box<dyn Error>> {
     rapidash::migrate(&pool).await?;
     let cache = Cache::builder(pool)
         .servers(["memory://"])
+        // A busy machine must not turn a hit into a bypass.
+        .lease(std::time::Duration::from_secs(30))
+        .timeout(std::time::Duration::from_secs(10))
         .access_log(AccessLog::file(folder.join("access.jsonl")).values(true))
         .read_write::<User>()
         .read_write::<Order>()

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::{MINUTE, get, one, open, set, token, value};
 use crate::store::{MAX_KEY, MAX_VALUE, Op, Reply, Server, StoreError};
 
-static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::start(&[]));
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::steady);
 
 macro_rules! on_every_store {
     ($($test:ident),* $(,)?) => {$(

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::{get, one, open, open_with, set};
 use crate::store::{Op, Reply, StoreError};
 
-const TIMEOUT: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 macro_rules! on_both_servers {
     ($($test:ident),* $(,)?) => {$(

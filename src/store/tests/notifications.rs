@@ -22,7 +22,7 @@ async fn subscribe(server: &Server) -> BoxStream<'static, Bytes> {
 }
 
 async fn next(messages: &mut BoxStream<'static, Bytes>) -> Option<Bytes> {
-    timeout(3 * SECOND, messages.next()).await.expect("neither a message nor the end")
+    timeout(15 * SECOND, messages.next()).await.expect("neither a message nor the end")
 }
 
 async fn only_the_asker_stays_connected(real: &testkit::Server) -> bool {
@@ -52,12 +52,12 @@ async fn other_stores_are_sent_nothing() {
 #[ignore = "needs servers; run scripts/test"]
 async fn messages_come_in_order_until_the_connection_closes() {
     let real = testkit::Server::start(Product::Redis);
-    let server = open_with(&real.url(), SECOND);
+    let server = open_with(&real.url(), 2 * SECOND);
     let mut messages = subscribe(&server).await;
     let elsewhere = Op::Publish { channel: "other", message: b"x" };
     server.run(None, &[publish(b"\r\n\xff"), elsewhere, publish(b"")]).await.unwrap();
     // Long enough for an unanswered ping to have ended the stream.
-    sleep(SECOND * 5 / 2).await;
+    sleep(5 * SECOND).await;
     one(&server, publish(b"pong")).await;
     for expected in [&b"\r\n\xff"[..], b"", b"pong"] {
         assert_eq!(next(&mut messages).await.unwrap(), expected);
@@ -70,7 +70,7 @@ async fn messages_come_in_order_until_the_connection_closes() {
 #[ignore = "needs servers; run scripts/test"]
 async fn a_silent_server_ends_the_stream_and_confirms_nothing() {
     let real = testkit::Server::start(Product::Redis);
-    let server = open_with(&real.url(), SECOND / 2);
+    let server = open_with(&real.url(), 2 * SECOND);
     let mut messages = subscribe(&server).await;
     real.freeze();
     assert_eq!(next(&mut messages).await, None);

@@ -23,7 +23,7 @@ async fn next_identity(server: &Server, old: Identity) -> Identity {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs servers; run scripts/test"]
 async fn a_cluster_keeps_its_identity_through_a_migration_but_not_a_failover() {
-    let cluster = Cluster::start(&[]);
+    let cluster = Cluster::steady();
     let rules = "+cluster|info +cluster|slots +asking";
     for node in cluster.nodes() {
         node.command(&format!("ACL SETUSER app on >secret {} {rules}", documented_acl_rules()));

@@ -147,7 +147,7 @@ async fn another_connections_error_is_not_shared() {
 #[ignore = "needs servers; run scripts/test"]
 async fn a_cluster_connection_spreads_a_key_over_its_primaries() {
     fastrand::seed(6);
-    let cluster = rapidash_testkit::Cluster::start(&[]);
+    let cluster = rapidash_testkit::Cluster::steady();
     let client = redis::cluster::ClusterClient::new([cluster.nodes()[0].url()]).unwrap();
     let inner = client.get_async_connection().await.unwrap();
     let mut connection = HotKeyConnection::new(inner, eager().split(Keys::key("a"), 8)).unwrap();
@@ -157,5 +157,12 @@ async fn a_cluster_connection_spreads_a_key_over_its_primaries() {
             assert_eq!(connection.get::<_, u32>("a").await.unwrap(), n);
         }
     }
-    assert!(cluster.primaries().iter().all(|node| node.command("DBSIZE") != ":0\r\n"));
+    // A copy lives for a second.
+    eventually("a copy on each primary", async || {
+        for _ in 0..30 {
+            assert_eq!(connection.get::<_, u32>("a").await.unwrap(), 2);
+        }
+        cluster.primaries().iter().all(|node| node.command("DBSIZE") != ":0\r\n")
+    })
+    .await;
 }

@@ -190,6 +190,8 @@ async fn stale_values_are_served_while_they_are_loaded_again<DB: TestDb>(world: 
         drop(gate);
         eventually("the new value", async || got(&keyspace, "key").await == Some(2)).await;
         assert_eq!(source.loads(), 2);
+        // Ends the refresh, which may have stored its value and still be open to followers.
+        keyspace.set("key", 2).await.unwrap();
 
         site.clock.advance(MINUTE);
         source.set(0);

@@ -123,16 +123,21 @@ async fn hot_keys_and_their_policies_are_counted<DB: TestDb>(mut world: World<DB
     let options = (HotKeyOptions::default().sample(1).threshold(1))
         .local_copy(Keys::key("k:copied"), LocalCopy::stale_for_up_to(Duration::from_secs(3600)))
         .split(Keys::key("k:split"), 2);
-    let remote = Remote::builder(&world.servers).timeout(Duration::from_secs(10));
-    let remote = remote.hot_keys(options).build().unwrap();
-    let keyspace = Keyspace::<str, u8>::builder("k").remote(&remote).build();
-    keyspace.set_many([("copied", 1), ("split", 1), ("shared", 1)]).await.unwrap();
-    for _ in 0..3 {
-        keyspace.get("copied").await.unwrap();
-        keyspace.get("split").await.unwrap();
-    }
-    let before = remote.round_trips();
-    join_all([keyspace.get("shared"), keyspace.get("shared"), keyspace.get("shared")]).await;
+    // Past that, a get also fetches the keyspace's generation again.
+    let (remote, before) = within(Duration::from_millis(500), async || {
+        let remote = Remote::builder(&world.servers).timeout(Duration::from_secs(10));
+        let remote = remote.hot_keys(options.clone()).build().unwrap();
+        let keyspace = Keyspace::<str, u8>::builder("k").remote(&remote).build();
+        keyspace.set_many([("copied", 1), ("split", 1), ("shared", 1)]).await.unwrap();
+        for _ in 0..3 {
+            keyspace.get("copied").await.unwrap();
+            keyspace.get("split").await.unwrap();
+        }
+        let before = remote.round_trips();
+        join_all([keyspace.get("shared"), keyspace.get("shared"), keyspace.get("shared")]).await;
+        (remote, before)
+    })
+    .await;
     let metrics = remote.metrics();
     let reads = |policy| metrics.sum("rapidash_hot_key_reads_total", &[("policy", policy)]);
     assert_eq!(["local_copy", "split"].map(reads), [2, 3]);

@@ -267,6 +267,30 @@ pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool)
     }
 }
 
+/// The result of the first round that takes less than `limit`, for what holds only while the library
+/// does not lose patience.
+pub(crate) async fn within<T>(limit: Duration, mut round: impl AsyncFnMut() -> T) -> T {
+    for _ in 0..20 {
+        let started = tokio::time::Instant::now();
+        let result = round().await;
+        if started.elapsed() < limit {
+            return result;
+        }
+    }
+    panic!("no round took less than {limit:?}");
+}
+
+/// The status by a view that has not lapsed.
+pub(crate) async fn current_status<DB: TestDb>(cache: &Cache<DB>) -> rapidash::Status {
+    let mut status = cache.status();
+    eventually("a current view", async || {
+        status = cache.status();
+        status.current
+    })
+    .await;
+    status
+}
+
 /// Reads until the query is a hit that asks nothing of the database, and checks every answer.
 pub(crate) async fn warm<DB: TestDb, T>(cache: &Cache<DB>, query: Query<T>, expected: &[T])
 where
