@@ -112,7 +112,7 @@ async fn strike<DB: Database>(
             node.server.restart();
         }
         Fault::RestoreSnapshot => {
-            save(&node.server)?;
+            save(&node.server).await?;
             sleep(length).await;
             // At once, so that little but its identity gives it away.
             node.crash();
@@ -159,10 +159,16 @@ async fn stop_worker<DB: Database>(rig: &Rig<DB>, seat: usize, length: Duration)
     rig.crew.signal(seat, Signal::CONT)
 }
 
-fn save(server: &Server) -> Result<()> {
-    match server.command("SAVE") {
-        reply if reply.starts_with("+OK") => Ok(()),
-        reply => Err(format!("Redis did not save: {reply}").into()),
+async fn save(server: &Server) -> Result<()> {
+    loop {
+        match server.command("SAVE") {
+            reply if reply.starts_with("+OK") => return Ok(()),
+            // For a replica that has just returned.
+            reply if reply.contains("already in progress") => {
+                sleep(Duration::from_millis(50)).await
+            }
+            reply => return Err(format!("Redis did not save: {reply}").into()),
+        }
     }
 }
 

@@ -45,11 +45,13 @@ pub(super) async fn inject<DB: Database>(
         let primary = primaries[rng.usize(..primaries.len())];
         // The longer ones outlast the servers' patience, and so cause a failover.
         let length = Duration::from_millis(rng.u64(300..3500));
-        tokio::try_join!(
+        // Each runs to its end, or a worker would stay stopped.
+        let (killed, stopped, struck) = tokio::join!(
             kill_writer(rig, rng.fork(), length / 2),
             stop_worker(rig, rng.usize(..rig.crew.roles.len()), length / 2),
             strike(servers, fault, primary, length),
-        )?;
+        );
+        killed.and(stopped).and(struck)?;
         for fault in [Fault::KillWriter, Fault::StopWorker, fault] {
             *counts.entry(fault).or_default() += 1;
         }
@@ -76,7 +78,7 @@ async fn strike(
             primary.restart();
         }
         Fault::RestoreSnapshot => {
-            save(primary)?;
+            save(primary).await?;
             sleep(length).await;
             primary.restart();
         }
