@@ -78,6 +78,11 @@ impl Error {
         }))
     }
 
+    /// For database work whose task panicked or lost its runtime.
+    pub(crate) fn stopped(work: &str) -> impl FnOnce(tokio::task::JoinError) -> Self {
+        move |error| Self::caused(ErrorKind::Database, format!("{work} was stopped"), error)
+    }
+
     pub(crate) fn unknown_outcome(source: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::caused(
             ErrorKind::OutcomeUnknown,

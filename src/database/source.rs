@@ -13,7 +13,7 @@ use super::reuse::Reuse;
 use super::{Adapter, Connection, Statement};
 use crate::observe::Observer;
 use crate::schema::sql_type::Dialect;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// A transaction's isolation level. Only `ReadCommitted` transactions read from the cache.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -46,8 +46,7 @@ pub(crate) struct Early<DB: sqlx::Database> {
 
 impl<DB: sqlx::Database> Early<DB> {
     pub(crate) async fn connection(self) -> Result<Connection<DB>> {
-        let stopped = |error| Error::caused(ErrorKind::Database, "connecting was stopped", error);
-        self.task.await.map_err(stopped)?
+        self.task.await.map_err(Error::stopped("connecting"))?
     }
 }
 
@@ -133,7 +132,7 @@ impl<DB: Adapter> Source<DB> {
         let begun =
             match tokio::spawn(async move { pool.begin_with(AssertSqlSafe(begin)).await }).await {
                 Ok(begun) => begun.map_err(Error::from),
-                Err(error) => Err(Error::caused(ErrorKind::Database, "BEGIN was stopped", error)),
+                Err(error) => Err(Error::stopped("BEGIN")(error)),
             };
         report.end(begun.as_ref().map(|_| 0));
         Ok(self.adopt(begun?))

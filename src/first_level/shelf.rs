@@ -18,6 +18,8 @@ use crate::query::ast::Select;
 use crate::schema::{Model, Table, Value};
 use crate::{Error, ErrorKind, Result};
 
+const LOADING: &str = "loading a first-level table";
+
 type Erased = Arc<dyn Held>;
 
 /// Rows on their way from the database.
@@ -125,7 +127,7 @@ impl Shelf {
                 }
             }
         }));
-        reloaded.await.map_err(stopped)?
+        reloaded.await.map_err(Error::stopped(LOADING))?
     }
 
     async fn load<DB: Adapter>(
@@ -137,13 +139,11 @@ impl Shelf {
         let mut rows = (self.start)(registered.table.clone());
         let everything = Statement::select(&registered.table, &Select::default());
         engine.database.reader().await?.fetch(everything, &mut |values| rows.add(values)).await?;
-        let indexed = tokio::task::spawn_blocking(move || rows.index()).await.map_err(stopped)?;
+        let indexed = tokio::task::spawn_blocking(move || rows.index())
+            .await
+            .map_err(Error::stopped(LOADING))?;
         self.current.store(Some(Arc::new((stamp, indexed.clone()))));
         engine.node.observer.counter(names::TABLE_LOADS, [&registered.table.id]).add(1);
         Ok(indexed)
     }
-}
-
-fn stopped(error: tokio::task::JoinError) -> Error {
-    Error::caused(ErrorKind::Database, "loading a first-level table was stopped", error)
 }

@@ -192,9 +192,13 @@ impl<DB: Backend> Transaction<DB> {
             return Ok(());
         }
         let rollback = self.start_rollback();
-        self.shared.engine.node.tasks.spawn(rollback).await.map_err(|error| {
-            Error::caused(ErrorKind::Database, "the rollback was stopped", error)
-        })?
+        self.shared
+            .engine
+            .node
+            .tasks
+            .spawn(rollback)
+            .await
+            .map_err(Error::stopped("the rollback"))?
     }
 
     fn start_rollback(&mut self) -> impl Future<Output = Result<()>> + use<DB> {
