@@ -78,19 +78,21 @@ async fn hot_keys_are_ranked_and_limited() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_time_series_gives_the_last_windows() {
     // A pause over the ends of two windows can round a count up.
-    let remote = loop {
-        let window = Duration::from_millis(100);
-        let remote = remote(exact().window(window).history(1000).decay(0.99));
-        let mut steady = true;
+    let window = Duration::from_millis(100);
+    let start = || remote(exact().window(window).history(1000).decay(0.99));
+    let mut remote = start();
+    until(async || {
         for _ in 0..50 {
             let started = Instant::now();
             read_value(&remote, "k", "a", 10).await;
-            steady &= started.elapsed() < window / 2;
+            if started.elapsed() >= window / 2 {
+                remote = start();
+                return false;
+            }
         }
-        if steady {
-            break remote;
-        }
-    };
+        true
+    })
+    .await;
     let url = serve(Dashboard::new(&remote)).await;
     let windows = remote.hot_keys().series.len();
     until(async || remote.hot_keys().series.len() > windows + 2).await;

@@ -32,12 +32,15 @@ async fn tables_are_operated<DB: Backend>(kind: Kind, store: Product) {
     assert_eq!(app.score(1).await, Some(9.0));
     app.run(&["invalidate", "usrs"]).fails_with("did you mean `users`?");
 
-    let mode = async || loop {
-        let status = app.cache.status();
-        if status.current {
-            break status.tables[users.as_str().unwrap()];
+    let mode = async || {
+        for _ in 0..1000 {
+            let status = app.cache.status();
+            if status.current {
+                return status.tables[users.as_str().unwrap()];
+            }
+            tokio::time::sleep(LEASE / 20).await;
         }
-        tokio::time::sleep(LEASE / 20).await;
+        panic!("the view stayed lapsed");
     };
     app.run(&["mode", "users", "off"]).text();
     assert_eq!(mode().await, Mode::Off);
