@@ -24,6 +24,9 @@ pub struct Status {
     pub servers: Vec<ServerStatus>,
     /// The mode of each cached table, by `schema.table`.
     pub tables: BTreeMap<String, Mode>,
+    /// What keeps this process from serving from the cache, each with its cause. Each was logged
+    /// once, when it began.
+    pub warnings: Vec<String>,
 }
 
 /// One cache server.
@@ -49,7 +52,7 @@ impl<DB: Backend> Cache<DB> {
         self.0.remote.metrics()
     }
 
-    /// The servers' health and the tables' modes.
+    /// The servers' health, the tables' modes, and whatever keeps the cache from serving.
     pub fn status(&self) -> Status {
         let node = &self.0.engine.node;
         let view = node.view();
@@ -62,7 +65,12 @@ impl<DB: Backend> Cache<DB> {
                 .map_or(BreakerState::Open, |server| server.breaker_state()),
         });
         let tables = view.modes().map(|(table, mode)| (table.to_owned(), mode)).collect();
-        Status { current: view.is_valid(node.env.now()), servers: servers.collect(), tables }
+        Status {
+            current: view.is_valid(node.env.now()),
+            servers: servers.collect(),
+            tables,
+            warnings: node.observer.warnings.list(),
+        }
     }
 
     /// Adds a server to the ring of every process, and returns once it is read, after about three

@@ -25,6 +25,12 @@ pub(crate) trait Committer: Send {
     /// Checks that the transaction can still commit.
     fn prepare(&mut self) -> impl Future<Output = Result<Prepared>> + Send;
 
+    /// After [`prepare`](Self::prepare): widens `changes` where the transaction's session may have
+    /// read keys unlike everyone else, and tells whether its rows may be written through.
+    fn vet(&self, _changes: &mut Changes) -> bool {
+        true
+    }
+
     /// Sets the tables' epochs inside the transaction.
     fn renew(&mut self, epochs: &[Epoch]) -> impl Future<Output = Result<()>> + Send;
 
@@ -69,7 +75,10 @@ impl Node {
             Some(self.mark(view, writer.id, &writer.changes).await)
         };
         let (prepared, marked) = join(transaction.prepare(), marking).await;
-        let (marks, unreached) = marked.unwrap_or_default();
+        let (mut marks, unreached) = marked.unwrap_or_default();
+        if !transaction.vet(&mut writer.changes) {
+            marks = marks.without_rows();
+        }
 
         // A new epoch commits with the rows, so it works when nothing else can be reached.
         writer.renewed = match &view {
@@ -102,7 +111,7 @@ impl Node {
             }
             Outcome::RolledBack(error) => {
                 // A mark that stays only costs hits, until its deadline.
-                self.release(&self.view(), writer.id, &writer.changes, marks.rolled_back()).await;
+                self.release(&self.view(), writer.id, &writer.changes, marks.without_rows()).await;
                 Err(error)
             }
             Outcome::Unknown(error) => {

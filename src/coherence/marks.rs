@@ -41,7 +41,8 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    pub(super) fn rolled_back(mut self) -> Self {
+    /// So that releasing them writes nothing through.
+    pub(super) fn without_rows(mut self) -> Self {
         self.targets.iter_mut().flat_map(|it| &mut it.held).for_each(|held| held.value = None);
         self
     }

@@ -72,6 +72,10 @@ pub(crate) struct Reading {
     pub(crate) place: u64,
     /// Changes when the database restarts or fails over.
     pub(crate) incarnation: u64,
+    /// Changes when the database recovers from a crash without restarting.
+    pub(crate) recovery: u64,
+    /// It is a replica, or a primary that has stopped taking writes.
+    pub(crate) read_only: bool,
 }
 
 /// The control table. Each call is a transaction of its own, and ends in bounded time.

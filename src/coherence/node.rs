@@ -77,6 +77,8 @@ pub(crate) struct Node {
     view: ArcSwap<View>,
     polls: AtomicU64,
     polling: tokio::sync::Mutex<()>,
+    /// The latest poll's number and error, if it failed.
+    failed_poll: Mutex<Option<(u64, Error)>>,
     updating: tokio::sync::Mutex<()>,
 }
 
@@ -111,6 +113,7 @@ impl Node {
             view: ArcSwap::default(),
             polls: AtomicU64::new(0),
             polling: tokio::sync::Mutex::default(),
+            failed_poll: Mutex::default(),
             updating: tokio::sync::Mutex::default(),
         })
     }
@@ -142,29 +145,27 @@ impl Node {
         node.keep_up().await?;
 
         let stop_on_failure = node.stopped.clone().drop_guard();
-        node.repeat(|node| async move { node.refresh().await.map(drop) });
-        node.repeat(|node| async move { node.keep_up().await });
+        node.repeat(
+            "reading the control table",
+            |node| async move { node.refresh().await.map(drop) },
+        );
+        node.repeat("writing the control table", |node| async move { node.keep_up().await });
         node.wait_until_ready().await?;
         stop_on_failure.disarm();
         Ok(node)
     }
 
     /// Runs `work` four times a lease.
-    fn repeat<F>(self: &Arc<Self>, work: fn(Arc<Self>) -> F)
+    fn repeat<F>(self: &Arc<Self>, subject: &'static str, work: fn(Arc<Self>) -> F)
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let node = self.clone();
         self.spawn(async move {
-            let mut failing = false;
             let rounds = async {
                 loop {
                     tokio::time::sleep(node.view().lease() / 4).await;
-                    let outcome = work(node.clone()).await;
-                    if let (Err(error), false) = (&outcome, failing) {
-                        tracing::warn!(%error, "the control table cannot be reached");
-                    }
-                    failing = outcome.is_err();
+                    node.observer.warnings.track(subject, &work(node.clone()).await);
                 }
             };
             node.stopped.run_until_cancelled(rounds).await;
@@ -201,6 +202,11 @@ impl Node {
         })
     }
 
+    /// Whether the latest poll failed, so that waiting for the next is unlikely to help.
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.failed_poll.lock().is_some()
+    }
+
     /// A view from a poll that began after this call did.
     pub(crate) async fn refresh(&self) -> Result<Arc<View>> {
         self.view_after(self.polls.load(SeqCst)).await
@@ -213,9 +219,18 @@ impl Node {
             if current.poll > poll {
                 return Ok(current);
             }
+            // Shared like a view, or each waiter would sit out the failures of all before it.
+            if let Some((_, error)) = self.failed_poll.lock().as_ref().filter(|it| it.0 > poll) {
+                return Err(error.clone());
+            }
             let (number, began) = (self.polls.fetch_add(1, SeqCst) + 1, self.env.now());
-            let reading = self.control.read(current.revision).await?;
-            if let Some(layout) = self.interpret(&reading, &current).await? {
+            let polled = async {
+                let reading = self.control.read(current.revision).await?;
+                Ok((self.interpret(&reading, &current).await?, reading))
+            };
+            let polled: Result<_> = polled.await;
+            *self.failed_poll.lock() = polled.as_ref().err().map(|error| (number, error.clone()));
+            if let (Some(layout), reading) = polled? {
                 // A hundredth short, for clocks that run at slightly different rates.
                 let lease = if self.stopped.is_cancelled() {
                     Duration::ZERO
@@ -236,39 +251,52 @@ impl Node {
 
     /// `None` if the state had to be stored first.
     async fn interpret(&self, reading: &Reading, current: &View) -> Result<Option<Arc<Layout>>> {
-        let here = |state: &State| self.role == Role::Guest || state.is_about(reading);
-        let next = match (reading.revision, current.revision) {
-            (None, _) if self.role == Role::Guest => return Err(super::guest::no_state()),
-            (None, None) => self.first_state(reading, self.first_lease).await,
-            // The row was deleted under running processes.
-            (None, Some(_)) => current.state.relocated(reading, &self.env),
-            (revision, known) => {
-                if revision == known && reading.epochs == current.epochs && here(&current.state) {
-                    return Ok(Some(current.layout.clone()));
-                }
-                let state = if revision == known {
-                    current.state.clone()
-                } else {
-                    State::parse(&reading.state)?
-                };
-                if here(&state) {
-                    self.forget_servers(&state);
-                    self.report_health(&current.state, &state);
-                    let (epochs, open) = (reading.epochs.clone(), |name: &str| self.server(name));
-                    return Ok(Some(Arc::new(Layout::new(
-                        revision,
-                        state,
-                        epochs,
-                        current,
-                        self.env.now(),
-                        open,
-                    ))));
-                }
+        // A primary that has stopped taking writes still has the state that it stored itself.
+        let here = |state: &State| {
+            state.is_about(reading) || self.role == Role::Guest && !reading.read_only
+        };
+        let (revision, known) = (reading.revision, current.revision);
+        if revision.is_some()
+            && (revision, &reading.epochs) == (known, &current.epochs)
+            && here(&current.state)
+        {
+            return Ok(Some(current.layout.clone()));
+        }
+        let stored = match revision {
+            None => None,
+            _ if revision == known => Some(current.state.clone()),
+            _ => Some(State::parse(&reading.state)?),
+        };
+        let next = match stored {
+            Some(mut state) if here(&state) => {
+                // Kept here if another build dropped it, and stored again with the next change.
+                let last =
+                    Some(&current.state).filter(|last| last.incarnation == state.incarnation);
+                state.recovery = state
+                    .recovery
+                    .or(last.and_then(|last| last.recovery))
+                    .or(Some(reading.recovery));
+                self.forget_servers(&state);
+                self.report_health(&current.state, &state);
+                let (epochs, open) = (reading.epochs.clone(), |name: &str| self.server(name));
+                let layout = Layout::new(revision, state, epochs, current, self.env.now(), open);
+                return Ok(Some(Arc::new(layout)));
+            }
+            _ if reading.read_only => {
+                let message =
+                    "the database is a read-only replica; connect the pool to the primary";
+                return Err(Error::new(ErrorKind::Config, message));
+            }
+            Some(state) => {
                 tracing::warn!(
                     "the database has restarted, failed over or been cloned; renewing every epoch"
                 );
                 state.relocated(reading, &self.env)
             }
+            None if self.role == Role::Guest => return Err(super::guest::no_state()),
+            None if known.is_none() => self.first_state(reading, self.first_lease).await,
+            // The row was deleted under running processes.
+            None => current.state.relocated(reading, &self.env),
         };
         self.control.swap(reading.revision, self.env.random_epoch(), next.to_json()?).await?;
         Ok(None)

@@ -56,6 +56,10 @@ pub(super) struct State {
     pub(super) lease_ms: u64,
     pub(super) place: u64,
     pub(super) incarnation: u64,
+    /// Apart from `incarnation`, which all builds must compute alike. One that does not know this
+    /// field drops it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) recovery: Option<u64>,
     pub(super) namespace: u64,
     pub(super) epoch: u64,
     /// The seats that the last process to boot was given. One that boots with the same list
@@ -146,6 +150,7 @@ impl State {
     /// Whether it was stored for this very database, and this run of it.
     pub(super) fn is_about(&self, reading: &Reading) -> bool {
         (self.place, self.incarnation) == (reading.place, reading.incarnation)
+            && self.recovery.is_none_or(|recovery| recovery == reading.recovery)
     }
 
     /// The state for a database that has restarted, failed over or been cloned, and so may have
@@ -153,7 +158,8 @@ impl State {
     pub(super) fn relocated(&self, reading: &Reading, env: &Env) -> Self {
         let namespace = if self.place == reading.place { self.namespace } else { env.random() };
         let (place, incarnation) = (reading.place, reading.incarnation);
-        let mut state = Self { place, incarnation, namespace, epoch: env.random(), ..self.clone() };
+        let (recovery, epoch) = (Some(reading.recovery), env.random());
+        let mut state = Self { place, incarnation, recovery, namespace, epoch, ..self.clone() };
         // Until every process has noticed, they might not agree on the keys.
         state.servers.values_mut().for_each(|server| server.fence(env));
         state

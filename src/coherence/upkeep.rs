@@ -124,6 +124,7 @@ impl Node {
             lease_ms,
             place: reading.place,
             incarnation: reading.incarnation,
+            recovery: Some(reading.recovery),
             namespace: env.random(),
             epoch: env.random(),
             configured: self.configured.clone(),

@@ -213,6 +213,12 @@ impl Layout {
         waits.max().unwrap_or_default()
     }
 
+    /// Where the database is, and which run of it: a [`Reading`](super::Reading)'s `place` and
+    /// `incarnation`.
+    pub(crate) fn database(&self) -> (u64, u64) {
+        (self.state.place, self.state.incarnation)
+    }
+
     pub(crate) fn lease(&self) -> Duration {
         Duration::from_millis(self.state.lease_ms)
     }

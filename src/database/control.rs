@@ -179,11 +179,6 @@ impl<DB: Adapter> Control for ControlTable<DB> {
         Box::pin(async move {
             let (records, _, boot) = self.run(&self.reader, self.poll(known)).await?;
             let facts = records.first().ok_or(sqlx::Error::RowNotFound)?;
-            if facts.flag(6) {
-                let message =
-                    "the database is a read-only replica; connect the pool to the primary";
-                return Err(Error::new(ErrorKind::Config, message));
-            }
             let cluster = records.iter().find(|record| record.text(0) == CLUSTER_ROW);
             let epochs = records.iter().filter_map(|record| {
                 Some((record.text(0).strip_prefix(TABLE_ROW)?.to_owned(), record.int(1)))
@@ -195,6 +190,8 @@ impl<DB: Adapter> Control for ControlTable<DB> {
                 now_ms: facts.int(3).unsigned_abs(),
                 place: xxh3_64(format!("{} {}", facts.text(4), self.name).as_bytes()),
                 incarnation: xxh3_64(format!("{} {boot}", facts.text(5)).as_bytes()),
+                recovery: 0,
+                read_only: facts.flag(6),
             })
         })
     }

@@ -15,6 +15,7 @@ mod stats;
 mod step;
 mod trace;
 mod values;
+mod warnings;
 
 #[doc(hidden)]
 pub use draw::printable;

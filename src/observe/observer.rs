@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use super::log::Sink;
 use super::meters::Meters;
 use super::names::{self, Metric};
+use super::warnings::Warnings;
 use super::{AccessLog, Gauge, Meter, Metrics, Secrets, Timer};
 use crate::Result;
 
@@ -15,6 +16,7 @@ pub(crate) struct Observer {
     meters: Meters,
     pub(super) log: Option<Sink>,
     pub(crate) secrets: ArcSwap<Secrets>,
+    pub(crate) warnings: Warnings,
 }
 
 impl Observer {

@@ -59,6 +59,8 @@ impl ControlTable {
 impl Control for ControlTable {
     fn read(&self, known: Option<i64>) -> BoxFuture<'_, Result<Reading>> {
         Box::pin(self.query(move |server| Reading {
+            recovery: 0,
+            read_only: false,
             revision: server.revision,
             state: if server.revision == known { String::new() } else { server.json.clone() },
             epochs: server.epochs.clone(),
