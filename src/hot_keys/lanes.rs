@@ -6,8 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{FutureExt, Shared};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 const SHARDS: usize = 16;
@@ -25,8 +26,9 @@ struct Lane<T> {
     scope: Scope,
     /// Held while a request is under way.
     turn: tokio::sync::Mutex<()>,
-    /// Where the reply will be to the request that has not been sent yet.
-    next: Mutex<Option<watch::Receiver<Option<T>>>>,
+    /// Where the reply will be to the request that has not been sent yet. Not a `watch` channel,
+    /// which wakes its receivers in a random order that a seeded test could not replay.
+    next: Mutex<Option<Shared<oneshot::Receiver<T>>>>,
 }
 
 /// Removes its lane when the last reader leaves.
@@ -62,18 +64,17 @@ impl<T: Clone> Lanes<T> {
             let role = {
                 let mut next = lane.next.lock();
                 next.clone().ok_or_else(|| {
-                    let (announce, reply) = watch::channel(None);
-                    *next = Some(reply);
+                    let (announce, reply) = oneshot::channel();
+                    *next = Some(reply.shared());
                     announce
                 })
             };
             match role {
-                Ok(mut reply) => {
-                    let shared = async { reply.wait_for(Option::is_some).await.ok()?.clone() };
-                    match timeout(3 * patience, shared).await {
-                        Ok(Some(reply)) => return reply,
+                Ok(reply) => {
+                    match timeout(3 * patience, reply).await {
+                        Ok(Ok(reply)) => return reply,
                         // Its sender was cancelled.
-                        Ok(None) => {}
+                        Ok(Err(_)) => {}
                         Err(_) => {
                             retire();
                             return request.await;
@@ -86,7 +87,7 @@ impl<T: Clone> Lanes<T> {
                     drop(gathering);
                     let reply = request.await;
                     if !announce.is_closed() {
-                        announce.send_replace(Some(reply.clone()));
+                        let _ = announce.send(reply.clone());
                     }
                     return reply;
                 }

@@ -27,6 +27,7 @@ mod table;
 mod world;
 mod writer;
 
+use plan::Plan;
 use run::run;
 use world::Tally;
 
@@ -59,6 +60,7 @@ fn no_seed_breaks_the_promise() {
         ("hit", 700),
         ("write-through", 200),
         ("shared load", 15),
+        ("shared request", 20),
         ("fence", 10),
         ("first-level hit", 4),
         ("unannounced commit", 10),
@@ -71,7 +73,9 @@ fn no_seed_breaks_the_promise() {
 
 #[test]
 fn a_seed_gives_the_same_run_every_time() {
-    for seed in 0..10 {
+    // Few runs have crowds, whose readers must also wake in the same order.
+    let has_crowds = |&seed: &u64| Plan::draw(&mut fastrand::Rng::with_seed(seed)).crowds > 0.0;
+    for seed in (0..5).chain((5..).filter(has_crowds).take(5)) {
         let (first, second) = (run(seed, true), run(seed, true));
         assert_eq!(first.trace, second.trace, "seed {seed}");
         assert_eq!(first.tally, run(seed, false).tally, "tracing changed seed {seed}");

@@ -87,6 +87,9 @@ impl Store for Wire {
             });
             self.cross().await?;
             let replies = served.await.unwrap();
+            if matches!(ops, [Op::Get { .. }]) && world.chance(world.plan.late_reply) {
+                tokio::time::sleep(world.up_to(world.plan.step * 10)).await;
+            }
             world.delay(world.plan.slow_store).await;
             self.host.awake().await;
             replies

@@ -42,10 +42,16 @@ pub(super) struct Plan {
     /// Whether processes differ in the indexes that they declare.
     pub(super) deploys: bool,
     pub(super) ttl: Duration,
+    /// From how many reads a key is hot, so that its readers share requests.
+    pub(super) hot_from: Option<u64>,
+    /// That several callers ask for one key at once.
+    pub(super) crowds: f64,
     pub(super) faults: Vec<Fault>,
     /// For every other process, whose views are then as old as they may be.
     pub(super) missed_polls: f64,
     pub(super) slow_store: f64,
+    /// That a cache server's reply is overtaken by whole commits, though it comes in time.
+    pub(super) late_reply: f64,
     pub(super) slow_control: f64,
     pub(super) slow_load: f64,
     pub(super) slow_write: f64,
@@ -91,6 +97,8 @@ impl Plan {
             unknown_commit: sometimes(0.2),
             late_commit: sometimes(0.1),
             restart_before_write: 0.0,
+            late_reply: 0.0,
+            crowds: 0.0,
             death_in_commit: sometimes(0.15),
             table_wide: sometimes(0.1),
             faults,
@@ -104,6 +112,7 @@ impl Plan {
             blocks_control: rng.u8(..5) == 0,
             first_level: rng.u8(..12) == 0,
             deploys: long && rng.bool(),
+            hot_from: (rng.u8(..4) == 0).then(|| rng.u64(1..4)),
             ttl: if rng.u8(..8) == 0 { LEASE } else { LEASE * 500 },
         };
         if long && rng.u8(..5) > 0 {
@@ -115,6 +124,9 @@ impl Plan {
         } else if !long && rng.u8(..8) == 0 {
             // Marks that do not arrive, from writers that will not release.
             (plan.store_loss, plan.death_in_commit, plan.rows) = (0.15, 0.7, 3);
+        } else if !long && rng.u8(..6) == 0 {
+            // Readers of a hot key that come while an outdated reply is on its way.
+            (plan.hot_from, plan.crowds, plan.late_reply, plan.rows) = (Some(1), 0.7, 0.15, 1);
         }
         plan
     }

@@ -14,8 +14,9 @@ use super::plan::LEASE;
 use super::table::{ID, NAME, Row, TEAM, WHOLE};
 use super::world::{STORES, World};
 use crate::coherence::{Declared, Env, Mode, Node, Settings};
-use crate::observe::ReadMeters;
-use crate::store::{Server, ServerOptions};
+use crate::hot_keys::HotKeyOptions;
+use crate::observe::{Observer, ReadMeters};
+use crate::store::{Server, ServerOptions, Tracker};
 
 pub(super) struct Host {
     pub(super) id: u16,
@@ -85,16 +86,19 @@ impl Process {
         };
         let servers = if plan.private { &["memory://"] } else { &STORES[..plan.stores] };
         let (own, opener) = (Machine::new(world.random(), true), host.clone());
+        let observer = Arc::<Observer>::default();
+        let hot_keys = plan.hot_from.map(|reads| tracker(reads, &observer));
         let open = move |name: &str| {
             let store = STORES.iter().position(|store| *store == name);
             let machine = store.map_or(&own, |store| &opener.world.machines[store]).clone();
             let wire = Wire { host: opener.clone(), machine, store };
-            let options = ServerOptions { timeout: LEASE / 4, ..ServerOptions::default() };
+            let (timeout, hot_keys) = (LEASE / 4, hot_keys.clone());
+            let options = ServerOptions { timeout, hot_keys, ..ServerOptions::default() };
             Ok(Server::new(name, Arc::new(wire), &options))
         };
         let started = Node::start(Settings {
             env: Env::simulated(world.random()),
-            observer: Arc::default(),
+            observer,
             control: Box::new(ControlTable(host.clone())),
             open: Box::new(open),
             servers: servers.iter().map(|&name| name.to_owned()).collect(),
@@ -107,4 +111,11 @@ impl Process {
         let meters = ReadMeters::new(&node.observer, "", "", "second").into();
         Some(Arc::new(Self { host, node, meters, indexes, snapshot: Mutex::default() }))
     }
+}
+
+/// Has the default policies. It samples every read, and no run lasts a window of the real clock, so
+/// only the seed decides what is hot.
+fn tracker(hot_from: u64, observer: &Arc<Observer>) -> Tracker {
+    let options = HotKeyOptions::default().sample(1).window(Duration::from_secs(3600));
+    Tracker::new(options.threshold(hot_from).error_rate(0.1), observer).unwrap()
 }

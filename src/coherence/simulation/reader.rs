@@ -1,5 +1,7 @@
 //! Reads, each of which is held against the history.
 
+use futures_util::future::join_all;
+
 use super::database::broken;
 use super::process::{Host, Process};
 use super::table::{Key, MAX_ROWS, Row, Rows, WHOLE, select};
@@ -53,8 +55,8 @@ impl Process {
             keys: &names,
             shape: &world.schema.shape,
             ttl: Ttl { base: world.plan.ttl, jitter: 0.1 },
-            pinned: world.chance(0.1),
-            accept: Accept::Latest,
+            pinned: false,
+            accept: world.pick(&[Accept::Latest, Accept::Copies]),
             coldness: &Coldness::new(world.chance(0.2)),
             meters: &self.meters,
         };
@@ -110,17 +112,24 @@ impl Process {
         (0..values as u8).map(|value| (index, value)).collect()
     }
 
-    /// Reads one entry or all of an index's, and may give up halfway.
+    /// Reads one entry, perhaps for several callers at once, or all of an index's.
     pub(super) async fn read_any(&self) {
         let world = &self.host.world;
         let mut keys = self.keys(world.pick(&self.indexes));
         if world.chance(0.5) {
             keys = vec![world.pick(&keys)];
         }
+        // The first of a crowd has sent its request before the others can share one.
+        let readers = if keys.len() == 1 && world.chance(world.plan.crowds) { 3 } else { 1 };
+        join_all((0..readers).map(|_| self.read_or_give_up(&keys))).await;
+    }
+
+    async fn read_or_give_up(&self, keys: &[Key]) {
+        let world = &self.host.world;
         if world.chance(world.plan.cancellation) {
-            let _ = tokio::time::timeout(world.up_to(world.plan.step), self.read(&keys)).await;
+            let _ = tokio::time::timeout(world.up_to(world.plan.step), self.read(keys)).await;
         } else {
-            self.read(&keys).await;
+            self.read(keys).await;
         }
     }
 }

@@ -13,6 +13,7 @@ use super::process::Process;
 use super::table::{Key, TABLE};
 use super::world::{Tally, World};
 use crate::coherence::Mode;
+use crate::observe::names;
 
 /// How many times, two leases apart, the entries are read before they must all be hits.
 const RECOVERY: u32 = 25;
@@ -40,6 +41,10 @@ pub(super) fn run(seed: u64, traced: bool) -> Report {
             |process: &Arc<Process>| crate::Stats::of(&process.node.observer.metrics(), 0).fences;
         let mut tally = world.tally.lock().clone();
         tally.insert("fence", cluster.processes.lock().iter().map(fences).sum());
+        let shared = |process: &Arc<Process>| {
+            process.node.observer.metrics().sum(names::HOT_READS.name, &[("policy", "shared")])
+        };
+        tally.insert("shared request", cluster.processes.lock().iter().map(shared).sum());
         let trace = world.trace.as_ref().map(|trace| trace.lock().clone()).unwrap_or_default();
         Report { failure: world.failure.lock().take(), tally, trace }
     })
