@@ -1,13 +1,19 @@
 //! The library's own reads of cache servers, counted and shielded.
 
+use std::time::Duration;
+
 use futures_util::future::{join, join_all};
 use smallvec::SmallVec;
 
+use super::entry::{self, Lease};
 use super::send::Answer;
-use super::{Purpose, View, split};
+use super::{Lookup, Node, Purpose, View, split};
 use crate::hot_keys::names::Name;
 use crate::hot_keys::{Ask, Report, Source};
 use crate::store::{Op, Reply, Server, StoreError, Tracker};
+
+/// How long a verifier that died keeps others from filling.
+const CHECK_TTL: Duration = Duration::from_secs(5);
 
 pub(super) fn tracked(view: &View, server: usize) -> Option<(&Server, &Tracker)> {
     let server = view.servers.get(server)?.server.as_deref().ok()?;
@@ -30,6 +36,34 @@ pub(crate) fn record(view: &View, key: &str) {
 
 pub(crate) fn catch_up(view: &View) {
     tracker(view).inspect(|tracker| tracker.0.detector.tick());
+}
+
+/// What `read` gives, if the first key's entry held `payload` and no write through the library came
+/// between that and the end of `read`. The entry is swapped for a lease, which any such write would
+/// void, and is then left absent.
+pub(crate) async fn while_unwritten<T>(
+    node: &Node,
+    lookup: &Lookup<'_>,
+    payload: &[u8],
+    read: impl Future<Output = T>,
+) -> Option<T> {
+    let place = |view: &View| view.readable(view.index(lookup.index)?, &lookup.keys[0]);
+    let view = node.view();
+    let ((server, stamp), key) = (place(&view)?, &view.entry_key(&lookup.keys[0]));
+    let send = async |purpose, op: Op<'_>| view.send(purpose, &[server], &[op]).await.pop()?.ok();
+    let Reply::Found(item, token) = send(Purpose::Get, Op::Get { key }).await? else { return None };
+    if item != entry::value(stamp, payload) {
+        return None;
+    }
+    // Under no node's id, so that this process's readers leave it alone too.
+    let deadline_ms = view.shared_ms(node.env.now()) + CHECK_TTL.as_millis() as u64;
+    let value = &entry::lease(Lease { node: node.env.random(), load: 0, terms: 0, deadline_ms });
+    let claim = Op::Swap { key, token: &token, value, ttl: Some(CHECK_TTL) };
+    let Reply::Stored(token) = send(Purpose::Lease, claim).await? else { return None };
+    let result = read.await;
+    let intact = send(Purpose::Fill, Op::DeleteIf { key, token: &token }).await? == Reply::Deleted;
+    // A write that marks no entry has changed an epoch or set a fence by the time it commits.
+    (intact && place(&*node.refresh().await.ok()?)?.1 == stamp).then_some(result)
 }
 
 /// What may answer a read.

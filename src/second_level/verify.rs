@@ -10,7 +10,7 @@ use super::load::EntryLoader;
 use super::plan::Entries;
 use super::read::lookup;
 use crate::Result;
-use crate::coherence::{Answer, Changes, Loaded, Loader, Node};
+use crate::coherence::{Answer, Changes, Loaded, Loader, Node, gets};
 use crate::database::{Adapter, Connection};
 use crate::engine::{Engine, Mismatch, Registered};
 use crate::observe::{Served, names};
@@ -61,12 +61,14 @@ async fn check<DB: Adapter>(
     let Some(_suspect) = Suspect::new(engine, &entry.keys[0]) else { return Ok(()) };
     drop(permit);
     outwait_commits(node).await;
-    let still_cached = async || node.peek(&lookup).await.is_some_and(|now| now == cached);
+    if node.peek(&lookup).await.as_ref() != Some(&cached) {
+        return Ok(());
+    }
     let _permit = engine.verifying.acquire().await;
-    if !still_cached().await
-        || stored_digest(engine, registered, entry).await? != stored
-        || !still_cached().await
-    {
+    // Writes may change the rows and change them back, so equal values alone prove nothing.
+    let stored = stored_digest(engine, registered, entry);
+    let stored = gets::while_unwritten(node, &lookup, &cached, stored).await.transpose()?.flatten();
+    if stored.is_none() || stored == cached_digest {
         return Ok(());
     }
 

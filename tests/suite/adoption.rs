@@ -13,6 +13,7 @@ matrix!(everywhere:
     first_level_tables_reload_in_every_process,
 );
 matrix!(cache_servers: the_verifier_does_not_count_our_own_writes);
+matrix!(database_servers: the_verifier_is_not_misled_by_a_value_that_comes_back);
 
 async fn modes_switch_at_run_time<DB: TestDb>(world: World<DB>) {
     let world = world.with_short_lease();
@@ -116,12 +117,65 @@ async fn the_verifier_does_not_count_our_own_writes<DB: TestDb>(world: World<DB>
             .unwrap();
         tx.commit().await.unwrap();
         tokio::time::sleep(SHORT_LEASE * 2).await;
+        eventually("hits to be verified", async || cache.stats().verified > 10).await;
     };
     tokio::select! {
         () = writes => {}
         () = async { loop { n_of(&cache, 1).await; } } => {}
     }
-    assert!(cache.stats().verified > 10 && cache.stats().mismatches == 0, "{:?}", cache.stats());
+    assert_eq!(cache.stats().mismatches, 0);
+}
+
+/// Whenever the verifier looks, the cache has 0 and the database has 1, yet no entry is ever stale.
+async fn the_verifier_is_not_misled_by_a_value_that_comes_back<DB: TestDb>(world: World<DB>) {
+    let world = world.with_short_lease();
+    let writer = world.users().await;
+    // One proxy holds a query, and the other its reply.
+    let replies = Proxy::start(Server::shared(DB::product().unwrap()).port()).await;
+    let queries = Proxy::start(replies.port()).await;
+    let pool = connect(&queries.rewrite(&replies.rewrite(&world.url)), 8).await;
+    let reports = Arc::new(Mutex::new(Vec::new()));
+    let report = reports.clone();
+    let builder = world.builder_on(pool).servers(&world.servers).read_write::<User>();
+    let cache = builder
+        .options::<User>(options().verify(1.0))
+        .on_mismatch(move |mismatch| report.lock().unwrap().push(mismatch.index.clone()))
+        .warm_up()
+        .await
+        .unwrap();
+    let patience = SHORT_LEASE * 5;
+    let write = async |n| {
+        set_n(&writer, 1, n).await;
+        warm(&writer, by_email("a@x"), &[user(1, "a@x", 10, n)]).await;
+    };
+
+    // A view that lapses on a busy machine ends a round early.
+    eventually("both of the verifier's queries", async || {
+        write(0).await;
+        let mut query = queries.pause_request(b"a@x");
+        let read = tokio::time::timeout(patience, by_email("a@x").fetch_one(&cache)).await;
+        for _ in 0..2 {
+            if read.is_err() || tokio::time::timeout(patience, query.reached()).await.is_err() {
+                return false;
+            }
+            write(1).await;
+            let reply = replies.pause_reply_to(b"a@x");
+            drop(std::mem::replace(&mut query, queries.pause_request(b"a@x")));
+            reply.reached().await;
+            write(0).await;
+        }
+        true
+    })
+    .await;
+
+    // A real mismatch takes longer to confirm than what is left of that check.
+    warm(&cache, in_team(10), &[user(1, "a@x", 10, 0)]).await;
+    world.sql("INSERT INTO users (email, team_id) VALUES ('b@x', 10)").await;
+    eventually("a report", async || {
+        in_team(10).count(&cache).await.unwrap() == 2 && !reports.lock().unwrap().is_empty()
+    })
+    .await;
+    assert_eq!(*reports.lock().unwrap(), [["team_id"]]);
 }
 
 async fn outside_writes_are_invalidated_by_row_query_or_table<DB: TestDb>(world: World<DB>) {
