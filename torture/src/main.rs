@@ -3,6 +3,7 @@
 mod check;
 mod faults;
 mod history;
+mod hostile;
 mod options;
 mod rig;
 mod tables;

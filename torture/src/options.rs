@@ -13,6 +13,9 @@ Runs writer and reader processes against real servers while injecting faults, th
 every read. The pairs of a database and a cache share SECONDS (1 to 86400, default 30).
 Starting servers and checking take extra time. Needs Linux.
 
+One writer and one reader have a hostile pool: its hooks set a tenant for each task, and
+its connections come back with open transactions and changed settings.
+
   --database mysql|postgres   Only this database.
   --cache memcached|redis     Only this cache.
   --cache cluster|sentinel    A Redis Cluster or Sentinel set instead, with failovers.

@@ -3,7 +3,7 @@
 use chrono::DateTime;
 use rapidash::Assignment;
 
-use super::sample::{self, Live, NAMES, NewLive, Operand, Term};
+use super::sample::{self, Live, NAMES, NewLive, Operand, Term, ZONED};
 use crate::support::Kind;
 
 #[derive(Debug, Clone)]
@@ -13,6 +13,18 @@ pub(super) enum Condition {
     IsNull(usize),
     Not(Box<Condition>),
     Join(Box<Condition>, &'static str, Box<Condition>),
+}
+
+impl Condition {
+    /// Whether MySQL's `time_zone` or `sql_auto_is_null` can change what it matches.
+    pub(super) fn depends_on_session(&self) -> bool {
+        match self {
+            Self::Compare(position, ..) | Self::In(position, _) => *position == ZONED,
+            Self::IsNull(position) => *position == 0,
+            Self::Not(inner) => inner.depends_on_session(),
+            Self::Join(a, _, b) => a.depends_on_session() || b.depends_on_session(),
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -143,6 +155,11 @@ impl Generator {
             }
             11 => Operand::Term(self.maybe(&[Term::EarlyMorning, Term::Morning, Term::Daytime])),
             12 => Operand::Flag(self.maybe(&[true, false])),
+            ZONED => {
+                // As far apart as the hostile pool's time zone is from UTC.
+                let seconds = self.maybe(&[0, 1, 2, 3]).map(|n| 1_767_225_600 + n * 19_800);
+                Operand::Zoned(seconds.and_then(|seconds| DateTime::from_timestamp(seconds, 0)))
+            }
             _ => Operand::Bytes(
                 self.maybe(&[
                     &b""[..],

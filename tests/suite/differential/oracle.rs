@@ -4,7 +4,7 @@ use rust_decimal::Decimal;
 use sqlx::{MySql, Pool, Postgres, QueryBuilder, Row, Sqlite};
 
 use super::generate::{Condition, Search};
-use super::sample::{NAMES, Operand, Sample, Term};
+use super::sample::{NAMES, Operand, Sample, Term, ZONED};
 use crate::support::{Kind, TestDb};
 
 const TERMS: [(Term, &str); 3] =
@@ -21,6 +21,13 @@ fn condition<DB: Oracle>(sql: &mut QueryBuilder<DB>, this: &Condition) {
     match this {
         Condition::Compare(position, operator, operand) => {
             DB::bind(sql.push(format!("{} {operator} ", NAMES[*position])), operand.clone());
+        }
+        // MariaDB 10.11 heeds only the first of the `DateTime<Utc>`s that sqlx binds in an `IN`.
+        Condition::In(ZONED, operands) => {
+            sql.push("1 = 0");
+            for operand in operands {
+                DB::bind(sql.push(" OR zoned = "), operand.clone());
+            }
         }
         Condition::In(position, operands) => {
             for (n, operand) in operands.iter().enumerate() {
@@ -49,7 +56,8 @@ fn statement<DB: Oracle>(table: &str, search: &Search) -> QueryBuilder<DB> {
     let text = DB::pick("CHAR", "TEXT", "TEXT");
     let mut sql = QueryBuilder::new(format!(
         "SELECT id, small, big, CAST(folded AS {text}), plain, modern, fixed, wide, narrow, CAST(price AS {text}), at, \
-         CAST(term AS {text}), flag, bytes FROM {table} t WHERE 1 = 1"
+         CAST(term AS {text}), flag, bytes, zoned, CAST(span AS {text}), CAST(during AS {text}) \
+         FROM {table} t WHERE 1 = 1"
     ));
     search.conditions.iter().for_each(|each| condition(sql.push(" AND "), each));
     sql.push(" ORDER BY ");
@@ -86,6 +94,7 @@ macro_rules! oracle {
                     }
                     Operand::Flag(value) => sql.push_bind(value),
                     Operand::Bytes(value) => sql.push_bind(value),
+                    Operand::Zoned(value) => sql.push_bind(value),
                 };
             }
 
@@ -112,6 +121,9 @@ macro_rules! oracle {
                     term: TERMS.iter().find(|term| Some(term.1) == row.get(11)).map(|term| term.0),
                     flag: row.get(12),
                     bytes: row.get(13),
+                    zoned: row.get(14),
+                    span: row.get(15),
+                    during: row.get(16),
                 };
                 rows.unwrap_or_else(|error| panic!("{search:?}: {error}")).into_iter().map(sample).collect()
             }

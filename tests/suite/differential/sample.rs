@@ -1,6 +1,6 @@
 //! The table under test, mapped once for each level.
 
-use chrono::NaiveDateTime;
+use chrono::{DateTime, NaiveDateTime, Utc};
 use rapidash::{Assignment, Filter, Query};
 use rust_decimal::Decimal;
 
@@ -22,22 +22,29 @@ pub(super) fn schema<DB: TestDb>() -> String {
         "folded VARCHAR(20) COLLATE utf8mb4_general_ci, plain VARCHAR(20) COLLATE utf8mb4_bin, modern VARCHAR(20) COLLATE {modern},
          fixed CHAR(12) COLLATE utf8mb4_unicode_ci, wide DOUBLE, narrow FLOAT, price DECIMAL(12, 3), at DATETIME(2),
          term ENUM('early_morning', 'morning', 'daytime'), flag BOOLEAN, bytes VARBINARY(20),
+         zoned TIMESTAMP NULL, span TEXT, during TEXT,
          KEY (small), KEY (folded), KEY (modern), KEY (price), KEY (at), KEY (term)"
     );
     let columns = DB::pick(
         &*mysql,
         "folded CITEXT, plain TEXT COLLATE \"C\", modern VARCHAR(20), fixed CHAR(12) COLLATE \"C\", wide FLOAT8, narrow FLOAT4,
-         price NUMERIC(12, 3), at TIMESTAMP(2), term term, flag BOOLEAN, bytes BYTEA",
+         price NUMERIC(12, 3), at TIMESTAMP(2), term term, flag BOOLEAN, bytes BYTEA, zoned TIMESTAMPTZ,
+         span INTERVAL DEFAULT '1 day 02:00', during TSTZRANGE DEFAULT '[2027-01-02, 2027-03-04)'",
         "folded TEXT COLLATE NOCASE, plain TEXT, modern STRING, fixed CHAR(12) COLLATE RTRIM, wide REAL, narrow REAL,
-         price DECIMAL(12, 3), at DATETIME, term TEXT, flag BOOLEAN, bytes BLOB",
+         price DECIMAL(12, 3), at DATETIME, term TEXT, flag BOOLEAN, bytes BLOB, zoned DATETIME,
+         span TEXT, during TEXT",
     );
     let types = DB::pick(
         "",
         "CREATE EXTENSION citext; CREATE TYPE term AS ENUM ('early_morning', 'morning', 'daytime');",
         "",
     );
+    // For `sql_auto_is_null` to act on.
+    let serial = DB::pick("AUTO_INCREMENT", "", "");
     let table = |name| {
-        format!("CREATE TABLE {name} (id BIGINT PRIMARY KEY, small INT, big BIGINT, {columns})")
+        format!(
+            "CREATE TABLE {name} (id BIGINT PRIMARY KEY {serial}, small INT, big BIGINT, {columns})"
+        )
     };
     format!("{types} {}; {}", table("live"), table("frozen"))
 }
@@ -57,6 +64,9 @@ macro_rules! columns {
         pub(super) struct Sample {
             pub(super) id: i64,
             $(pub(super) $field: Option<$ty>,)*
+            /// PostgreSQL prints these two by its session's settings.
+            pub(super) span: Option<String>,
+            pub(super) during: Option<String>,
         }
 
         columns!(@model Live "live" $($position $field $constant $variant($ty),)*);
@@ -82,11 +92,15 @@ macro_rules! columns {
             #[rapidash(primary_key)]
             pub(super) id: i64,
             $(pub(super) $field: Option<$ty>,)*
+            #[rapidash(generated)]
+            span: Option<String>,
+            #[rapidash(generated)]
+            during: Option<String>,
         }
 
         impl From<$model> for Sample {
             fn from(row: $model) -> Self {
-                Self { id: row.id, $($field: row.$field,)* }
+                Self { id: row.id, $($field: row.$field,)* span: row.span, during: row.during }
             }
         }
 
@@ -122,7 +136,10 @@ columns! {
     11 term TERM Term(Term),
     12 flag FLAG Flag(bool),
     13 bytes BYTES Bytes(Vec<u8>),
+    14 zoned ZONED Zoned(DateTime<Utc>),
 }
+
+pub(super) const ZONED: usize = 14;
 
 fn leaf<T: Model, F: Field>(
     column: rapidash::Column<T, F>,

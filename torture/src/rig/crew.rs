@@ -87,6 +87,8 @@ impl Crew {
         self.spawned.update(|count| count + 1);
         let job = Job {
             role: self.roles[seat],
+            // One writer of three, and one reader of two.
+            hostile: seat % 2 == 1,
             database_url: self.database_url.clone(),
             seed: self.seed,
             number: self.spawned.get(),

@@ -12,12 +12,13 @@ use futures_util::future::join_all;
 use rapidash::Cache;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
-use sqlx::Pool;
+use sqlx::pool::PoolOptions;
 use tokio::time::sleep;
 
 pub(crate) use read::observe;
 
 use crate::history::{Event, Stamp};
+use crate::hostile::{HostilePool, TENANT, is_for_leftover};
 use crate::tables::{self, Database, GROUPS, HOT_GROUPS};
 
 /// The environment variable that makes the program a worker. It holds a [`Job`] as JSON.
@@ -37,6 +38,8 @@ pub(crate) enum Role {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub(crate) role: Role,
+    /// Whether its pool is a [`HostilePool`].
+    pub(crate) hostile: bool,
     pub(crate) database_url: String,
     pub(crate) seed: u64,
     /// From 1, and different for each process of a run.
@@ -52,8 +55,11 @@ struct Worker<DB: Database> {
 pub(crate) async fn run<DB: Database>(job: Job) -> crate::Result<()> {
     // A stopped worker would not notice the end of its input.
     set_parent_process_death_signal(Some(Signal::KILL))?;
+    let hostile = job.hostile.then(HostilePool::default);
+    let options = hostile.as_ref().map_or_else(PoolOptions::<DB>::new, HostilePool::options);
     // With no servers given, it joins the ring as that is by now.
-    let cache = tables::cache(Pool::<DB>::connect(&job.database_url).await?).warm_up().await?;
+    let cache = tables::cache(options.connect(&job.database_url).await?).warm_up().await?;
+    hostile.iter().for_each(HostilePool::start);
     let worker = Worker {
         cache,
         rng: Rng::with_seed(job.seed.wrapping_add(job.number as u64)).into(),
@@ -64,6 +70,15 @@ pub(crate) async fn run<DB: Database>(job: Job) -> crate::Result<()> {
         while !ending.get() {
             let (outcome, pause) = match job.role {
                 Role::Reader => (worker.read().await, 1..5),
+                Role::Writer if job.hostile => {
+                    let outcome = TENANT.scope(worker.new_stamp(), worker.write()).await;
+                    (
+                        outcome.or_else(
+                            |error| if is_for_leftover(&error) { Ok(()) } else { Err(error) },
+                        ),
+                        10..80,
+                    )
+                }
                 Role::Writer => (worker.write().await, 10..80),
                 Role::Rogue => (worker.write_unannounced().await, 50..200),
             };

@@ -6,7 +6,8 @@ use rapidash::{ErrorKind, Result, Transaction, Writes};
 
 use super::{Worker, observe};
 use crate::history::{Event, Index, Stamp, now};
-use crate::tables::{Database, Item, NewItem, keys, padding};
+use crate::hostile::TENANT;
+use crate::tables::{Database, Item, NewChange, NewItem, keys, padding};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -65,7 +66,7 @@ impl<DB: Database> Worker<DB> {
         Write { kind, group, id }
     }
 
-    fn new_stamp(&self) -> Stamp {
+    pub(super) fn new_stamp(&self) -> Stamp {
         self.last_stamp.update(|stamp| stamp + 1);
         self.last_stamp.get()
     }
@@ -131,9 +132,18 @@ impl<DB: Database> Worker<DB> {
             }
             (_, None) => return Ok(false),
         };
-        tx.insert(change).await?;
+        record(tx, change).await?;
         Ok(true)
     }
+}
+
+/// Adds to the ledger, and checks that the transaction has its own task's tenant.
+async fn record<DB: Database>(tx: &mut Transaction<DB>, change: NewChange) -> Result<()> {
+    let (seen, own) = (tx.insert(change).await?.tenant, TENANT.try_with(|own| *own).ok());
+    if seen != own {
+        Event::Error(format!("a write of tenant {own:?} ran as {seen:?}")).record();
+    }
+    Ok(())
 }
 
 /// Writes a whole group with raw SQL, of which the library knows only `writes`.
@@ -149,7 +159,7 @@ async fn restamp<DB: Database>(
     DB::run(tx.connection(writes).await?, &sql).await?;
     let written = Item::lookup(Index::Id, &Vec::from_iter(ids)).filter(Item::STAMP.eq(stamp));
     for item in written.bypass_cache().fetch_all(&mut *tx).await? {
-        tx.insert(item.change(false)).await?;
+        record(tx, item.change(false)).await?;
     }
     Ok(true)
 }
