@@ -106,6 +106,17 @@ impl Error {
         self.kind() == ErrorKind::Conflict
     }
 
+    /// Whether no connection was to be had in time.
+    pub(crate) fn is_pool_timeout(&self) -> bool {
+        matches!(self.as_sqlx(), Some(sqlx::Error::PoolTimedOut))
+    }
+
+    /// Whether the database replied with an SQLSTATE that starts with one of these.
+    pub(crate) fn has_state(&self, states: &[&str]) -> bool {
+        let code = self.as_sqlx().and_then(|error| error.as_database_error()?.code());
+        code.is_some_and(|code| states.iter().any(|state| code.starts_with(state)))
+    }
+
     /// The sqlx error behind this one, if there is one.
     pub fn as_sqlx(&self) -> Option<&sqlx::Error> {
         let source = self.0.source.as_ref()?;

@@ -48,10 +48,10 @@ impl Walker {
     pub(super) fn summarize(&mut self, hit: &Hit) -> Option<Summary> {
         let (hash, columns) = (Shape::hash_of(&hit.payload)?, &self.table.columns);
         let (shape, positions) = self.shapes.entry(hash).or_insert_with(|| {
-            let name = |at: &usize| columns[*at].name.as_str();
-            let held = |at: &usize| Shape::named([name(at)]).accepts(&hit.payload);
+            let id = |at: &usize| columns[*at].id();
+            let held = |at: &usize| Shape::holds(&hit.payload, id(at));
             let positions: Vec<_> = (0..columns.len()).filter(held).collect();
-            (Shape::named(positions.iter().map(name)), positions)
+            (Shape::new(positions.iter().map(id)), positions)
         });
         let is_whole = Shape::width_of(&hit.payload) == Some(positions.len());
         let digest = shape.digest(&hit.payload).filter(|_| is_whole)?;

@@ -64,7 +64,6 @@ impl Node {
             },
         );
         let (servers, ops): (Vec<_>, Vec<_>) = claims.unzip();
-        loader.get_ready();
         let replies = view.send(Purpose::Lease, &servers, &ops).await;
         for ((wanted, _), reply) in free.into_iter().zip(replies) {
             match reply {
@@ -78,7 +77,6 @@ impl Node {
             }
         }
         if fill.leased.is_empty() {
-            loader.stand_down();
             return Ok(());
         }
 

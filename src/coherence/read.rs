@@ -32,8 +32,6 @@ pub(crate) struct Lookup<'a> {
     pub(crate) ttl: Ttl,
     pub(crate) coldness: &'a Coldness,
     pub(crate) meters: &'a Arc<ReadMeters>,
-    /// The reader holds a database connection, so it must not wait for a load that needs one.
-    pub(crate) pinned: bool,
     pub(crate) accept: Accept,
 }
 
@@ -54,11 +52,14 @@ impl Ttl {
 
 /// Reads entries from the database.
 pub(crate) trait Loader: Send {
-    /// Sets about what it can do for the next load without starting a snapshot.
-    fn get_ready(&mut self) {}
+    /// How long the reader may wait for entries that are not hits, before it gets an error.
+    fn patience(&self) -> Option<Duration> {
+        None
+    }
 
-    /// Gives up what it holds for a load that is not to come.
-    fn stand_down(&mut self) {}
+    /// Takes a value that lacks some of the reader's columns. Loading the value's own too keeps
+    /// readers of different columns from replacing each other's entries for ever.
+    fn keep_columns_of(&mut self, _payload: &[u8]) {}
 
     /// The entries at these positions of the lookup's keys, on a snapshot that starts after the call.
     fn load(&mut self, positions: &[usize]) -> impl Future<Output = Result<Vec<Loaded>>> + Send;
@@ -100,6 +101,8 @@ pub(super) struct Misses {
     /// Leased by a load that cannot be shared.
     pub(super) busy: Vec<Wanted>,
     joined: Vec<(usize, Flight)>,
+    /// Payloads that are current, but lack some of the reader's columns.
+    narrow: Vec<Bytes>,
     /// To be read from the database without a fill, and why.
     pub(super) direct: Vec<(usize, &'static str)>,
 }
@@ -145,7 +148,15 @@ impl Node {
             && misses.direct.is_empty())
         {
             // Boxed, so that the future of a hit stays small.
-            Box::pin(self.resolve(view, lookup, loader, &mut answers, misses)).await?;
+            let patience = loader.patience();
+            let resolved = Box::pin(self.resolve(view, lookup, loader, &mut answers, misses));
+            match patience {
+                Some(patience) => {
+                    let resolved = tokio::time::timeout(patience, resolved).await;
+                    resolved.map_err(|_| sqlx::Error::PoolTimedOut)??;
+                }
+                None => resolved.await?,
+            }
         }
         Ok(answers)
     }
@@ -241,12 +252,16 @@ impl Node {
                         Answer { loaded: Loaded::Rows(bytes.slice(payload)), served: Served::Hit };
                     hits += 1;
                 }
+                Entry::Value { stamp, payload } if stamp == wanted.stamp => {
+                    misses.narrow.push(bytes.slice(payload));
+                    misses.free.push((wanted, Some(token)));
+                }
                 Entry::TooLarge => answers[wanted.position].loaded = Loaded::TooLarge,
                 Entry::Marked => misses.direct.push((wanted.position, "being_written")),
                 Entry::Lease(lease) if lease.node != self.id => misses.busy.push(wanted),
                 // The lease is intact after we asked, so no write has ended since the load began.
                 Entry::Lease(lease) => match self.flights.lock().get(&lease.load) {
-                    Some(flight) if !lookup.pinned && lease.terms == terms(&wanted, lookup) => {
+                    Some(flight) if lease.terms == terms(&wanted, lookup) => {
                         misses.joined.push((wanted.position, flight.clone()));
                     }
                     Some(_) => misses.busy.push(wanted),
@@ -267,6 +282,7 @@ impl Node {
         mut misses: Misses,
     ) -> Result<()> {
         for wait in WAITS {
+            misses.narrow.drain(..).for_each(|payload| loader.keep_columns_of(&payload));
             if !misses.free.is_empty() {
                 self.lease_and_load(view, lookup, loader, answers, &mut misses).await?;
             }
@@ -297,15 +313,9 @@ impl Node {
         if direct.is_empty() {
             return Ok(());
         }
-        let loaded = if lookup.pinned {
-            loader.load(&direct).await?
-        } else {
-            let mut name = lookup.shape.hash.to_be_bytes().to_vec();
-            direct
-                .iter()
-                .for_each(|&position| name.extend(lookup.keys[position].bytes().chain([b' '])));
-            self.queue.share(name, async { loader.load(&direct).await }).await?
-        };
+        let mut name = lookup.shape.hash.to_be_bytes().to_vec();
+        direct.iter().for_each(|&at| name.extend(lookup.keys[at].bytes().chain([b' '])));
+        let loaded = self.queue.share(name, async { loader.load(&direct).await }).await?;
         direct.iter().zip(loaded).for_each(|(&position, loaded)| answers[position].loaded = loaded);
         Ok(())
     }

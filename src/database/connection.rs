@@ -6,21 +6,18 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::stream::{BoxStream, StreamExt};
 use smallvec::SmallVec;
 use sqlx::pool::PoolConnection;
 use sqlx::{Either, Pool};
+use tokio::time::Instant;
 
 use super::report::{Report, Reporter};
-use super::reuse::Tenure;
+use super::reserved::Checkout;
 use super::{Adapter, Done, Record, Statement, Wire};
 use crate::schema::Value;
-use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
-
-/// On MySQL, a `begin()` that the application cancelled leaves its transaction open in the pool, and
-/// a read from that old snapshot would fill the cache with old rows.
-pub(super) const END_LEFTOVER: &str = "COMMIT AND NO CHAIN";
 
 /// Takes each row of a result.
 pub(crate) type Sink<'a> = &'a mut (dyn FnMut(&[Value<'_>]) -> Result<()> + Send);
@@ -49,46 +46,73 @@ enum Event<DB: sqlx::Database> {
 pub(crate) struct Connection<DB: sqlx::Database> {
     pub(super) idle: Option<Holder<DB>>,
     running: Option<BoxStream<'static, Event<DB>>>,
-    returns_to_pool: bool,
+    /// Set once a task has taken over an abandoned statement.
+    draining: bool,
     done: Done,
     reporter: Option<Arc<Reporter>>,
-    pub(super) tenure: Option<Tenure<DB>>,
+    /// Set on a reserved connection.
+    pub(super) checkout: Option<Checkout<DB>>,
+    /// When a reserved connection is given up, unless the server says something first.
+    silent_until: Option<Instant>,
     /// The first statement that failed, even if nobody waited for it.
     pub(crate) failure: Option<Error>,
 }
 
-impl<DB: Adapter> Connection<DB> {
+impl<DB: sqlx::Database> Connection<DB> {
     pub(super) fn new(holder: Holder<DB>) -> Self {
-        let returns_to_pool = !matches!(holder, Holder::Own(_));
+        Self::holding(Some(holder))
+    }
+
+    fn holding(idle: Option<Holder<DB>>) -> Self {
         Self {
-            idle: Some(holder),
+            idle,
             running: None,
-            returns_to_pool,
+            draining: false,
             done: Done::default(),
             reporter: None,
-            tenure: None,
+            checkout: None,
+            silent_until: None,
             failure: None,
         }
     }
 
-    /// A connection on which each statement reads a snapshot of its own.
+    /// One of the pool's connections, as its hooks leave it for the calling task.
     pub(crate) async fn acquire(pool: &Pool<DB>) -> Result<Self> {
-        let mut connection = Self::new(Holder::Pooled(pool.acquire().await?));
-        if DB::DIALECT == Dialect::MySql {
-            connection.command(END_LEFTOVER).await?;
-        }
-        Ok(connection)
+        Ok(Self::new(Holder::Pooled(pool.acquire().await?)))
     }
 
-    /// A connection that never goes back to `pool`.
-    pub(crate) async fn reserve(pool: &Pool<DB>) -> Result<Self> {
-        let mut connection = Self::new(Holder::Own(pool.acquire().await?.detach()));
-        if DB::DIALECT == Dialect::MySql {
-            connection.command(&format!("{END_LEFTOVER}; SET autocommit = 1")).await?;
-        }
-        Ok(connection)
+    /// Runs any abandoned statement to its end.
+    pub(crate) async fn settle(&mut self) {
+        while let Ok(Some(_)) = self.next().await {}
     }
 
+    pub(crate) async fn next(&mut self) -> Result<Option<DB::Row>> {
+        let Some(running) = &mut self.running else { return Ok(None) };
+        // Most rows have arrived already, and need no timer.
+        let event = match (&self.checkout, running.next().now_or_never()) {
+            (_, Some(event)) => event,
+            (None, None) => running.next().await,
+            (Some(checkout), None) => {
+                let deadline = self.silent_until.get_or_insert(Instant::now() + checkout.timeout());
+                tokio::time::timeout_at(*deadline, running.next()).await.unwrap_or(None)
+            }
+        };
+        self.silent_until = None;
+        let outcome = match event {
+            Some(Event::Row(row)) => return Ok(Some(row)),
+            Some(Event::End(holder, outcome)) => {
+                self.idle = Some(holder);
+                outcome
+            }
+            None => Err(Error::new(ErrorKind::Database, "the database did not answer in time")),
+        };
+        self.running = None;
+        self.done = outcome.inspect_err(|error| _ = self.failure.get_or_insert(error.clone()))?;
+        Ok(None)
+    }
+}
+
+impl<DB: Adapter> Connection<DB> {
     /// Counts and logs its statements from here on.
     pub(super) fn reported(mut self, reporter: &Arc<Reporter>) -> Self {
         self.reporter = Some(reporter.clone());
@@ -97,11 +121,6 @@ impl<DB: Adapter> Connection<DB> {
 
     pub(super) fn report(&self, statement: &Statement) -> Option<Report> {
         self.reporter.as_ref().map(|reporter| reporter.start(statement))
-    }
-
-    /// Runs any abandoned statement to its end.
-    pub(crate) async fn settle(&mut self) {
-        while let Ok(Some(_)) = self.next().await {}
     }
 
     /// Starts a statement, whose rows [`next`](Self::next) returns.
@@ -134,20 +153,6 @@ impl<DB: Adapter> Connection<DB> {
             yield Event::End(holder, outcome);
         }));
         Ok(())
-    }
-
-    pub(crate) async fn next(&mut self) -> Result<Option<DB::Row>> {
-        let Some(running) = &mut self.running else { return Ok(None) };
-        match running.next().await.ok_or_else(ended)? {
-            Event::Row(row) => Ok(Some(row)),
-            Event::End(holder, outcome) => {
-                (self.idle, self.running) = (Some(holder), None);
-                self.done = outcome.inspect_err(|error| {
-                    self.failure.get_or_insert_with(|| error.clone());
-                })?;
-                Ok(None)
-            }
-        }
     }
 
     pub(crate) async fn fetch(&mut self, mut statement: Statement, sink: Sink<'_>) -> Result<Done> {
@@ -186,31 +191,24 @@ impl<DB: Adapter> Connection<DB> {
         Ok(self.record(statement).await?.int(0))
     }
 
-    /// The borrower may leave state on it for the pool's hooks to reset, so it is not kept afterwards.
     pub(crate) async fn raw(&mut self) -> Result<&mut DB::Connection> {
-        self.tenure = None;
         self.settle().await;
         self.idle.as_mut().map(Holder::raw).ok_or_else(ended)
-    }
-
-    /// Says goodbye to the server, which would otherwise log an aborted connection.
-    pub(super) async fn close(mut self) {
-        if let Some(Holder::Own(connection)) = self.idle.take() {
-            let _ = sqlx::Connection::close(connection).await;
-        }
     }
 }
 
 impl<DB: sqlx::Database> Drop for Connection<DB> {
     fn drop(&mut self) {
-        if let Some(tenure) = self.tenure.take() {
-            let is_fit = self.failure.is_none() && tenure.lasts();
-            tenure.end(self.idle.take_if(|holder| is_fit && matches!(holder, Holder::Pooled(_))));
-        }
-        if let Some(running) = self.running.take().filter(|_| self.returns_to_pool)
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        if self.running.is_some() && !self.draining {
+            // A reserved one counts against its limit until the server is done with it.
+            let mut abandoned = std::mem::replace(self, Self::holding(None));
+            abandoned.draining = true;
+            runtime.spawn(async move { abandoned.settle().await });
+        } else if let (Some(Holder::Own(connection)), Some(checkout)) =
+            (self.idle.take(), self.checkout.take())
         {
-            runtime.spawn(running.for_each(|_| async {}));
+            checkout.give_back(connection, self.failure.as_ref());
         }
     }
 }

@@ -1,14 +1,15 @@
 //! The control table, read and written on connections reserved for it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use sqlx::Pool;
-use tokio::sync::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Adapter, Backend, Connection, Record, Statement};
-use crate::coherence::{Control, DIGEST_MODULUS, Epoch, Reading};
+use super::identity::Identity;
+use super::session::SessionState;
+use super::{Adapter, Backend, Connection, Record, Reserved, Statement};
+use crate::coherence::{Control, DIGEST_MODULUS, Epoch, Prepared, Reading};
 use crate::schema::catalog::TableName;
 use crate::schema::sql_type::{Dialect, SqlType};
 use crate::{Error, ErrorKind, Result, Value};
@@ -63,137 +64,113 @@ pub(crate) fn renewal(dialect: Dialect, control: &TableName, epochs: &[Epoch]) -
     statement
 }
 
-/// Selects a number by which [`Control::is_open`] can later ask after the open transaction, and the
-/// digest of `control` if that is given.
-pub(crate) fn preparation(dialect: Dialect, control: Option<&TableName>) -> Statement {
-    let (ticket, integer) = match dialect {
-        Dialect::MySql => ("SELECT CONNECTION_ID(), ", "SIGNED"),
-        Dialect::Postgres => ("SELECT txid_current(), ", "BIGINT"),
+/// Asks the open transaction for a number by which [`Control::is_open`] can later ask after it, for
+/// the digest of `control` if that is given, and for its session's state.
+pub(crate) async fn prepare<DB: Adapter>(
+    connection: &mut Connection<DB>,
+    control: Option<&TableName>,
+) -> Result<(Prepared, SessionState)> {
+    let (ticket, integer) = match DB::DIALECT {
+        Dialect::MySql => (", CONNECTION_ID(), ", "SIGNED"),
+        Dialect::Postgres => (", txid_current(), ", "BIGINT"),
         // It commits in this process, so the outcome is never in doubt.
-        Dialect::Sqlite => ("SELECT 0, ", "INTEGER"),
+        Dialect::Sqlite => (", 0, ", "INTEGER"),
     };
-    let mut statement = Statement::new(dialect, ticket).returning("ii");
+    let mut statement = Statement::new(DB::DIALECT, "SELECT ").returning("tttii");
     statement.overhead = true;
+    statement.push(DB::SESSION).push(ticket);
     match control {
         Some(control) => statement
             .push(&format!("CAST(SUM(epoch % {DIGEST_MODULUS}) AS {integer}) FROM "))
             .table(control),
         None => statement.push("NULL"),
     };
-    statement
-}
-
-struct Reserved<DB: sqlx::Database> {
-    connection: Connection<DB>,
-    boot: String,
+    statement.push(" LIMIT 1");
+    let record = connection.record(statement).await?;
+    let digest = record.0.get(4).and_then(Value::as_int);
+    Ok((Prepared { ticket: record.int(3), digest }, SessionState::new(&record)))
 }
 
 pub(crate) struct ControlTable<DB: sqlx::Database> {
-    pool: Pool<DB>,
     name: TableName,
-    reader: Mutex<Option<Reserved<DB>>>,
+    reader: Arc<Reserved<DB>>,
     /// Apart from the reader, so that a write that waits for a lock does not stop the polls.
-    writer: Mutex<Option<Reserved<DB>>>,
+    writer: Arc<Reserved<DB>>,
 }
 
 impl<DB: Adapter> ControlTable<DB> {
     /// Opens its own connections the way `pool` does, so a busy pool never delays a poll.
     pub(crate) fn new(pool: &Pool<DB>, name: TableName) -> Self {
-        let options = pool.options().clone().min_connections(0).max_connections(2);
-        let pool = options.connect_lazy_with((*pool.connect_options()).clone());
-        Self { pool, name, reader: Mutex::new(None), writer: Mutex::new(None) }
+        let [reader, writer] = [(); 2].map(|()| Reserved::new(pool, &name, 1, TIMEOUT));
+        Self { name, reader, writer }
     }
 
-    /// Runs a statement that is safe to repeat. Returns its rows, their count, and the server's boot.
-    async fn run(
-        &self,
-        slot: &Mutex<Option<Reserved<DB>>>,
-        statement: Statement,
-    ) -> Result<(Vec<Record>, u64, String)> {
-        let attempts = async {
-            let mut slot = slot.lock().await;
+    /// Runs a statement that is safe to repeat, and counts the rows that it wrote.
+    async fn write(&self, statement: Statement) -> Result<u64> {
+        let write = |mut connection: Connection<DB>| {
+            let statement = statement.clone();
+            async move {
+                let written = connection.execute(statement).await;
+                if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::Database) {
+                    // It may be to a server that is no longer the primary.
+                    connection.discard().await;
+                }
+                Ok(written?.rows)
+            }
+        };
+        in_time(async {
             loop {
-                let (mut reserved, fresh) = match slot.take() {
-                    Some(reserved) => (reserved, false),
-                    None => {
-                        let mut connection = Connection::reserve(&self.pool).await?;
-                        let boot = DB::describe_server(&mut connection).await?.boot;
-                        (Reserved { connection, boot }, true)
-                    }
-                };
-                let outcome = if statement.columns.is_empty() {
-                    reserved
-                        .connection
-                        .execute(statement.clone())
-                        .await
-                        .map(|done| (Vec::new(), done.rows))
-                } else {
-                    reserved.connection.records(statement.clone()).await.map(|records| (records, 0))
-                };
-                match outcome {
-                    Ok((records, rows)) => {
-                        return Ok((records, rows, slot.insert(reserved).boot.clone()));
-                    }
-                    Err(error) if fresh || error.kind() != ErrorKind::Database => {
-                        return Err(error);
-                    }
-                    // The server may have closed it while it was idle.
-                    Err(_) => {}
+                match self.writer.run(None, TIMEOUT, write).await {
+                    // As under a default isolation level above READ COMMITTED.
+                    Err(error) if error.is_retryable() => {}
+                    written => return written,
                 }
             }
-        };
-        tokio::time::timeout(TIMEOUT, attempts).await.unwrap_or_else(|_| {
-            Err(Error::new(ErrorKind::Database, "the control table did not answer in time"))
         })
+        .await
     }
 
-    fn poll(&self, known: Option<i64>) -> Statement {
-        // The time in milliseconds; where the database is; which run of it; whether it is a replica.
-        let facts = match DB::DIALECT {
-            Dialect::MySql => {
-                "CAST(UNIX_TIMESTAMP() * 1000 + MICROSECOND(NOW(3)) DIV 1000 AS SIGNED), \
-                 CONCAT_WS(' ', @@hostname, @@port, @@server_id), '', @@read_only + 0 <> 0"
-            }
-            Dialect::Postgres => {
-                "(extract(epoch FROM clock_timestamp()) * 1000)::int8, \
-                 concat_ws(' ', (pg_control_system()).system_identifier, current_setting('port'), current_database()), \
-                 concat_ws(' ', (extract(epoch FROM pg_postmaster_start_time()) * 1000)::int8), \
-                 pg_is_in_recovery()::int"
-            }
-            Dialect::Sqlite => {
-                "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER), \
-                 (SELECT file FROM pragma_database_list WHERE name = 'main'), '', 0"
-            }
-        };
-        let mut statement = Statement::new(DB::DIALECT, "SELECT name, epoch, CASE WHEN epoch = ")
-            .returning("tititti");
-        statement.bind(known.map_or(Value::Null, Value::Int), &SqlType::INT);
-        statement.push(" THEN NULL ELSE state END, ").push(facts);
-        statement.push(" FROM (SELECT 1) AS one LEFT JOIN ").table(&self.name).push(" ON 1 = 1");
-        statement
+    async fn poll(&self, mut connection: Connection<DB>, known: Option<i64>) -> Result<Reading> {
+        let mut s =
+            Statement::new(DB::DIALECT, "SELECT ").returning(&[Identity::COLUMNS, "itit"].concat());
+        s.push(DB::IDENTITY).push(", ").push(DB::NOW_MS).push(", name, epoch, CASE WHEN epoch = ");
+        s.bind(known.map_or(Value::Null, Value::Int), &SqlType::INT);
+        s.push(" THEN NULL ELSE state END FROM (SELECT 1) AS one LEFT JOIN ");
+        s.table(&self.name).push(" ON 1 = 1");
+
+        let records = connection.records(s).await?;
+        let facts = records.first().ok_or(sqlx::Error::RowNotFound)?;
+        let boot = connection.opened()?.identity.boot.clone();
+        let Identity { database, recovery, read_only, .. } = Identity::new(facts, &self.name, boot);
+        if read_only {
+            // The host's name may lead to a new primary by now.
+            connection.discard().await;
+        }
+        let cluster = records.iter().find(|record| record.text(5) == CLUSTER_ROW);
+        let epoch = |it: &Record| Some((it.text(5).strip_prefix(TABLE_ROW)?.to_owned(), it.int(6)));
+        Ok(Reading {
+            revision: cluster.map(|record| record.int(6)),
+            state: cluster.map(|record| record.text(7).to_owned()).unwrap_or_default(),
+            epochs: records.iter().filter_map(epoch).collect(),
+            now_ms: facts.int(4).unsigned_abs(),
+            place: database.0,
+            incarnation: database.1,
+            recovery,
+            read_only,
+        })
     }
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(TIMEOUT, work).await.unwrap_or_else(|_| {
+        Err(Error::new(ErrorKind::Database, "the control table did not answer in time"))
+    })
 }
 
 impl<DB: Adapter> Control for ControlTable<DB> {
     fn read(&self, known: Option<i64>) -> BoxFuture<'_, Result<Reading>> {
-        Box::pin(async move {
-            let (records, _, boot) = self.run(&self.reader, self.poll(known)).await?;
-            let facts = records.first().ok_or(sqlx::Error::RowNotFound)?;
-            let cluster = records.iter().find(|record| record.text(0) == CLUSTER_ROW);
-            let epochs = records.iter().filter_map(|record| {
-                Some((record.text(0).strip_prefix(TABLE_ROW)?.to_owned(), record.int(1)))
-            });
-            Ok(Reading {
-                revision: cluster.map(|record| record.int(1)),
-                state: cluster.map(|record| record.text(2).to_owned()).unwrap_or_default(),
-                epochs: epochs.collect(),
-                now_ms: facts.int(3).unsigned_abs(),
-                place: xxh3_64(format!("{} {}", facts.text(4), self.name).as_bytes()),
-                incarnation: xxh3_64(format!("{} {boot}", facts.text(5)).as_bytes()),
-                recovery: 0,
-                read_only: facts.flag(6),
-            })
-        })
+        let poll = move |connection| self.poll(connection, known);
+        Box::pin(in_time(self.reader.run(None, TIMEOUT, poll)))
     }
 
     fn swap(&self, from: Option<i64>, to: i64, state: String) -> BoxFuture<'_, Result<bool>> {
@@ -208,8 +185,8 @@ impl<DB: Adapter> Control for ControlTable<DB> {
             s.push(", ").bind_text(CLUSTER_ROW).push(")");
         }
         Box::pin(async move {
-            match self.run(&self.writer, s).await {
-                Ok((_, rows, _)) => Ok(rows == 1),
+            match self.write(s).await {
+                Ok(rows) => Ok(rows == 1),
                 Err(error) if error.kind() == ErrorKind::UniqueViolation => Ok(false),
                 Err(error) => Err(error),
             }
@@ -218,7 +195,7 @@ impl<DB: Adapter> Control for ControlTable<DB> {
 
     fn renew<'a>(&'a self, epochs: &'a [Epoch]) -> BoxFuture<'a, Result<()>> {
         let statement = renewal(DB::DIALECT, &self.name, epochs);
-        Box::pin(async move { self.run(&self.writer, statement).await.map(drop) })
+        Box::pin(async move { self.write(statement).await.map(drop) })
     }
 
     fn is_open(&self, ticket: i64) -> BoxFuture<'_, Result<bool>> {
@@ -231,18 +208,16 @@ impl<DB: Adapter> Control for ControlTable<DB> {
         };
         let mut statement = Statement::new(DB::DIALECT, before).returning("i");
         statement.bind_int(ticket).push(after);
-        Box::pin(
-            async move { Ok(self.run(&self.reader, statement).await?.0.iter().any(|r| r.flag(0))) },
-        )
+        let ask = move |mut connection: Connection<DB>| {
+            let statement = statement.clone();
+            async move { Ok(connection.int(statement).await? != 0) }
+        };
+        Box::pin(in_time(self.reader.run(None, TIMEOUT, ask)))
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async move {
-            for slot in [&self.reader, &self.writer] {
-                if let Some(reserved) = slot.lock().await.take() {
-                    let _ = tokio::time::timeout(TIMEOUT, reserved.connection.close()).await;
-                }
-            }
+        Box::pin(async {
+            _ = futures_util::future::join(self.reader.close(), self.writer.close()).await
         })
     }
 }

@@ -2,7 +2,7 @@
 
 mod connection;
 pub(crate) mod control;
-mod line;
+mod identity;
 #[cfg(feature = "mysql")]
 mod mysql;
 pub(crate) mod outline;
@@ -10,27 +10,31 @@ pub(crate) mod outline;
 mod postgres;
 mod render;
 mod report;
-mod reuse;
+mod reserved;
+mod session;
 mod source;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod statement;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use sqlx::Either;
 
 pub(crate) use connection::{Connection, Sink, decode};
+pub(crate) use reserved::Reserved;
+pub(crate) use session::SessionState;
 pub use source::Isolation;
-pub(crate) use source::{Early, Source};
+pub(crate) use source::Source;
 pub(crate) use statement::{BLOCK, MAX_BOUND, Statement, Wire};
 
-use crate::Result;
 use crate::schema::catalog::{Catalog, Comparison};
 use crate::schema::sql_type::Dialect;
 use crate::schema::{FieldDef, Value};
+use crate::{Error, Result};
 
 /// A database that Rapidash supports: sqlx's `MySql` (MariaDB too), `Postgres` or `Sqlite`.
 #[expect(private_bounds, reason = "the adapter is not for other crates to implement or call")]
@@ -44,6 +48,44 @@ pub(crate) trait Adapter: sqlx::Database {
 
     /// Creates the control table.
     const MIGRATION: &'static str;
+
+    /// Selects the database's clock, in milliseconds.
+    const NOW_MS: &'static str;
+
+    /// Selects where the database is, which run of it this is, its last recovery from a crash, and
+    /// whether it is read-only.
+    const IDENTITY: &'static str;
+
+    /// Selects the three parts of a [`SessionState`].
+    const SESSION: &'static str;
+
+    /// Commands that fail, and a condition that is false, unless the session's next statement will
+    /// read all that is committed and nothing else.
+    fn is_current(mariadb: bool) -> (&'static str, &'static str);
+
+    /// Begins a transaction. It ends or fails on a snapshot that the connection was left with.
+    fn begin(isolation: Isolation) -> String;
+
+    /// Whether this reply to `COMMIT` proves that the transaction has rolled back.
+    fn refused_commit(error: &Error) -> bool;
+
+    /// Brings a new connection of the library's own to a known state.
+    fn reset_session(
+        connection: &mut Connection<Self>,
+        timeout: Duration,
+    ) -> BoxFuture<'_, Result<()>>;
+
+    /// The session's settings that the library cannot work under, each with its fix.
+    fn unsupported(
+        connection: &mut Connection<Self>,
+        writes: bool,
+    ) -> BoxFuture<'_, Result<Vec<String>>>;
+
+    /// The schema in which the session finds, or would create, each of these tables.
+    fn schemas_of<'a>(
+        connection: &'a mut Connection<Self>,
+        tables: &'a [&'a str],
+    ) -> BoxFuture<'a, Result<Vec<String>>>;
 
     fn execute(connection: &mut Self::Connection, statement: Statement) -> Results<'_, Self>;
 

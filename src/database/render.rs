@@ -48,6 +48,9 @@ impl Statement {
                 Some(1) => self.push(" LIMIT 1"),
                 limit => self.push(" LIMIT ").bind_int(limit.map_or(i64::MAX, clamp)),
             };
+        } else if self.dialect == Dialect::MySql {
+            // Or the session's `sql_select_limit` would cut the rows short.
+            self.push(" LIMIT 18446744073709551615");
         }
         if select.offset > 0 {
             self.push(" OFFSET ").bind_int(clamp(select.offset));

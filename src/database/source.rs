@@ -1,19 +1,25 @@
-//! Takes connections from the application's pool, and begins and ends transactions on them.
+//! Chooses the connection for each piece of work, and begins and ends transactions.
+//!
+//! What runs for a caller takes one of the pool's connections in the caller's task, as sqlx would.
+//! What is stored for everyone is read on a [reserved](super::reserved) one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use sqlx::{AssertSqlSafe, Pool};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinHandle;
-use tokio::time::Instant;
+use sqlx::{AssertSqlSafe, Pool, SqlSafeStr};
 
-use super::connection::{END_LEFTOVER, Holder};
+use super::connection::Holder;
+use super::identity::DatabaseId;
 use super::report::Reporter;
-use super::reuse::Reuse;
-use super::{Adapter, Connection, Statement};
+use super::{Adapter, Connection, Reserved, Statement};
 use crate::observe::Observer;
-use crate::schema::sql_type::Dialect;
+use crate::query::ast::Select;
+use crate::schema::Table;
+use crate::schema::catalog::TableName;
 use crate::{Error, Result};
+
+/// How long the server may stay silent in a fill, a table's load or a schema check.
+pub(crate) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A transaction's isolation level. Only `ReadCommitted` transactions read from the cache.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -27,140 +33,111 @@ pub enum Isolation {
     Serializable,
 }
 
-/// Connections for the application's statements, which are counted and logged.
+impl Isolation {
+    pub(super) fn sql(self) -> &'static str {
+        match self {
+            Self::ReadCommitted => "READ COMMITTED",
+            Self::RepeatableRead => "REPEATABLE READ",
+            Self::Serializable => "SERIALIZABLE",
+        }
+    }
+}
+
 pub(crate) struct Source<DB: sqlx::Database> {
     pub(crate) pool: Pool<DB>,
+    pub(crate) reserved: Arc<Reserved<DB>>,
+    pub(crate) mariadb: bool,
     reporter: Arc<Reporter>,
-    readers: Arc<Reuse<DB>>,
-    /// On MySQL these are in a new READ COMMITTED transaction, and on PostgreSQL in none.
-    writers: Arc<Reuse<DB>>,
-    /// One at a time, so that readers who wait for a hung cache server cannot hold the whole pool.
-    early: Arc<Semaphore>,
-}
-
-/// A connection that is on its way from the pool. If it is not wanted, it goes back.
-pub(crate) struct Early<DB: sqlx::Database> {
-    task: JoinHandle<Result<Connection<DB>>>,
-    _permit: OwnedSemaphorePermit,
-}
-
-impl<DB: sqlx::Database> Early<DB> {
-    pub(crate) async fn connection(self) -> Result<Connection<DB>> {
-        self.task.await.map_err(Error::stopped("connecting"))?
-    }
 }
 
 impl<DB: Adapter> Source<DB> {
-    pub(crate) fn new(pool: Pool<DB>, observer: &Observer) -> Arc<Self> {
-        Arc::new(Self {
-            reporter: Reporter::new(observer),
-            readers: Reuse::new(pool.clone(), drop),
-            writers: Reuse::new(pool.clone(), hand_back),
-            early: Arc::new(Semaphore::new(1)),
-            pool,
-        })
+    pub(crate) fn new(
+        pool: Pool<DB>,
+        control_table: &TableName,
+        reserved: usize,
+        mariadb: bool,
+        observer: &Observer,
+    ) -> Self {
+        let reserved = Reserved::new(&pool, control_table, reserved, STATEMENT_TIMEOUT);
+        Self { pool, reserved, mariadb, reporter: Reporter::new(observer) }
     }
 
-    /// For a read of a table whose rows are the same for everyone.
-    pub(crate) async fn reader(&self) -> Result<Connection<DB>> {
-        let asked = Instant::now();
-        let (holder, mut tenure, is_new) = match self.readers.take(&self.writers).await {
-            Ok((holder, tenure)) => (holder, tenure, false),
-            Err(_errand) => {
-                (Holder::Pooled(self.pool.acquire().await?), self.readers.tenure(asked), true)
-            }
+    pub(crate) fn acquire_timeout(&self) -> Duration {
+        self.pool.options().get_acquire_timeout()
+    }
+
+    /// How much of the pool's `acquire_timeout` a read may spend on the cache's own dealings with
+    /// the database, before it turns to the pool with the rest.
+    pub(crate) fn patience(&self) -> Duration {
+        self.acquire_timeout() / 2
+    }
+
+    /// Counts and logs the connection's statements as the application's.
+    pub(crate) fn reported(&self, connection: Connection<DB>) -> Connection<DB> {
+        connection.reported(&self.reporter)
+    }
+
+    /// One of the pool's connections, for a caller that has `waited` already.
+    pub(crate) async fn pooled(&self, waited: Duration) -> Result<Connection<DB>> {
+        let acquire = Connection::acquire(&self.pool);
+        let connection = if waited.is_zero() {
+            acquire.await?
+        } else {
+            let rest = self.acquire_timeout() - waited.min(self.patience());
+            tokio::time::timeout(rest, acquire).await.map_err(|_| sqlx::Error::PoolTimedOut)??
         };
-        let mut connection = Connection::new(holder);
-        if is_new && DB::DIALECT == Dialect::MySql {
-            // Without autocommit, later reads would share the first one's snapshot.
-            let ask =
-                if tenure.has_time() { "; SELECT 1 FROM DUAL WHERE @@autocommit" } else { "" };
-            let ask = Statement::command(DB::DIALECT, &format!("{END_LEFTOVER}{ask}"));
-            if connection.records(ask).await?.is_empty() {
-                tenure = tenure.ended();
+        Ok(self.reported(connection))
+    }
+
+    /// For a query of a cached table, whose answer must agree with a hit's. That is the pool's
+    /// connection, unless it was left in a state that would give other rows.
+    pub(crate) async fn reader(
+        &self,
+        (table, select): (&Table, &Select),
+        database: DatabaseId,
+        waited: Duration,
+    ) -> Result<Connection<DB>> {
+        let mut pooled = self.pooled(waited).await?;
+        match pooled.settings_if_current(self.mariadb).await {
+            Some(settings) if table.reads_alike(&settings) => return Ok(pooled),
+            // Raw SQL may ask for what the hooks have set, so it stays in their session.
+            Some(_) if select.has_raw_sql() => return Ok(pooled),
+            None if select.has_raw_sql() => {
+                // It fails on SQLite if there is no transaction.
+                let _ = pooled.command("ROLLBACK").await;
+                return Ok(pooled);
             }
+            _ => drop(pooled),
         }
-        connection.tenure = Some(tenure);
-        Ok(connection.reported(&self.reporter))
-    }
-
-    /// Starts taking a [`reader`](Self::reader), if that would come from the pool and keep nobody waiting.
-    pub(crate) fn reader_early(self: &Arc<Self>) -> Option<Early<DB>> {
-        if self.readers.was_busy(Instant::now()) || self.pool.num_idle() == 0 {
-            return None;
-        }
-        let (permit, source) = (self.early.clone().try_acquire_owned().ok()?, self.clone());
-        Some(Early { task: tokio::spawn(async move { source.reader().await }), _permit: permit })
-    }
-
-    /// Straight from the pool, whose hooks may prepare it for the calling task.
-    pub(crate) async fn fresh(&self) -> Result<Connection<DB>> {
-        Ok(Connection::acquire(&self.pool).await?.reported(&self.reporter))
+        let alive = |mut connection: Connection<DB>| async move {
+            connection.session().await.map(|_| self.reported(connection))
+        };
+        self.reserved.run(Some(database), self.patience(), alive).await
     }
 
     pub(crate) fn adopt(&self, transaction: sqlx::Transaction<'static, DB>) -> Connection<DB> {
-        Connection::new(Holder::Transaction(transaction)).reported(&self.reporter)
+        self.reported(Connection::new(Holder::Transaction(transaction)))
     }
 
     pub(crate) async fn begin(&self, isolation: Isolation) -> Result<Connection<DB>> {
-        let begin = begin_statement(DB::DIALECT, isolation);
-        if isolation != Isolation::ReadCommitted || DB::DIALECT == Dialect::Sqlite {
-            return self.begin_fresh(begin).await;
-        }
-        let asked = Instant::now();
-        let (mut connection, tenure) = match self.writers.take(&self.readers).await {
-            Ok((holder, tenure)) => {
-                let mut connection = Connection::new(holder).reported(&self.reporter);
-                if DB::DIALECT == Dialect::MySql {
-                    self.reporter.start(&Statement::command(DB::DIALECT, CHAINED)).end(Ok(0));
-                } else if connection.command(&begin).await.is_err() {
-                    drop(connection);
-                    return self.begin_fresh(begin).await;
-                }
-                (connection, tenure)
-            }
-            Err(_errand) => (self.begin_fresh(begin).await?, self.writers.tenure(asked)),
-        };
-        connection.tenure = Some(tenure);
-        Ok(connection)
-    }
-
-    async fn begin_fresh(&self, begin: String) -> Result<Connection<DB>> {
-        let report = self.reporter.start(&Statement::command(DB::DIALECT, &begin));
-        // In a task, so that the transaction is rolled back rather than leaked if we are dropped.
-        let pool = self.pool.clone();
-        let begun =
-            match tokio::spawn(async move { pool.begin_with(AssertSqlSafe(begin)).await }).await {
+        let begin = DB::begin(isolation);
+        let mut attempts = self.pool.options().get_max_connections();
+        loop {
+            let connection = self.pool.acquire().await?;
+            let report = self.reporter.start(&Statement::command(DB::DIALECT, &begin));
+            // In a task, so that the transaction is rolled back rather than leaked if we are dropped.
+            let sql = AssertSqlSafe(begin.clone()).into_sql_str();
+            let begun = match tokio::spawn(sqlx::Transaction::begin(connection, Some(sql))).await {
                 Ok(begun) => begun.map_err(Error::from),
                 Err(error) => Err(Error::stopped("BEGIN")(error)),
             };
-        report.end(begun.as_ref().map(|_| 0));
-        Ok(self.adopt(begun?))
-    }
-}
-
-const CHAINED: &str = "BEGIN /* sent with the last COMMIT */";
-
-fn begin_statement(dialect: Dialect, isolation: Isolation) -> String {
-    let level = match isolation {
-        Isolation::ReadCommitted => "READ COMMITTED",
-        Isolation::RepeatableRead => "REPEATABLE READ",
-        Isolation::Serializable => "SERIALIZABLE",
-    };
-    match (dialect, isolation) {
-        (Dialect::MySql, _) => format!("COMMIT; SET TRANSACTION ISOLATION LEVEL {level}; BEGIN"),
-        (Dialect::Postgres, _) => format!("BEGIN ISOLATION LEVEL {level}"),
-        // Holding the write lock keeps the snapshot the latest one.
-        (Dialect::Sqlite, Isolation::ReadCommitted) => "BEGIN IMMEDIATE".to_owned(),
-        (Dialect::Sqlite, _) => "BEGIN".to_owned(),
-    }
-}
-
-/// sqlx takes a kept connection to be in its first transaction still, and rolls that back.
-/// PostgreSQL would log a warning unless there is one.
-fn hand_back<DB: Adapter>(holder: Holder<DB>) {
-    if let (Dialect::Postgres, Ok(runtime)) = (DB::DIALECT, tokio::runtime::Handle::try_current()) {
-        runtime.spawn(async move { Connection::new(holder).command("BEGIN").await });
+            report.end(begun.as_ref().map(|_| 0));
+            match begun {
+                // PostgreSQL's connection was left in a transaction, which sqlx now rolls back.
+                Err(error) if attempts > 0 && error.has_state(&["25001", "25P02"]) => attempts -= 1,
+                begun => return Ok(self.adopt(begun?)),
+            }
+        }
     }
 }
 
@@ -168,14 +145,6 @@ impl<DB: Adapter> Connection<DB> {
     /// Ends the transaction, and lets the connection go.
     pub(crate) async fn end(mut self, commit: bool) -> Result<()> {
         self.settle().await;
-        let tenure = self.tenure.take();
-        if commit && tenure.as_ref().is_some_and(|tenure| tenure.lasts()) {
-            // Not on PostgreSQL, where the next transaction's `now()` would be from before it began.
-            let chain = DB::DIALECT == Dialect::MySql;
-            self.command(if chain { "COMMIT AND CHAIN" } else { "COMMIT" }).await?;
-            tenure.inspect(|tenure| tenure.end(self.idle.take()));
-            return Ok(());
-        }
         let report = self
             .report(&Statement::command(DB::DIALECT, if commit { "COMMIT" } else { "ROLLBACK" }));
         let ended = match self.idle.take() {
@@ -187,7 +156,6 @@ impl<DB: Adapter> Connection<DB> {
         if let Some(report) = report {
             report.end(ended.as_ref().map(|()| 0));
         }
-        tenure.inspect(|tenure| tenure.end(None));
         ended
     }
 }

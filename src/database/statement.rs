@@ -46,7 +46,7 @@ pub(crate) struct Statement {
     pub(crate) columns: Vec<Wire>,
     /// Whether it deserves a place in the connection's statement cache.
     pub(crate) reusable: bool,
-    /// Sent as plain text, with no values and no result.
+    /// Sent as plain text, with no values.
     pub(crate) unprepared: bool,
     /// Counted with `BEGIN` and `COMMIT` rather than with queries.
     pub(crate) overhead: bool,
@@ -172,12 +172,24 @@ impl Statement {
     /// Adds a column to the result. `qualifier` is empty, or an alias and its dot.
     pub(crate) fn output(&mut self, qualifier: &str, column: &str, ty: &SqlType) -> &mut Self {
         self.next_output(ty).push(qualifier).name(column);
-        // sqlx looks up an extension's type in the middle of preparing, which loses an unnamed statement.
-        let citext = ty.cast.as_ref().is_some_and(|cast| cast.ends_with(".citext"));
-        if self.dialect == Dialect::Postgres && (ty.class.travels_as_text() || citext) {
-            self.push(if ty.array { "::text[]" } else { "::text" });
+        if self.dialect != Dialect::Postgres {
+            return self;
         }
-        self
+        // A prepared statement fails for good once its result's type changes, so that is kept from
+        // depending on a length or a precision.
+        let cast = match (ty.class, ty.cast.as_deref()) {
+            (Class::Int { .. }, _) => "int8",
+            (Class::Time, _) => "time",
+            (Class::Timestamp { zoned: false }, _) => "timestamp",
+            (Class::Timestamp { zoned: true }, _) => "timestamptz",
+            // As text it would lose its padding. A key, which has no type name, leaves that out anyway.
+            (Class::Text, Some("pg_catalog.bpchar")) => "bpchar",
+            // `citext` too: sqlx looks up an extension's type in the middle of preparing, which
+            // loses an unnamed statement.
+            (class, _) if class == Class::Text || class.travels_as_text() => "text",
+            _ => return self,
+        };
+        self.push("::").push(cast).push(if ty.array { "[]" } else { "" })
     }
 
     /// Adds to the result a column in the form that its cache keys are made of.

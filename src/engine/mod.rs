@@ -9,6 +9,7 @@ mod retry;
 mod watch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
@@ -21,23 +22,51 @@ pub(crate) use watch::Watch;
 use self::registry::ModelId;
 use crate::Result;
 use crate::coherence::{Mode, Node};
-use crate::database::Source;
+use crate::database::{Adapter, Connection, Source};
+use crate::query::ast::Select;
 use crate::schema::catalog::TableName;
 
 pub(crate) type MismatchHook = Arc<dyn Fn(&Mismatch) + Send + Sync>;
 
 pub(crate) struct Engine<DB: sqlx::Database> {
-    pub(crate) database: Arc<Source<DB>>,
+    pub(crate) database: Source<DB>,
     pub(crate) node: Arc<Node>,
     pub(crate) registry: ArcSwap<Registry>,
     pub(crate) watch: Watch,
     pub(crate) control_table: TableName,
-    pub(crate) mariadb: bool,
+    /// That of the connection on which warm-up bound the structs to their tables.
+    pub(crate) search_path: String,
     pub(crate) on_mismatch: Option<MismatchHook>,
     /// Bounds the verifier's work in progress.
     pub(crate) verifying: Arc<tokio::sync::Semaphore>,
     /// The keys of entries whose difference from the database is being confirmed.
     pub(crate) suspects: parking_lot::Mutex<std::collections::HashSet<String>>,
+}
+
+impl<DB: Adapter> Engine<DB> {
+    /// The connection for a query outside a transaction, whose caller has `waited` already.
+    pub(crate) async fn reader(
+        &self,
+        registered: &Registered,
+        select: &Select,
+        waited: Duration,
+    ) -> Result<Connection<DB>> {
+        // Such a table's rows may depend on who asks, which the pool's hooks may say.
+        if registered.level == Level::Database || registered.outdated {
+            return self.database.pooled(waited).await;
+        }
+        let primary = self.node.glance().database();
+        self.database.reader((&registered.table, select), primary, waited).await
+    }
+
+    /// Runs rare `work` on a reserved connection to whichever server is the primary now.
+    pub(crate) async fn on_primary<T, F: Future<Output = Result<T>>>(
+        &self,
+        work: impl Fn(Connection<DB>) -> F,
+    ) -> Result<T> {
+        let database = self.node.refresh().await?.database();
+        self.database.reserved.run(Some(database), self.database.acquire_timeout(), work).await
+    }
 }
 
 impl<DB: sqlx::Database> Engine<DB> {

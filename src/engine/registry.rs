@@ -10,7 +10,7 @@ use super::{Level, TableOptions};
 use crate::coherence::{Coldness, Declared, Ttl};
 use crate::database::Wanted;
 use crate::observe::{Observer, ReadMeters};
-use crate::schema::catalog::{Catalog, TableName};
+use crate::schema::catalog::{Catalog, SessionSettings, TableName};
 use crate::schema::key::{IndexSpec, KeyColumn, Route};
 use crate::schema::sql_type::Dialect;
 use crate::schema::{Model, ModelDef, Table, check};
@@ -22,6 +22,8 @@ pub(crate) struct Registration {
     pub(crate) model: ModelId,
     pub(crate) level: Level,
     pub(crate) options: TableOptions,
+    /// Where warm-up found a table whose struct names no schema.
+    pub(crate) schema: Option<String>,
     /// Where a first-level table keeps its snapshot.
     pub(crate) shelf: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -40,10 +42,11 @@ impl ModelId {
 }
 
 impl Registration {
-    pub(crate) fn wanted(&self) -> Wanted<'static> {
+    pub(crate) fn wanted(&self) -> Wanted<'_> {
         let def = self.model.def;
         let snapshot_key = if self.level == Level::First { def.primary_key() } else { &[] };
-        Wanted { schema: def.schema, table: def.table, fields: def.fields, snapshot_key }
+        let schema = def.schema.or(self.schema.as_deref());
+        Wanted { schema, table: def.table, fields: def.fields, snapshot_key }
     }
 }
 
@@ -58,6 +61,8 @@ pub(crate) struct Registered {
     meters: Vec<Arc<ReadMeters>>,
     /// One for each of the table's indexes.
     pub(crate) coldness: Vec<Coldness>,
+    /// The subject of the warning that its entries cannot be loaded.
+    pub(crate) not_loaded: String,
     /// Set when the table has changed so that it no longer passes the warm-up's checks.
     pub(crate) outdated: bool,
 }
@@ -77,6 +82,7 @@ impl Registered {
             coldness: table.indexes.iter().map(|_| Coldness::default()).collect(),
             meters: indexes.chain([String::new()]).map(meters).collect(),
             whole: Arc::new(IndexSpec::new(&table.id, Vec::new())),
+            not_loaded: format!("misses of {} are not being cached", table.id),
             table,
             level,
             options,
@@ -117,9 +123,12 @@ fn routed(mut table: Table, options: &TableOptions, complain: &mut impl FnMut(&s
 #[derive(Default)]
 pub(crate) struct Registry {
     models: foldhash::HashMap<TypeId, Arc<Registered>>,
+    /// By table, the columns that some struct maps.
+    mapped: foldhash::HashMap<String, BTreeSet<String>>,
     /// The same `Arc` for as long as it has not changed.
     pub(crate) reach: Arc<Reach>,
     pub(crate) names: Vec<TableName>,
+    pub(crate) settings: SessionSettings,
 }
 
 impl Registry {
@@ -185,9 +194,15 @@ impl Registry {
                  builder, with Effects::tables([…]) instead if it writes other rows"
             )
         }));
+        let mut mapped = foldhash::HashMap::<_, BTreeSet<_>>::default();
+        for table in models.values().filter(|it| !it.outdated).map(|it| &it.table) {
+            let names = table.columns.iter().map(|mapped| mapped.column.name.clone());
+            mapped.entry(table.id.clone()).or_default().extend(names);
+        }
         observer.secrets.store(secrets.into());
         let reach = if reach == *previous.reach { previous.reach.clone() } else { reach.into() };
-        (Self { models, reach, names: catalog.names.clone() }, problems)
+        let (names, settings) = (catalog.names.clone(), catalog.settings.clone());
+        (Self { models, mapped, reach, names, settings }, problems)
     }
 
     #[inline]
@@ -199,12 +214,17 @@ impl Registry {
         })
     }
 
+    /// Whether one of this build's structs has the column.
+    pub(crate) fn maps(&self, table: &str, column: &str) -> bool {
+        self.mapped.get(table).is_some_and(|columns| columns.contains(column))
+    }
+
     /// The indexes that this process reads.
     pub(crate) fn declared(&self) -> Vec<Declared> {
         let mut declared = Vec::new();
         for registered in self.models.values().filter(|registered| !registered.outdated) {
             let (table, mode) = (&registered.table, registered.options.mode);
-            let keyed = table.indexes.iter().filter(|index| table.can_key(index));
+            let keyed = table.indexes.iter().filter(|index| table.can_share(index));
             match registered.level {
                 Level::First => declared.push(Declared { index: registered.whole.clone(), mode }),
                 Level::Second => {

@@ -10,16 +10,20 @@ use super::reach::Declaration;
 use super::registry::Registration;
 use super::{Engine, Registry};
 use crate::coherence::EVERY_TABLE;
-use crate::database::{Adapter, Connection, Learned};
+use crate::database::{Adapter, Connection, Learned, Source};
 use crate::observe::Observer;
 use crate::schema::catalog::Catalog;
 use crate::{Error, ErrorKind, Result};
+
+const SCHEMA_CHANGED: &str =
+    "the schema has changed, and affected tables are served by the database";
 
 pub(crate) struct Watch {
     registrations: Vec<Registration>,
     declarations: Vec<Declaration>,
     mariadb: bool,
     observer: Arc<Observer>,
+    learned: Mutex<Learned>,
     last: Mutex<Last>,
     suspected: Notify,
 }
@@ -27,7 +31,6 @@ pub(crate) struct Watch {
 #[derive(Default)]
 struct Last {
     catalog: Catalog,
-    learned: Learned,
     problems: Vec<String>,
     /// Tables that a change has made doubtful, until their epochs are renewed.
     doubtful: BTreeSet<String>,
@@ -36,35 +39,34 @@ struct Last {
 impl Watch {
     /// Reads the catalog for the first time. Fails with every mismatch that it finds.
     pub(crate) async fn begin<DB: Adapter>(
-        connection: &mut Connection<DB>,
+        database: &Source<DB>,
         registrations: Vec<Registration>,
         declarations: Vec<Declaration>,
-        mariadb: bool,
         observer: Arc<Observer>,
     ) -> Result<(Self, Registry)> {
         let mut watch = Self {
             registrations,
             declarations,
-            mariadb,
+            mariadb: database.mariadb,
             observer,
+            learned: Mutex::default(),
             last: Mutex::default(),
             suspected: Notify::new(),
         };
-        let mut last = Last::default();
-        last.catalog = watch.read(connection, &mut last.learned).await?;
+        let read = |connection| watch.read(connection);
+        let catalog = database.reserved.run(None, database.acquire_timeout(), read).await?;
+        let last = Last { catalog, ..Last::default() };
         let (registry, problems) = watch.join::<DB>(&last.catalog, &Registry::default());
         report(&problems)?;
         watch.last = last.into();
         Ok((watch, registry))
     }
 
-    async fn read<DB: Adapter>(
-        &self,
-        connection: &mut Connection<DB>,
-        learned: &mut Learned,
-    ) -> Result<Catalog> {
+    async fn read<DB: Adapter>(&self, mut connection: Connection<DB>) -> Result<Catalog> {
         let wanted: Vec<_> = self.registrations.iter().map(Registration::wanted).collect();
-        DB::read_catalog(connection, &wanted, learned).await
+        let learned = &mut *self.learned.lock().await;
+        let catalog = DB::read_catalog(&mut connection, &wanted, learned).await?;
+        Ok(catalog.read_under(&connection.opened()?.settings))
     }
 
     fn join<DB: Adapter>(&self, catalog: &Catalog, previous: &Registry) -> (Registry, Vec<String>) {
@@ -111,6 +113,7 @@ impl<DB: Adapter> Engine<DB> {
                 }
             };
             engine.node.stopped.run_until_cancelled(checks).await;
+            engine.database.reserved.close().await;
         });
     }
 
@@ -119,15 +122,17 @@ impl<DB: Adapter> Engine<DB> {
         let last = &mut *self.watch.last.lock().await;
         // Taken first: an index that it shows had its columns before the catalog was read.
         let view = self.node.view();
-        let catalog = self
-            .watch
-            .read(&mut Connection::acquire(&self.database.pool).await?, &mut last.learned)
-            .await?;
+        let warnings = &self.node.observer.warnings;
+        let catalog = self.on_primary(|connection| self.watch.read(connection)).await;
+        warnings.track("checking the schema", &catalog);
+        let catalog = catalog?;
         if catalog != last.catalog {
             let previous = self.registry.load_full();
             let (registry, problems) = self.watch.join::<DB>(&catalog, &previous);
-            if let (Err(error), true) = (report(&problems), problems != last.problems) {
-                tracing::error!(%error, "the schema has changed; affected tables are served by the database");
+            if problems != last.problems {
+                // So that another problem is logged too.
+                warnings.clear(SCHEMA_CHANGED);
+                warnings.track(SCHEMA_CHANGED, &report(&problems));
             }
             let altered =
                 catalog.tables.iter().zip(&last.catalog.tables).filter(|(new, old)| new != old);

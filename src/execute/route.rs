@@ -1,18 +1,19 @@
 //! Sends a read to the level that can answer it.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::collector::Collector;
 use super::{Executor, On};
 use crate::database::{Backend, Connection, Statement};
 use crate::engine::registry::ModelId;
-use crate::engine::{Engine, Level, Locking, Registered};
+use crate::engine::{Level, Locking, Registered};
 use crate::first_level::{Found, Held, Shelf};
 use crate::observe::{Pending, Served, Trace};
 use crate::query::ast::{Lock, Select};
 use crate::query::prove::Reason;
 use crate::schema::Value;
-use crate::second_level::{self, ReadSet, Verdict};
+use crate::second_level::{self, NOT_LOADED, ReadSet, Requester, Verdict};
 use crate::{Error, ErrorKind, Result};
 
 /// A read that is ready to run.
@@ -25,6 +26,8 @@ pub(super) struct Route<'a, DB: Backend> {
     /// Whether the caller gets rows that it may write back.
     wants_rows: bool,
     verdict: Verdict,
+    /// How much of the pool's `acquire_timeout` the cache has used up.
+    waited: Duration,
     pub(super) step: Pending,
 }
 
@@ -53,17 +56,6 @@ fn witness<'a>(
     Witness { reads: reads.filter(|_| followed), registered, locking: select.lock.is_some() }
 }
 
-/// An uncached table's rows may depend on who asks, which the pool's hooks may say.
-async fn connect<DB: Backend>(
-    engine: &Engine<DB>,
-    registered: &Registered,
-) -> Result<Connection<DB>> {
-    match registered.level {
-        Level::Database => engine.database.fresh().await,
-        _ => engine.database.reader().await,
-    }
-}
-
 impl<'a, DB: Backend> Route<'a, DB> {
     pub(super) async fn new(
         mut on: Executor<'a, DB>,
@@ -86,10 +78,12 @@ impl<'a, DB: Backend> Route<'a, DB> {
             On::Cache(_) => {}
             On::Transaction(transaction) => {
                 step.check(transaction.session.ready(&transaction.shared.engine).await)?;
-                let retry = transaction.bypass && registered.level == Level::Second;
+                if transaction.session.connection.is_some() || transaction.bypass.is_some() {
+                    step.check(Box::pin(transaction.before_reading(&registered.table)).await)?;
+                }
                 refusal = refusal
                     .or((!transaction.session.reads_latest()).then_some("isolation"))
-                    .or(retry.then_some("retry"));
+                    .or(transaction.bypass.filter(|_| registered.level == Level::Second));
                 if wants_rows
                     && registered.options.locking == Locking::Pessimistic
                     && registered.level != Level::First
@@ -104,7 +98,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
         });
         let level = if refusal.is_none() { registered.level } else { Level::Database };
         let verdict = Verdict::refused(refusal.unwrap_or_default());
-        Ok(Self { on, model, registered, level, wants_rows, verdict, step })
+        Ok(Self { on, model, registered, level, wants_rows, verdict, waited: Duration::ZERO, step })
     }
 
     /// Ends the read's step, with its number of rows and those that the log has room for.
@@ -167,25 +161,46 @@ impl<'a, DB: Backend> Route<'a, DB> {
         if written || !engine.serves(self.registered.whole.id) {
             return Ok(Err(if written { "own_write" } else { Reason::NotServed.label() }));
         }
-        match Shelf::ready(engine, &self.registered)? {
-            // A reload needs a connection, and this transaction may hold the pool's last.
-            None if !pinned => {
-                self.verdict.served = Ok(Served::Miss);
-                Shelf::reload(engine.clone(), self.model).await.map(Ok)
-            }
-            ready => Ok(ready.ok_or("reloading")),
+        let ready = Shelf::ready(engine, &self.registered)?;
+        // A reload may be waiting for one of this transaction's locks.
+        if ready.is_some() || pinned {
+            return Ok(ready.ok_or("reloading"));
         }
+        let (node, started) = (&engine.node, Instant::now());
+        let is_current = node.glance().is_valid(node.env.now())
+            || !node.is_cut_off() && {
+                let view = tokio::time::timeout(engine.database.patience(), node.valid_view());
+                matches!(Box::pin(view).await, Ok(Ok(_)))
+            };
+        if !is_current {
+            self.waited = started.elapsed();
+            return Ok(Err("lapsed"));
+        }
+        self.verdict.served = Ok(Served::Miss);
+        Box::pin(Shelf::reload(engine.clone(), self.model)).await.map(Ok)
     }
 
     async fn second_level(&mut self, select: &Select, rows: &mut dyn Collector) -> Result<bool> {
-        let registered = &self.registered;
+        let (registered, started) = (&self.registered, Instant::now());
         let verdict = match &mut self.on.0 {
             On::Cache(cache) => {
                 let mut add = |row: &[Value<'_>]| rows.add(row);
-                second_level::read(&cache.0.engine, registered, select, None, None, &mut add).await
+                second_level::read(
+                    &cache.0.engine,
+                    registered,
+                    select,
+                    None,
+                    Requester::Reader,
+                    &mut add,
+                )
+                .await
             }
             On::Transaction(transaction) => {
                 let (engine, session) = (&transaction.shared.engine, &mut transaction.session);
+                let requester = match session.connection {
+                    Some(_) => Requester::Transaction,
+                    None => Requester::Reader,
+                };
                 let mut witness =
                     witness(self.wants_rows.then_some(&mut session.reads), registered, select);
                 let mut seen = |row: &[Value<'_>]| {
@@ -197,13 +212,19 @@ impl<'a, DB: Backend> Route<'a, DB> {
                     registered,
                     select,
                     Some(&session.changes),
-                    session.connection.as_mut(),
+                    requester,
                     &mut seen,
                 )
                 .await
             }
         };
         self.verdict = self.step.check(verdict)?;
+        if self.verdict.served == Err(NOT_LOADED) {
+            self.waited = started.elapsed();
+            if let On::Transaction(transaction) = &mut self.on.0 {
+                transaction.bypass = Some(NOT_LOADED);
+            }
+        }
         Ok(self.verdict.served.is_ok())
     }
 
@@ -220,7 +241,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
         let (engine, session) = match &mut self.on.0 {
             On::Cache(cache) => {
                 return Ok((
-                    spare.insert(connect(&cache.0.engine, registered).await?),
+                    spare.insert(cache.0.engine.reader(registered, select, self.waited).await?),
                     witness(None, registered, select),
                 ));
             }
@@ -232,7 +253,7 @@ impl<'a, DB: Backend> Route<'a, DB> {
         }
         let connection = match &mut session.connection {
             Some(connection) => connection,
-            None => spare.insert(connect(engine, registered).await?),
+            None => spare.insert(engine.reader(registered, select, self.waited).await?),
         };
         Ok((connection, witness(self.wants_rows.then_some(&mut session.reads), registered, select)))
     }

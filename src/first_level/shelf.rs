@@ -2,15 +2,18 @@
 //!
 //! The struct's type is erased here, so that loading is not compiled anew for each one.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
+use futures_util::future::{BoxFuture, FutureExt, Shared};
+use parking_lot::Mutex;
 
 use super::held::{Held, not_first_level};
 use super::rows::Rows;
 use super::snapshot::Indexed;
 use crate::coherence::View;
-use crate::database::{Adapter, Statement};
+use crate::database::{Adapter, Connection, Statement};
 use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Registered};
 use crate::observe::{Trace, names};
@@ -39,10 +42,24 @@ impl<T: Model> Load for Rows<T> {
     }
 }
 
+/// One load of a table runs at a time, and all of its waiters get its snapshot or its error.
+#[derive(Default)]
+struct Loads {
+    started: u64,
+    running: Option<RunningLoad>,
+}
+
+#[derive(Clone)]
+struct RunningLoad {
+    number: u64,
+    stamp: u64,
+    outcome: Shared<BoxFuture<'static, Result<Erased>>>,
+}
+
 pub(crate) struct Shelf {
     /// With the epochs that it was loaded under.
     current: ArcSwapOption<(u64, Erased)>,
-    loading: tokio::sync::Mutex<()>,
+    loads: Mutex<Loads>,
     start: fn(Arc<Table>) -> Box<dyn Load>,
 }
 
@@ -50,7 +67,7 @@ impl Shelf {
     pub(crate) fn new<T: Model>() -> Self {
         Self {
             current: ArcSwapOption::empty(),
-            loading: tokio::sync::Mutex::default(),
+            loads: Mutex::default(),
             start: |table| Box::new(Rows::<T>::new(table)),
         }
     }
@@ -92,42 +109,38 @@ impl Shelf {
         engine: Arc<Engine<DB>>,
         model: ModelId,
     ) -> Result<Erased> {
-        let span = tracing::debug_span!("rapidash.reload", table = model.def.table);
-        let reloaded = tokio::spawn(Trace::join(&engine.node.observer).run(span, async move {
-            let registered = engine.registry.load().get(model)?.clone();
-            let (shelf, node) = (Self::of(&registered)?, &engine.node);
-            if registered.outdated {
-                let message = format!(
-                    "{} no longer matches its table; Cache::check_schema says how",
-                    model.def.name
-                );
-                return Err(Error::new(ErrorKind::Schema, message));
-            }
-            // A load is only as good as writers' knowledge that there are snapshots.
-            let view = node
-                .wait_until(|view| {
-                    view.index(registered.whole.id).is_some_and(|index| index.active)
-                })
-                .await?;
-            if let Some(snapshot) = shelf.matching(&registered, &view) {
+        let registered = engine.registered(model)?;
+        let (shelf, node) = (Self::of(&registered)?, &engine.node);
+        if registered.outdated {
+            let message = format!(
+                "{} no longer matches its table; Cache::check_schema says how",
+                model.def.name
+            );
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        let asked = shelf.loads.lock().started;
+        let valid = tokio::time::timeout(engine.database.acquire_timeout(), node.valid_view());
+        valid.await.map_err(|_| sqlx::Error::PoolTimedOut)??;
+        // A load is only as good as writers' knowledge that there are snapshots.
+        let stamp =
+            |view: &View| Some(view.index(registered.whole.id).filter(|it| it.active)?.stamp);
+        let view = node.wait_until(|view| stamp(view).is_some()).await?;
+        loop {
+            let load = {
+                let (loads, latest) = (&mut *shelf.loads.lock(), node.view());
+                let matching = |view: &View| shelf.matching(&registered, view);
+                if let Some(snapshot) = matching(&view).or_else(|| matching(&latest)) {
+                    return Ok(snapshot);
+                }
+                let stamp = stamp(&latest).or(stamp(&view)).unwrap_or_default();
+                loads.join_or_start(&engine, &registered, stamp)
+            };
+            let snapshot = load.outcome.await?;
+            // One that began earlier, and under other epochs, may have missed a write.
+            if load.number > asked || Some(load.stamp) == stamp(&view) {
                 return Ok(snapshot);
             }
-            let _loading = shelf.loading.lock().await;
-            let latest = node.view();
-            match shelf
-                .matching(&registered, &view)
-                .or_else(|| shelf.matching(&registered, &latest))
-            {
-                Some(snapshot) => Ok(snapshot),
-                None => {
-                    let stamp = [latest, view].iter().find_map(|view| {
-                        view.index(registered.whole.id).filter(|index| index.active)
-                    });
-                    shelf.load(&engine, &registered, stamp.map_or(0, |index| index.stamp)).await
-                }
-            }
-        }));
-        reloaded.await.map_err(Error::stopped(LOADING))?
+        }
     }
 
     async fn load<DB: Adapter>(
@@ -136,14 +149,50 @@ impl Shelf {
         registered: &Registered,
         stamp: u64,
     ) -> Result<Erased> {
-        let mut rows = (self.start)(registered.table.clone());
-        let everything = Statement::select(&registered.table, &Select::default());
-        engine.database.reader().await?.fetch(everything, &mut |values| rows.add(values)).await?;
+        let scan = |connection: Connection<DB>| async move {
+            let mut rows = (self.start)(registered.table.clone());
+            let everything = Statement::select(&registered.table, &Select::default());
+            let mut connection = engine.database.reported(connection);
+            connection.fetch(everything, &mut |values| rows.add(values)).await?;
+            Ok(rows)
+        };
+        let rows = engine.on_primary(scan).await?;
         let indexed = tokio::task::spawn_blocking(move || rows.index())
             .await
             .map_err(Error::stopped(LOADING))?;
         self.current.store(Some(Arc::new((stamp, indexed.clone()))));
         engine.node.observer.counter(names::TABLE_LOADS, [&registered.table.id]).add(1);
         Ok(indexed)
+    }
+}
+
+impl Loads {
+    fn join_or_start<DB: Adapter>(
+        &mut self,
+        engine: &Arc<Engine<DB>>,
+        registered: &Arc<Registered>,
+        stamp: u64,
+    ) -> RunningLoad {
+        if let Some(running) = &self.running {
+            return running.clone();
+        }
+        let span = tracing::debug_span!("rapidash.reload", table = registered.table.def.table);
+        let trace = Trace::join(&engine.node.observer);
+        let (engine, registered) = (engine.clone(), registered.clone());
+        let task = tokio::spawn(trace.run(span, async move {
+            let shelf = Shelf::of(&registered)?;
+            // A field's conversion is the application's code.
+            let loaded = AssertUnwindSafe(shelf.load(&engine, &registered, stamp)).catch_unwind();
+            let loaded = loaded
+                .await
+                .unwrap_or_else(|_| Err(Error::conversion(format!("{LOADING} panicked"))));
+            let subject = format!("{} cannot be loaded", registered.table.id);
+            engine.node.observer.warnings.track(&subject, &loaded);
+            shelf.loads.lock().running = None;
+            loaded
+        }));
+        let outcome = async { task.await.map_err(Error::stopped(LOADING))? }.boxed().shared();
+        self.started += 1;
+        self.running.insert(RunningLoad { number: self.started, stamp, outcome }).clone()
     }
 }

@@ -158,6 +158,17 @@ impl Select {
         self.limit.is_some() || self.offset > 0
     }
 
+    pub(crate) fn has_raw_sql(&self) -> bool {
+        fn is_raw(expr: &Expr) -> bool {
+            match expr {
+                Expr::And(list) | Expr::Or(list) => list.iter().any(is_raw),
+                Expr::Not(inner) => is_raw(inner),
+                expr => matches!(expr, Expr::Raw(_)),
+            }
+        }
+        self.filters.iter().any(is_raw)
+    }
+
     /// Narrows the query to its first row.
     pub(crate) fn first(&mut self) {
         self.any_order |= self.order.is_empty() && !self.is_paged();

@@ -26,6 +26,33 @@ pub(crate) struct Catalog {
     pub(crate) links: Links,
     /// Every table that `links` covers.
     pub(crate) names: Vec<TableName>,
+    /// Of the connections that rows are cached from.
+    pub(crate) settings: SessionSettings,
+}
+
+impl Catalog {
+    /// Notes the settings under which the columns will be read.
+    pub(crate) fn read_under(mut self, settings: &SessionSettings) -> Self {
+        for column in self.tables.iter_mut().flatten().flat_map(|table| &mut table.columns) {
+            column.settings = settings.of(column).to_owned();
+        }
+        Self { settings: settings.clone(), ..self }
+    }
+}
+
+/// The settings of a session that change the values which it reads. They are only ever compared.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct SessionSettings {
+    /// Those that can change any row, such as the character set. Empty as sqlx sets them.
+    pub(crate) text: String,
+    /// Those that change only [formatted](CatalogColumn::formatted) columns, such as the time zone.
+    pub(crate) formats: String,
+}
+
+impl SessionSettings {
+    pub(super) fn of(&self, column: &CatalogColumn) -> &str {
+        if column.formatted { &self.formats } else { &self.text }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -71,6 +98,10 @@ pub(crate) struct CatalogColumn {
     /// A time's fractional digits, where equality with a finer time is not reliable.
     pub(crate) precision: Option<u32>,
     pub(crate) comparison: Comparison,
+    /// Whether the session's time zone or output styles change its values.
+    pub(crate) formatted: bool,
+    /// The part of [`SessionSettings`] that its cached values are read under.
+    pub(crate) settings: String,
 }
 
 /// What the database puts in a column that an insert leaves out.
@@ -107,6 +138,11 @@ impl Comparison {
 }
 
 impl CatalogColumn {
+    /// Its name in an entry. Processes whose settings give other values do not share them.
+    pub(crate) fn id(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64([&*self.name, &self.settings].concat().as_bytes())
+    }
+
     pub(crate) fn key_column(&self) -> KeyColumn {
         let fold = self.comparison.collation.fold();
         KeyColumn { name: self.name.clone(), class: self.ty.class, fold }

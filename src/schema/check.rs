@@ -64,7 +64,9 @@ fn assemble(
         Index { fields: index.fields, unique: index.unique, spec }
     });
     let indexes = indexes.collect();
-    let shape = Shape::named(columns.iter().map(|mapped| mapped.column.name.as_str()));
+    let shape = Shape::new(columns.iter().map(|mapped| mapped.column.id()));
+    let is_mapped = |column: &CatalogColumn| columns.iter().any(|it| it.column.name == column.name);
+    let unmapped = table.columns.iter().filter(|column| !is_mapped(column)).cloned().collect();
     Table {
         def,
         dialect,
@@ -72,6 +74,7 @@ fn assemble(
         id,
         nature: table.nature,
         columns,
+        unmapped,
         indexes,
         shape,
     }

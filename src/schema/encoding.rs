@@ -22,7 +22,7 @@ pub(crate) const MAX_ROW_BYTES: usize = 8 << 20;
 const TIMESTAMP_EXT: i8 = -1;
 const DECIMAL_EXT: i8 = 1;
 
-/// A hash of the column's name.
+/// A [`CatalogColumn::id`](super::catalog::CatalogColumn::id).
 type ColumnId = [u8; 8];
 
 /// The columns of a struct, as a payload's header lists them.
@@ -38,13 +38,14 @@ impl Shape {
         Self { hash: xxhash_rust::xxh3::xxh3_64(ids.as_flattened()), ids }
     }
 
-    pub(crate) fn named<'a>(columns: impl IntoIterator<Item = &'a str>) -> Self {
-        Self::new(columns.into_iter().map(|name| xxhash_rust::xxh3::xxh3_64(name.as_bytes())))
-    }
-
     /// Tells payloads apart by the columns that they have.
     pub(crate) fn hash_of(payload: &[u8]) -> Option<u64> {
         split(payload).map(|(_, ids, _)| xxhash_rust::xxh3::xxh3_64(ids.as_flattened()))
+    }
+
+    /// Whether the payload has the column with this id.
+    pub(crate) fn holds(payload: &[u8], column: u64) -> bool {
+        split(payload).is_some_and(|(_, ids, _)| ids.contains(&column.to_be_bytes()))
     }
 
     pub(crate) fn width_of(payload: &[u8]) -> Option<usize> {

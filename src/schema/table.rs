@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::catalog::{CatalogColumn, Nature, TableName};
+use super::catalog::{CatalogColumn, Nature, SessionSettings, TableName};
 use super::collation::Collation;
 use super::compare::compare;
 use super::encoding::Shape;
@@ -21,6 +21,8 @@ pub(crate) struct Table {
     pub(crate) nature: Nature,
     /// One for each of the struct's fields.
     pub(crate) columns: Vec<Mapped>,
+    /// The table's other columns, which other structs may keep in the same entries.
+    pub(crate) unmapped: Vec<CatalogColumn>,
     /// One for each of the struct's indexes.
     pub(crate) indexes: Vec<Index>,
     pub(crate) shape: Shape,
@@ -47,6 +49,17 @@ impl Table {
     /// Whether the server's equality is known for every column of the index.
     pub(crate) fn can_key(&self, index: &Index) -> bool {
         index.fields.iter().all(|&field| self.columns[field].column.comparison.equality)
+    }
+
+    /// Whether every process would also make the same keys of them, whatever its time zone.
+    pub(crate) fn can_share(&self, index: &Index) -> bool {
+        let is_local = |column: &CatalogColumn| column.formatted && !column.settings.is_empty();
+        self.can_key(index) && !index.fields.iter().any(|&at| is_local(&self.columns[at].column))
+    }
+
+    /// Whether a session with these settings reads the values that are cached.
+    pub(crate) fn reads_alike(&self, settings: &SessionSettings) -> bool {
+        self.columns.iter().all(|Mapped { column, .. }| column.settings == *settings.of(column))
     }
 
     pub(crate) fn column_names(&self, fields: &[usize]) -> Vec<String> {

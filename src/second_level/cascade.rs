@@ -88,6 +88,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 let own = reach.of(&child);
                 if path.len() == MAX_DEPTH
                     || own.hidden
+                    || self.notes.unreadable.contains(&child)
                     || !is_cached(&child) && !own.reachable.iter().any(is_cached)
                 {
                     self.notes.unknown_from(&child);

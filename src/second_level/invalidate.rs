@@ -1,5 +1,7 @@
 //! Invalidates entries after a write that went around the library.
 
+use std::time::Duration;
+
 use super::capture::Capture;
 use super::plan::Plan;
 use crate::Result;
@@ -60,6 +62,14 @@ pub(crate) async fn invalidate_selected<DB: Adapter>(
         capture.keys(row).for_each(|(_, key)| changes.touch(&table.id, key, None));
         Ok(())
     };
-    engine.database.reader().await?.fetch(statement, &mut note).await?;
+    let mut connection = engine.reader(registered, select, Duration::ZERO).await?;
+    if let Err(error) = connection.fetch(statement, &mut note).await {
+        // Another build's index may have a column that has been dropped.
+        let mut columns = capture.indexes.iter().flat_map(|index| &index.columns);
+        if columns.all(|column| engine.registry.load().maps(&table.id, &column.name)) {
+            return Err(error);
+        }
+        changes.write_all(&table.id);
+    }
     Ok(changes)
 }

@@ -91,15 +91,12 @@ impl<DB: Adapter> Session<DB> {
     pub(super) async fn take_back(&mut self, engine: &Engine<DB>) -> Result<()> {
         let connection = self.connection.as_mut().ok_or_else(interrupted)?;
         self.failure = Some(interrupted());
-        if let Err(error) = connection.command("RELEASE SAVEPOINT rapidash_lent").await {
-            let error = Error::caused(
-                ErrorKind::Aborted,
-                "the transaction failed or ended on the lent connection",
-                error,
-            );
-            connection.failure = Some(error.clone());
-            return Err(error);
-        }
+        let state = connection.session_and("RELEASE SAVEPOINT rapidash_lent").await;
+        let state = state.map_err(|error| {
+            let message = "the transaction failed or ended on the lent connection";
+            connection.failure.insert(Error::caused(ErrorKind::Aborted, message, error)).clone()
+        })?;
+        self.note_state(engine, &state);
         let lent = self.lent.take().unwrap_or_default();
         for (registered, keys) in lent.updated {
             let mut writer = self.writer(engine, &registered, None).await?;

@@ -1,4 +1,6 @@
-//! Reads index entries from the database.
+//! Reads index entries from the database, on the library's own connections.
+
+use std::time::Duration;
 
 use rmp::encode::ByteBuf;
 
@@ -6,24 +8,43 @@ use super::capture::Capture;
 use super::plan::Entries;
 use crate::Result;
 use crate::coherence::{Loaded, Loader};
-use crate::database::{Adapter, Connection, Early, Statement};
+use crate::database::{Adapter, Connection, Statement};
 use crate::engine::{Engine, Registered};
 use crate::query::ast::{Expr, Select};
 use crate::schema::Value;
-use crate::schema::encoding::{MAX_ROW_BYTES, write_row};
+use crate::schema::catalog::CatalogColumn;
+use crate::schema::encoding::{MAX_ROW_BYTES, Shape, write_row};
 
 const KEYS_PER_STATEMENT: usize = 512;
 
 /// The most rows that one statement loads for several entries together.
 const ROWS_PER_STATEMENT: usize = 100_000;
 
+/// How long a reader queues for a reserved connection, before it turns to the pool.
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A load may be waiting for one of the transaction's own locks, which no database would notice.
+const TRANSACTION_PATIENCE: Duration = Duration::from_millis(250);
+
+/// Whom a load is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Requester {
+    /// A reader that can turn to the pool instead.
+    Reader,
+    /// A transaction that can turn to the connection which it holds.
+    Transaction,
+    Preload,
+    /// Its statements are not counted among the application's.
+    Verifier,
+}
+
 pub(super) struct EntryLoader<'a, DB: sqlx::Database> {
     engine: &'a Engine<DB>,
     registered: &'a Registered,
     entries: &'a Entries,
-    /// The connection to use rather than one from the pool.
-    connection: Option<&'a mut Connection<DB>>,
-    early: Option<Early<DB>>,
+    requester: Requester,
+    /// Other structs' columns, which the entries that are being replaced had.
+    kept: Vec<&'a CatalogColumn>,
 }
 
 impl<'a, DB: sqlx::Database> EntryLoader<'a, DB> {
@@ -31,40 +52,57 @@ impl<'a, DB: sqlx::Database> EntryLoader<'a, DB> {
         engine: &'a Engine<DB>,
         registered: &'a Registered,
         entries: &'a Entries,
-        connection: Option<&'a mut Connection<DB>>,
+        requester: Requester,
     ) -> Self {
-        Self { engine, registered, entries, connection, early: None }
+        Self { engine, registered, entries, requester, kept: Vec::new() }
     }
 }
 
 impl<DB: Adapter> Loader for EntryLoader<'_, DB> {
-    fn get_ready(&mut self) {
-        if self.connection.is_none() {
-            self.early = self.engine.database.reader_early();
+    fn patience(&self) -> Option<Duration> {
+        match self.requester {
+            Requester::Reader => Some(self.engine.database.patience()),
+            Requester::Transaction => Some(TRANSACTION_PATIENCE),
+            Requester::Preload | Requester::Verifier => None,
         }
     }
 
-    fn stand_down(&mut self) {
-        self.early = None;
+    fn keep_columns_of(&mut self, payload: &[u8]) {
+        for column in &self.registered.table.unmapped {
+            if Shape::holds(payload, column.id()) && !self.kept.contains(&column) {
+                self.kept.push(column);
+            }
+        }
     }
 
     async fn load(&mut self, positions: &[usize]) -> Result<Vec<Loaded>> {
-        let mut acquired;
-        let connection = match &mut self.connection {
-            Some(connection) => connection,
-            None => {
-                acquired = match self.early.take() {
-                    Some(early) => early.connection().await?,
-                    None => self.engine.database.reader().await?,
-                };
-                &mut acquired
-            }
+        let (this, database) = (&*self, &self.engine.database);
+        let failure = database.reserved.failure();
+        let wait = match self.patience() {
+            None => database.acquire_timeout(),
+            // The next attempt to connect goes on without us.
+            Some(_) if failure.is_some() => Duration::ZERO,
+            Some(_) => QUEUE_TIMEOUT,
         };
-        let mut loaded = Vec::with_capacity(positions.len());
-        for positions in positions.chunks(KEYS_PER_STATEMENT) {
-            loaded.extend(load_some(connection, self.registered, self.entries, positions).await?);
-        }
-        Ok(loaded)
+        let load = |connection| async move {
+            let mut connection = match this.requester {
+                Requester::Verifier => connection,
+                _ => database.reported(connection),
+            };
+            if !this.registered.table.reads_alike(&connection.opened()?.settings) {
+                // The server's defaults have changed, which the schema check takes up.
+                this.engine.watch.suspect();
+                return Ok(vec![Loaded::Incomplete; positions.len()]);
+            }
+            let mut loaded = Vec::with_capacity(positions.len());
+            for positions in positions.chunks(KEYS_PER_STATEMENT) {
+                loaded.extend(this.load_some(&mut connection, positions).await?);
+            }
+            Ok(loaded)
+        };
+        let primary = self.engine.node.glance().database();
+        let loaded = database.reserved.run(Some(primary), wait, load).await;
+        loaded.map_err(|error| failure.filter(|_| error.is_pool_timeout()).unwrap_or(error))
     }
 }
 
@@ -74,56 +112,63 @@ struct Bucket {
     bytes: ByteBuf,
 }
 
-async fn load_some<DB: Adapter>(
-    connection: &mut Connection<DB>,
-    registered: &Registered,
-    entries: &Entries,
-    positions: &[usize],
-) -> Result<Vec<Loaded>> {
-    let (table, max_rows) = (&registered.table, registered.options.max_rows);
-    let index = &table.indexes[entries.index];
-    let most = (max_rows * positions.len()).min(ROWS_PER_STATEMENT.max(max_rows));
-    let mut select = Select::matching(Expr::any_key(
-        index.fields,
-        positions.iter().map(|&at| entries.values(at)),
-    ));
-    if !entries.are_single(table) {
-        (select.limit, select.any_order) = (Some(most as u64 + 1), true);
-    }
-    let capture = Capture::new(&table.columns, std::slice::from_ref(&index.spec));
-    let mut statement = Statement::new(table.dialect, "SELECT ");
-    capture.output(statement.output_row(table), "");
-    statement.rows_of(table, &select);
-
-    let mut buckets: foldhash::HashMap<&str, Bucket> =
-        positions.iter().map(|&at| (&*entries.keys[at], Bucket::default())).collect();
-    let too_large =
-        |bucket: &Bucket| bucket.rows > max_rows || bucket.bytes.as_slice().len() > MAX_ROW_BYTES;
-    let (mut total, mut astray) = (0, false);
-    let mut sort = |row: &[Value<'_>]| {
-        total += 1;
-        match capture.keys(row).next().and_then(|(_, key)| buckets.get_mut(&*key)) {
-            Some(bucket) if too_large(bucket) => {}
-            Some(bucket) => {
-                bucket.rows += 1;
-                write_row(&mut bucket.bytes, &row[..table.columns.len()]);
-            }
-            // A writer would file this row under another key, and so never invalidate this one.
-            None => astray = true,
+impl<DB: Adapter> EntryLoader<'_, DB> {
+    async fn load_some(
+        &self,
+        connection: &mut Connection<DB>,
+        positions: &[usize],
+    ) -> Result<Vec<Loaded>> {
+        let (table, max_rows) = (&self.registered.table, self.registered.options.max_rows);
+        let (entries, index) = (self.entries, &table.indexes[self.entries.index]);
+        let most = (max_rows * positions.len()).min(ROWS_PER_STATEMENT.max(max_rows));
+        let mut select = Select::matching(Expr::any_key(
+            index.fields,
+            positions.iter().map(|&at| entries.values(at)),
+        ));
+        if !entries.are_single(table) {
+            (select.limit, select.any_order) = (Some(most as u64 + 1), true);
         }
-        Ok(())
-    };
-    connection.fetch(statement, &mut sort).await?;
-    if astray {
-        tracing::warn!(
-            table = table.id,
-            "the database matched a row to a key that it does not have; not caching the lookup"
-        );
+        // A row is the kept columns, the struct's, and whatever else its key is made of.
+        let (kept, width) = (self.kept.len(), self.kept.len() + table.columns.len());
+        let capture = Capture::new(&table.columns, std::slice::from_ref(&index.spec));
+        let mut statement = Statement::new(table.dialect, "SELECT ");
+        self.kept.iter().for_each(|column| _ = statement.output("", &column.name, &column.ty));
+        capture.output(statement.output_row(table), "");
+        statement.rows_of(table, &select);
+
+        let mut buckets: foldhash::HashMap<&str, Bucket> =
+            positions.iter().map(|&at| (&*entries.keys[at], Bucket::default())).collect();
+        let too_large = |bucket: &Bucket| {
+            bucket.rows > max_rows || bucket.bytes.as_slice().len() > MAX_ROW_BYTES
+        };
+        let (mut total, mut astray) = (0, false);
+        let mut sort = |row: &[Value<'_>]| {
+            total += 1;
+            match capture.keys(&row[kept..]).next().and_then(|(_, key)| buckets.get_mut(&*key)) {
+                Some(bucket) if too_large(bucket) => {}
+                Some(bucket) => {
+                    bucket.rows += 1;
+                    write_row(&mut bucket.bytes, &row[..width]);
+                }
+                // A writer would file this row under another key, and so never invalidate this one.
+                None => astray = true,
+            }
+            Ok(())
+        };
+        connection.fetch(statement, &mut sort).await?;
+        if astray {
+            let cause = "the database matched a row to a key that it does not have";
+            let subject = format!("some lookups of {} are not cached", table.id);
+            self.engine.node.observer.warnings.raise(&subject, cause);
+        }
+        let columns = self.kept.iter().copied().chain(table.columns.iter().map(|it| &it.column));
+        let wider = (kept > 0).then(|| Shape::new(columns.map(CatalogColumn::id)));
+        let shape = wider.as_ref().unwrap_or(&table.shape);
+        let loaded = |at: &usize| match &buckets[&*entries.keys[*at]] {
+            bucket if too_large(bucket) => Loaded::TooLarge,
+            _ if astray || total > most => Loaded::Incomplete,
+            bucket => Loaded::Rows(shape.payload(bucket.bytes.as_slice())),
+        };
+        Ok(positions.iter().map(loaded).collect())
     }
-    let loaded = |at: &usize| match &buckets[&*entries.keys[*at]] {
-        bucket if too_large(bucket) => Loaded::TooLarge,
-        _ if astray || total > most => Loaded::Incomplete,
-        bucket => Loaded::Rows(table.shape.payload(bucket.bytes.as_slice())),
-    };
-    Ok(positions.iter().map(loaded).collect())
 }

@@ -1,5 +1,6 @@
 //! Records a write's effects in its transaction.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rmp::encode::ByteBuf;
@@ -20,6 +21,8 @@ pub(super) struct Notes<'a> {
     pub(super) registered: &'a Registered,
     pub(super) reach: &'a Reach,
     pub(super) view: Arc<View>,
+    /// The tables whose keys cannot be selected.
+    pub(super) unreadable: &'a BTreeSet<String>,
     pub(super) capture: Capture,
     pub(super) changes: &'a mut Changes,
     pub(super) reads: &'a mut ReadSet,
@@ -77,7 +80,8 @@ impl Notes<'_> {
         self.stored.as_mut().map_or(Ok(()), |stored| stored(row))
     }
 
-    pub(super) fn conflict(&self, what: &str) -> Error {
+    pub(super) fn conflict(&mut self, what: &str, row: Option<&[Value<'_>]>) -> Error {
+        row.inspect(|row| self.reads.lost.add(&self.registered.table, row));
         self.node.observer.counter(names::CONFLICTS, [&self.registered.table.id]).add(1);
         let name = self.registered.table.def.name;
         Error::new(

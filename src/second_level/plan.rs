@@ -94,7 +94,8 @@ type Choice<'a> = (usize, &'a [Value<'static>], bool);
 impl<'a> Plan<'a> {
     pub(crate) fn new(table: &Table, select: &'a Select) -> Result<Self, Reason> {
         let filters = prepare(select, table)?;
-        let candidates = table.indexes.iter().enumerate().filter(|(_, index)| table.can_key(index));
+        let candidates =
+            table.indexes.iter().enumerate().filter(|(_, index)| table.can_share(index));
         let candidates = candidates
             .filter_map(|(position, index)| Some((position, index, choices(index, &filters)?)));
         let rank = |(_, index, choices): &(usize, &Index, SmallVec<[Choice<'_>; 2]>)| {

@@ -1,21 +1,25 @@
 //! Answers a query from index entries.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::load::EntryLoader;
+use super::load::{EntryLoader, Requester};
 use super::plan::{Entries, Plan};
 use super::verify;
-use crate::Result;
 use crate::coherence::{Accept, Answer, Changes, Loaded, Lookup, Mode};
-use crate::database::{Adapter, Connection, Sink, Statement};
+use crate::database::{Adapter, Sink, Statement};
 use crate::engine::{Engine, Registered};
 use crate::observe::Served;
 use crate::query::ast::Select;
 use crate::query::evaluate::{arrange, matches, page_end};
 use crate::query::prove::Reason;
 use crate::schema::{Table, Value};
+use crate::{ErrorKind, Result};
+
+/// Why the pool answers a read whose entries could not be loaded on a reserved connection.
+pub(crate) const NOT_LOADED: &str = "not_loaded";
 
 /// What came of a read.
 #[derive(Clone, Copy)]
@@ -33,13 +37,13 @@ impl Verdict {
 }
 
 /// Gives `sink` the query's rows, or nothing if the database must answer.
-/// A transaction passes its `changes`, and its `connection` once it has one.
+/// A transaction passes its `changes`.
 pub(crate) async fn read<DB: Adapter>(
     engine: &Arc<Engine<DB>>,
     registered: &Arc<Registered>,
     select: &Select,
     changes: Option<&Changes>,
-    connection: Option<&mut Connection<DB>>,
+    requester: Requester,
     sink: Sink<'_>,
 ) -> Result<Verdict> {
     let table = &registered.table;
@@ -58,11 +62,26 @@ pub(crate) async fn read<DB: Adapter>(
     }
     // A transaction may write from what it reads, and would conflict until a stale copy expired.
     let accept = if changes.is_none() { Accept::Copies } else { Accept::Latest };
-    let lookup = Lookup { accept, ..lookup(registered, entries, connection.is_some()) };
-    let answers = engine
-        .node
-        .read(&view, &lookup, &mut EntryLoader::new(engine, registered, entries, connection))
-        .await?;
+    let lookup = Lookup { accept, ..lookup(registered, entries) };
+    let mut loader = EntryLoader::new(engine, registered, entries, requester);
+    let answers = engine.node.read(&view, &lookup, &mut loader).await;
+    let (warnings, subject) = (&engine.node.observer.warnings, &registered.not_loaded);
+    let answers = match answers {
+        Ok(answers) => answers,
+        Err(error) => {
+            // A crowd is no fault, and a bad query gets its error from the pool.
+            if error.kind() != ErrorKind::Conversion && !error.is_pool_timeout()
+                || engine.database.reserved.failure().is_some()
+            {
+                warnings.raise(subject, error);
+                engine.watch.suspect();
+            }
+            return verdict(Err(NOT_LOADED));
+        }
+    };
+    if answers.iter().any(|answer| answer.served != Served::Hit) {
+        warnings.clear(subject);
+    }
 
     let share = if index.mode == Mode::Shadow { 1.0 } else { registered.options.verify };
     verify::sample(engine, registered, entries, &answers, share);
@@ -79,11 +98,7 @@ pub(crate) async fn read<DB: Adapter>(
     verdict(Ok(answers.iter().map(|answer| answer.served).max().unwrap_or(Served::Hit)))
 }
 
-pub(super) fn lookup<'a>(
-    registered: &'a Registered,
-    entries: &'a Entries,
-    pinned: bool,
-) -> Lookup<'a> {
+pub(super) fn lookup<'a>(registered: &'a Registered, entries: &'a Entries) -> Lookup<'a> {
     let table = &registered.table;
     Lookup {
         index: table.indexes[entries.index].spec.id,
@@ -92,7 +107,6 @@ pub(super) fn lookup<'a>(
         ttl: registered.ttl(),
         meters: registered.meters(Some(entries.index)),
         coldness: &registered.coldness[entries.index],
-        pinned,
         accept: Accept::Latest,
     }
 }
@@ -140,7 +154,7 @@ pub(crate) async fn preload<DB: Adapter>(
 ) -> Result<u64> {
     const BATCH: usize = 2048;
     let table = &registered.table;
-    let keyed = (0..table.indexes.len()).filter(|&index| table.can_key(&table.indexes[index]));
+    let keyed = (0..table.indexes.len()).filter(|&index| table.can_share(&table.indexes[index]));
     let (mut all, mut count): (Vec<_>, _) = (keyed.map(Entries::new).collect(), 0);
     let mut collect = |row: &[Value<'_>]| {
         count += 1;
@@ -152,18 +166,16 @@ pub(crate) async fn preload<DB: Adapter>(
         Ok(())
     };
     // These rows were read before any lease was taken, so they only say which entries to load.
-    engine.database.reader().await?.fetch(Statement::select(table, select), &mut collect).await?;
+    let mut connection = engine.reader(registered, select, Duration::ZERO).await?;
+    connection.fetch(Statement::select(table, select), &mut collect).await?;
+    drop(connection);
     for entries in &all {
         for start in (0..entries.keys.len()).step_by(BATCH) {
             let entries = &entries.part(start..entries.keys.len().min(start + BATCH));
-            let mut loader = EntryLoader::new(engine, registered, entries, None);
+            let mut loader = EntryLoader::new(engine, registered, entries, Requester::Preload);
             engine
                 .node
-                .read(
-                    &engine.node.valid_view().await?,
-                    &lookup(registered, entries, false),
-                    &mut loader,
-                )
+                .read(&engine.node.valid_view().await?, &lookup(registered, entries), &mut loader)
                 .await?;
         }
     }

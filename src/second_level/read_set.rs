@@ -35,6 +35,34 @@ pub(crate) struct ReadSet {
     structs: SmallVec<[Reads; 1]>,
     epoch: usize,
     in_savepoint: bool,
+    pub(crate) lost: LostRows,
+}
+
+/// The rows that a transaction's attempts have conflicted on. The next locks them before it reads
+/// their table, so that it waits its turn rather than losing again.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LostRows(Vec<(Arc<Table>, Vec<Value<'static>>)>);
+
+impl LostRows {
+    pub(super) fn add(&mut self, table: &Arc<Table>, row: &[Value<'_>]) {
+        self.0.push((table.clone(), key_of(table, row).cloned().map(Value::into_owned).collect()));
+    }
+
+    pub(crate) fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
+    /// Statements that lock those of `table`, which are then left out.
+    pub(crate) fn take_locks(&mut self, table: &Table) -> Vec<Statement> {
+        let lock = |(table, key): (Arc<Table>, _)| {
+            let filter = Keys(vec![key]).filter(&table);
+            let mut lock = Statement::new(table.dialect, "SELECT ");
+            let select = Select { lock: Some(Lock::UPDATE), ..Select::matching(filter) };
+            lock.output_int("1").rows_of(&table, &select);
+            lock
+        };
+        self.0.extract_if(.., |(lost, _)| lost.id == table.id).map(lock).collect()
+    }
 }
 
 fn key_of<'a, 'v>(table: &Table, row: &'a [Value<'v>]) -> impl Iterator<Item = &'a Value<'v>> {

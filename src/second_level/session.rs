@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use super::foreign_indexes::ForeignIndexes;
 use super::lend::Lent;
 use super::read_set::ReadSet;
+use super::session_state::Deviation;
 use super::unread::Unread;
 use crate::coherence::{Changes, Committer, EVERY_TABLE, Epoch, Instant, Outcome, Prepared};
 use crate::database::{Adapter, Connection, Isolation, control};
 use crate::engine::Engine;
 use crate::engine::reach::Reach;
-use crate::schema::Value;
-use crate::schema::catalog::TableName;
 use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
 
@@ -27,6 +27,12 @@ pub(crate) struct Session<DB: sqlx::Database> {
     pub(super) failure: Option<Error>,
     /// The cascades and triggers that its first write went by.
     pub(super) reach: Option<Arc<Reach>>,
+    pub(super) foreign_indexes: ForeignIndexes,
+    pub(super) deviation: Deviation,
+    /// Whether raw SQL runs under another search path than warm-up's. `None` until that is known.
+    pub(super) has_other_path: Option<bool>,
+    /// It has saved a struct's `TIMESTAMP` on MySQL.
+    pub(super) saves_times: bool,
 }
 
 /// Stands as the failure while work is under way that must not be left half done.
@@ -41,6 +47,10 @@ impl<DB: Adapter> Session<DB> {
             changes.distrust_rows();
         }
         Self {
+            foreign_indexes: ForeignIndexes::default(),
+            deviation: Deviation::default(),
+            has_other_path: connection.is_none().then_some(false),
+            saves_times: false,
             connection,
             isolation,
             changes,
@@ -137,7 +147,11 @@ impl<DB: Adapter> Session<DB> {
         {
             return Err(self.failure().cloned().unwrap_or(error));
         }
+        let was_lent = self.lent.is_some();
         (connection.failure, self.failure, self.lent, self.unread) = (None, None, None, None);
+        // Locks that were taken since are gone. A search path that was set since may not be.
+        self.foreign_indexes = ForeignIndexes::default();
+        self.has_other_path = self.has_other_path.filter(|_| !was_lent);
         self.reads.roll_back(mark, |table| self.changes.covers(table));
         // The entries stay noted, since invalidating too many does no harm.
         self.changes.distrust_rows();
@@ -149,7 +163,8 @@ impl<DB: Adapter> Session<DB> {
     pub(crate) async fn commit(mut self, engine: &Engine<DB>) -> Result<Instant> {
         let reads_latest = self.reads_latest();
         let Some(connection) = self.connection else { return Ok(Instant::ZERO) };
-        let mut open = Open { connection, control_table: &engine.control_table, reads_latest };
+        let Self { deviation, saves_times, .. } = self;
+        let mut open = Open { connection, engine, reads_latest, deviation, saves_times };
         if self.changes.is_empty() {
             if self.isolation.is_none() {
                 // An adopted transaction may have failed before we had it.
@@ -188,43 +203,40 @@ impl<DB: Adapter> Session<DB> {
 
 struct Open<'a, DB: sqlx::Database> {
     connection: Connection<DB>,
-    control_table: &'a TableName,
+    engine: &'a Engine<DB>,
     reads_latest: bool,
+    deviation: Deviation,
+    saves_times: bool,
 }
 
 impl<DB: Adapter> Committer for Open<'_, DB> {
     const BLOCKS_CONTROL: bool = matches!(DB::DIALECT, Dialect::Sqlite);
 
     async fn prepare(&mut self) -> Result<Prepared> {
-        let statement =
-            control::preparation(DB::DIALECT, self.reads_latest.then_some(self.control_table));
-        let mut prepared = Prepared { ticket: 0, digest: None };
-        let mut keep = |row: &[Value<'_>]| {
-            prepared = Prepared { ticket: row[0].as_int().unwrap_or(0), digest: row[1].as_int() };
-            Ok(())
-        };
-        self.connection.fetch(statement, &mut keep).await?;
+        let control = self.reads_latest.then_some(&self.engine.control_table);
+        let (prepared, state) = control::prepare(&mut self.connection, control).await?;
+        self.deviation.note(&state.settings, &self.engine.registry.load().settings, DB::DIALECT);
+        if self.saves_times {
+            self.deviation.refuse_saved_times()?;
+        }
         Ok(prepared)
     }
 
+    fn vet(&self, changes: &mut Changes) -> bool {
+        self.deviation.apply(changes, &self.engine.node.glance())
+    }
+
     async fn renew(&mut self, epochs: &[Epoch]) -> Result<()> {
-        let mut renewal = control::renewal(DB::DIALECT, self.control_table, epochs);
+        let mut renewal = control::renewal(DB::DIALECT, &self.engine.control_table, epochs);
         renewal.overhead = true;
         self.connection.execute(renewal).await.map(drop)
     }
 
     async fn commit(self) -> Outcome {
-        let Err(error) = self.connection.end(true).await else { return Outcome::Committed };
-        // A deferred constraint, a serialization failure or a trigger's exception. Any other error,
-        // such as a shutdown, may have come after the commit was written.
-        let code = error.as_sqlx().and_then(|error| error.as_database_error()?.code());
-        let refused = code.is_some_and(|code| {
-            ["22", "23", "25", "40", "P0"].iter().any(|class| code.starts_with(class))
-        });
-        if refused || DB::DIALECT == Dialect::Sqlite {
-            Outcome::RolledBack(error)
-        } else {
-            Outcome::Unknown(error)
+        match self.connection.end(true).await {
+            Ok(()) => Outcome::Committed,
+            Err(error) if DB::refused_commit(&error) => Outcome::RolledBack(error),
+            Err(error) => Outcome::Unknown(error),
         }
     }
 }

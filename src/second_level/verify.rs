@@ -6,12 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::load::EntryLoader;
+use super::load::{EntryLoader, Requester};
 use super::plan::Entries;
 use super::read::lookup;
 use crate::Result;
 use crate::coherence::{Answer, Changes, Loaded, Loader, Node, gets};
-use crate::database::{Adapter, Connection};
+use crate::database::Adapter;
 use crate::engine::{Engine, Mismatch, Registered};
 use crate::observe::{Served, names};
 
@@ -50,7 +50,7 @@ async fn check<DB: Adapter>(
     cached: Bytes,
     permit: tokio::sync::OwnedSemaphorePermit,
 ) -> Result<()> {
-    let (node, table, lookup) = (&engine.node, &registered.table, lookup(registered, entry, false));
+    let (node, table, lookup) = (&engine.node, &registered.table, lookup(registered, entry));
     let stored = stored_digest(engine, registered, entry).await?;
     lookup.meters.counter(names::VERIFIED).add(1);
     let cached_digest = table.shape.digest(&cached);
@@ -117,9 +117,8 @@ async fn stored_digest<DB: Adapter>(
     registered: &Registered,
     entry: &Entries,
 ) -> Result<Option<u128>> {
-    // Not counted among the application's queries.
-    let connection = Some(&mut Connection::acquire(&engine.database.pool).await?);
-    Ok(match EntryLoader::new(engine, registered, entry, connection).load(&[0]).await?.pop() {
+    let mut loader = EntryLoader::new(engine, registered, entry, Requester::Verifier);
+    Ok(match loader.load(&[0]).await?.pop() {
         Some(Loaded::Rows(payload)) => registered.table.shape.digest(&payload),
         Some(Loaded::TooLarge) => Some(u128::MAX),
         _ => None,

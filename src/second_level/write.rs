@@ -12,6 +12,7 @@ use crate::database::{Adapter, Sink};
 use crate::engine::{Engine, Level, Locking, Registered};
 use crate::query::ast::{Select, Set, Strength};
 use crate::schema::catalog::Nature;
+use crate::schema::sql_type::Dialect;
 use crate::schema::{ModelDef, Role, Value};
 use crate::{Error, ErrorKind, Result};
 
@@ -42,6 +43,10 @@ impl<DB: Adapter> Session<DB> {
         stored: Option<Sink<'_>>,
     ) -> Result<u64> {
         write.check(registered)?;
+        if self.lent.is_some() || self.has_other_path != Some(false) {
+            self.ready(engine).await?;
+            self.check_name(engine, &registered.table).await?;
+        }
         let unread = match write {
             Write::Update(..) => self.begin_update(engine, registered).await?,
             _ => self.begin_work(engine).await.map(|()| Vec::new())?,
@@ -59,7 +64,8 @@ impl<DB: Adapter> Session<DB> {
         if written.is_ok() && writer.notes.stored.is_some() && !writer.notes.any_arrived {
             written = Err(vanished(registered.table.def));
         }
-        let filters = writer.unread;
+        let Writer { unread: filters, saves_times, .. } = writer;
+        self.saves_times |= saves_times;
         if !filters.is_empty() {
             self.unread = Some(Unread { registered: registered.clone(), filters });
         }
@@ -79,8 +85,13 @@ impl<DB: Adapter> Session<DB> {
     ) -> Result<Writer<'a, DB>> {
         let reach = &**self.reach.get_or_insert_with(|| engine.registry.load().reach.clone());
         let (table, view) = (&*registered.table, engine.node.view());
-        let capture = Capture::new(&table.columns, view.indexes_of(&table.id));
+        let connection = self.connection.as_mut().ok_or_else(interrupted)?;
         let own = reach.of(&table.id);
+        let reached = own.reachable.iter().chain([&table.id]);
+        self.foreign_indexes.check(engine, &view, connection, reached).await?;
+        let unreadable = &self.foreign_indexes.unreadable;
+        let indexes = if unreadable.contains(&table.id) { &[] } else { view.indexes_of(&table.id) };
+        let capture = Capture::new(&table.columns, indexes);
         let writes_through =
             registered.level == Level::Second && !registered.outdated && !own.has_triggers;
         let (changes, reads, node) = (&mut self.changes, &mut self.reads, &*engine.node);
@@ -90,6 +101,7 @@ impl<DB: Adapter> Session<DB> {
             registered,
             reach,
             view,
+            unreadable,
             capture,
             changes,
             reads,
@@ -99,15 +111,15 @@ impl<DB: Adapter> Session<DB> {
         };
         notes.changes.write(&table.id, &notes.capture.indexes);
         own.triggered.iter().for_each(|triggered| notes.changes.write_all(triggered));
-        let connection = self.connection.as_mut().ok_or_else(interrupted)?;
         notes.reads.pin_other_structs(connection, table).await?;
         let mut writer = Writer {
             connection,
             table,
             notes,
-            mariadb: engine.mariadb,
+            mariadb: engine.database.mariadb,
             strength: Strength::Update,
             unread: Vec::new(),
+            saves_times: false,
         };
         writer.pin_reads_of(&own.triggered).await?;
         if table.nature == Nature::Replacing {
@@ -199,7 +211,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             if self.notes.registered.options.locking != Locking::None
                 && self.notes.reads.has(table, &stored.collect::<Vec<_>>())
             {
-                return Err(self.notes.conflict("was deleted"));
+                return Err(self.notes.conflict("was deleted", None));
             }
             return Err(Error::new(
                 ErrorKind::NotFound,
@@ -208,13 +220,17 @@ impl<DB: Adapter> Writer<'_, DB> {
         };
         let same_version = table.def.version().is_none_or(|field| current[field] == values[field]);
         if !self.notes.reads.lock(table, &current) || !same_version {
-            return Err(self.notes.conflict("has changed"));
+            return Err(self.notes.conflict("has changed", Some(&current)));
         }
         self.notes.left(&current);
         match diff.map(|diff| diff(&current)).transpose()? {
             None => self.delete_locked(keys).await,
             Some(sets) if sets.is_empty() => self.notes.arrived(&current).map(|()| 1),
-            Some(sets) => self.update_locked(keys, &sets).await,
+            Some(sets) => {
+                self.saves_times = DB::DIALECT == Dialect::MySql
+                    && sets.iter().any(|set| table.columns[set.field].column.formatted);
+                self.update_locked(keys, &sets).await
+            }
         }
     }
 }

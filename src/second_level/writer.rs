@@ -22,6 +22,8 @@ pub(super) struct Writer<'a, DB: sqlx::Database> {
     pub(super) strength: Strength,
     /// See [`Unread`](super::unread::Unread).
     pub(super) unread: Vec<Expr>,
+    /// See [`Session::saves_times`](super::Session::saves_times).
+    pub(super) saves_times: bool,
 }
 
 /// Primary keys, as stored values.
@@ -92,7 +94,7 @@ impl<DB: Adapter> Writer<'_, DB> {
         let (statement, mut keys) = (self.locking_read(&select), Keys::default());
         let mut note = |row: &[Value<'_>]| {
             if !self.notes.reads.lock(table, row) && !blind {
-                return Err(self.notes.conflict("has changed"));
+                return Err(self.notes.conflict("has changed", Some(row)));
             }
             if keep_all || keys.0.len() <= MAX_ROWS {
                 keys.add(table, row);

@@ -14,7 +14,8 @@ use crate::database::{Backend, Isolation};
 use crate::engine::Hooks;
 use crate::last_level::{Key, Keyspace, Staging, Stash, StashMark, Values};
 use crate::observe::{Lane, Trace};
-use crate::second_level::{Session, Writes};
+use crate::schema::Table;
+use crate::second_level::{LostRows, Session, Writes};
 use crate::{Error, ErrorKind, Result};
 
 /// A transaction. Dropping it rolls back.
@@ -24,8 +25,10 @@ use crate::{Error, ErrorKind, Result};
 pub struct Transaction<DB: Backend> {
     pub(crate) shared: Arc<Shared<DB>>,
     pub(crate) session: Session<DB>,
-    /// Set for a retry, since a hit may be why the last attempt conflicted.
-    pub(crate) bypass: bool,
+    /// Why it no longer reads the second level, if it does not.
+    pub(crate) bypass: Option<&'static str>,
+    /// What earlier attempts conflicted on, until it is locked.
+    pub(crate) to_lock: LostRows,
     /// Empty once the transaction has ended.
     pub(crate) trace: Trace,
     /// Drawn on demand, if there is no trace to give one.
@@ -92,7 +95,8 @@ impl<DB: Backend> Transaction<DB> {
             trace,
             shared: cache.0.clone(),
             session: Session::new(Some(isolation), None),
-            bypass: false,
+            bypass: None,
+            to_lock: LostRows::default(),
             id: OnceLock::new(),
             stash: Stash::default(),
             hooks: Hooks::default(),
@@ -205,6 +209,15 @@ impl<DB: Backend> Transaction<DB> {
         let (session, engine) = (self.take_session(), self.shared.engine.clone());
         let trace = std::mem::take(&mut self.trace);
         async move { trace.called("rollback", session.roll_back(&engine)).await }
+    }
+
+    /// Locks what earlier attempts lost on in `table`, and checks that its name still means it.
+    pub(crate) async fn before_reading(&mut self, table: &Table) -> Result<()> {
+        let engine = &self.shared.engine;
+        for lock in self.to_lock.take_locks(table) {
+            self.session.begun(engine).await?.execute(lock).await?;
+        }
+        self.session.check_name(engine, table).await
     }
 
     fn take_session(&mut self) -> Session<DB> {

@@ -6,10 +6,11 @@ use super::Transaction;
 use crate::Error;
 use crate::cache::Cache;
 use crate::database::{Backend, Isolation};
+use crate::second_level::LostRows;
 
 impl<DB: Backend> Cache<DB> {
     /// Runs `body` in a transaction and commits it, starting over after a conflict or a deadlock.
-    /// So `body` should have no effects outside the transaction.
+    /// So `body` should have no effects outside the transaction. A retry locks the rows that it lost on.
     ///
     /// # Errors
     ///
@@ -37,11 +38,15 @@ impl<DB: Backend> Cache<DB> {
     where
         E: From<Error> + 'static,
     {
-        let mut failed = 0;
+        let (mut failed, mut lost) = (0, LostRows::default());
         loop {
             let mut transaction = Transaction::new(self, isolation);
-            transaction.bypass = failed > 0;
-            let (error, retryable) = match body.clone()(&mut transaction).await {
+            // A hit may be why the last attempt conflicted.
+            transaction.bypass = (failed > 0).then_some("retry");
+            transaction.to_lock = lost.clone();
+            let result = body.clone()(&mut transaction).await;
+            lost.extend(std::mem::take(&mut transaction.session.reads.lost));
+            let (error, retryable) = match result {
                 Ok(result) => match transaction.commit().await {
                     Ok(_) => return Ok(result),
                     Err(error) => (E::from(error.clone()), error.is_retryable()),

@@ -98,3 +98,20 @@ async fn raw_sql_hides_no_conflict_and_causes_none<DB: TestDb>(world: World<DB>)
         assert_eq!(tx.update(&mut row).await.is_err(), raced);
     }
 }
+
+matrix!(each_database_server: a_retry_locks_the_row_that_it_lost_on);
+
+async fn a_retry_locks_the_row_that_it_lost_on<DB: TestDb>(world: World<DB>) {
+    world.sql(USERS).await;
+    let builder = world.builder().retry(rapidash::Retry::default().attempts(2));
+    let cache = builder.read_write::<User>().warm_up().await.unwrap();
+    let add_one = async |tx: &mut Transaction<DB>| {
+        let mut user = User::find(1).fetch_one(&mut *tx).await?;
+        user.n = user.n.map(|n| n + 1);
+        tx.update(&mut user).await
+    };
+    let writers = (0..200).map(|_| cache.transaction(add_one));
+    let outcomes = futures_util::future::join_all(writers).await;
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.is_err()).count(), 0);
+    assert_eq!(n_of(&cache, 1).await, 200);
+}

@@ -80,6 +80,10 @@ pub(super) fn explain(step: &Step) -> (&'static str, &'static str) {
             "Another reader was loading the entry, and this one could not wait for it.",
             "If that is frequent, speed up the query or preload the entry.",
         ),
+        "not_loaded" => (
+            "The cache's own connections were busy or failed, so the pool answered and nothing was kept.",
+            "Look for a warning in cache.status(). If there is none, raise max_bypass_reads.",
+        ),
         "unavailable" => (
             "The cache server failed, was too slow, or its breaker was open.",
             "Check the server in cache.status(), and the timeout.",

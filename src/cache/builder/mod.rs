@@ -137,7 +137,13 @@ impl<DB: Backend> Builder<DB> {
             }));
         }
         let shelf = shelf.map(|shelf| Arc::new(shelf) as _);
-        self.tables.push(Registration { model, level, options: TableOptions::default(), shelf });
+        self.tables.push(Registration {
+            model,
+            level,
+            options: TableOptions::default(),
+            schema: None,
+            shelf,
+        });
         self
     }
 
@@ -213,8 +219,9 @@ impl<DB: Backend> Builder<DB> {
         Self { lease: Some(lease), ..self }
     }
 
-    /// The most database reads at once for entries that the cache cannot serve, as in an outage. The
-    /// default is half of the pool.
+    /// The most database reads at once for entries that the cache cannot serve: misses, and all reads
+    /// in an outage. Each takes a connection that the cache opens beside the pool. The default is half
+    /// of the pool, from 2 to 8, and no setting gives more than the pool has.
     pub fn max_bypass_reads(self, reads: usize) -> Self {
         Self { max_bypass_reads: Some(reads), ..self }
     }

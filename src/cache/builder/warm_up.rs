@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use sqlx::Pool;
 
 use super::Builder;
 use crate::cache::servers::Logins;
 use crate::cache::{Cache, Shared};
 use crate::coherence::route::require_set;
-use crate::coherence::{Env, Node, Settings};
+use crate::coherence::{Control, Env, Node, Settings};
 use crate::database::control::{self, ControlTable};
-use crate::database::{Backend, Connection, Source};
+use crate::database::{Backend, Connection, ServerInfo, Source};
 use crate::engine::registry::{ModelId, Registration};
 use crate::engine::{Engine, Level, Watch};
 use crate::last_level::Remote;
@@ -34,12 +35,7 @@ impl<DB: Backend> Builder<DB> {
         self.check()?;
         let observer = self.server_options.observe(self.hot_keys, self.access_log.as_ref())?;
         let (addresses, servers) = self.servers.resolve()?;
-        let mut connection = Connection::acquire(&self.pool).await?;
-        let server = DB::describe_server(&mut connection).await?;
-        if !server.has_control_table {
-            let message = "the control table rapidash_control is missing; call rapidash::migrate(&pool), or run the SQL in migrations/";
-            return Err(Error::new(ErrorKind::Schema, message));
-        }
+        let (server, search_path) = Self::bind_tables(&self.pool, &mut self.tables).await?;
         let cached = self.tables.iter().filter(|table| table.level == Level::Second);
         let pinned = self.pins.patterns.iter().map(|(_, set)| set).chain([&self.pins.otherwise]);
         let sets = cached.map(|table| &table.options.server_set);
@@ -48,42 +44,43 @@ impl<DB: Backend> Builder<DB> {
         if !servers.is_empty() {
             sets.iter().try_for_each(|set| require_set(&servers, set))?;
         }
-        let (watch, registry) = Watch::begin(
-            &mut connection,
-            self.tables,
-            self.triggers,
-            server.mariadb,
-            observer.clone(),
-        )
-        .await?;
-        drop(connection);
-
         let control_table = control::table_name(&server.schema);
+        let pool_size = self.pool.options().get_max_connections() as usize;
+        let reserved = match self.max_bypass_reads {
+            Some(reads) => reads.min(pool_size.max(2)),
+            None => (pool_size / 2).clamp(2, 8),
+        };
+        let control = ControlTable::new(
+            self.control_pool.as_ref().unwrap_or(&self.pool),
+            control_table.clone(),
+        );
+        let database = Source::new(self.pool, &control_table, reserved, server.mariadb, &observer);
+        if self.control_pool.is_some() {
+            require_one_server(&database, &control).await?;
+        }
+        let (watch, registry) =
+            Watch::begin(&database, self.tables, self.triggers, observer.clone()).await?;
+
         let logins = Logins::new(addresses, self.server_options);
         let known = logins.clone();
         let node = Node::start(Settings {
             env: Env::system(),
             observer: observer.clone(),
-            control: Box::new(ControlTable::new(
-                self.control_pool.as_ref().unwrap_or(&self.pool),
-                control_table.clone(),
-            )),
+            control: Box::new(control),
             open: Box::new(move |name| known.open(name)),
             servers,
             pins: self.pins,
             lease: self.lease,
-            max_bypass_reads: self
-                .max_bypass_reads
-                .unwrap_or(self.pool.options().get_max_connections() as usize / 2),
+            max_bypass_reads: reserved,
             declared: registry.declared(),
         });
         let engine = Arc::new(Engine {
             node: node.await?,
-            database: Source::new(self.pool, &observer),
+            database,
             registry: arc_swap::ArcSwap::from_pointee(registry),
             watch,
             control_table,
-            mariadb: server.mariadb,
+            search_path,
             on_mismatch: self.on_mismatch,
             verifying: Arc::new(tokio::sync::Semaphore::new(VERIFIERS)),
             suspects: Mutex::default(),
@@ -102,6 +99,30 @@ impl<DB: Backend> Builder<DB> {
             load(cache.clone()).await?;
         }
         Ok(cache)
+    }
+
+    /// Checks one of the pool's sessions, and binds each struct for good to the table that its name
+    /// means there. Returns that session's search path too.
+    async fn bind_tables(
+        pool: &Pool<DB>,
+        tables: &mut [Registration],
+    ) -> Result<(ServerInfo, String)> {
+        let connection = &mut Connection::acquire(pool).await?;
+        let writes = tables.iter().any(|table| table.level != Level::First);
+        let faults = DB::unsupported(connection, writes).await?;
+        if !faults.is_empty() {
+            return Err(Error::new(ErrorKind::Config, faults.join("; ")));
+        }
+        let server = DB::describe_server(connection).await?;
+        if !server.has_control_table {
+            let message = "the control table rapidash_control is missing; call rapidash::migrate(&pool), or run the SQL in migrations/";
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        let names: Vec<_> = tables.iter().map(|table| table.model.def.table).collect();
+        for (table, schema) in tables.iter_mut().zip(DB::schemas_of(connection, &names).await?) {
+            table.schema = Some(schema);
+        }
+        Ok((server, connection.session().await?.search_path))
     }
 
     /// Gives each table its options, and checks every setting.
@@ -165,4 +186,14 @@ impl<DB: Backend> Builder<DB> {
             Err(Error::new(ErrorKind::Config, faults.join("; ")))
         }
     }
+}
+
+/// Rows that were read from a replica would be cached after the writes that outdate them.
+async fn require_one_server<DB: Backend>(
+    database: &Source<DB>,
+    control: &ControlTable<DB>,
+) -> Result<()> {
+    let reading = control.read(None).await?;
+    let primary = Some((reading.place, reading.incarnation));
+    database.reserved.run(primary, database.acquire_timeout(), async |_| Ok(())).await
 }

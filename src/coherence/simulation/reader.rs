@@ -55,7 +55,6 @@ impl Process {
             keys: &names,
             shape: &world.schema.shape,
             ttl: Ttl { base: world.plan.ttl, jitter: 0.1 },
-            pinned: false,
             accept: world.pick(&[Accept::Latest, Accept::Copies]),
             coldness: &Coldness::new(world.chance(0.2)),
             meters: &self.meters,

@@ -191,6 +191,8 @@ async fn column(
         labels,
         precision: u32::try_from(record.int(10)).ok(),
         comparison,
+        formatted: class == Class::Timestamp { zoned: true },
+        settings: String::new(),
     })
 }
 

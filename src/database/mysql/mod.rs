@@ -2,13 +2,17 @@
 
 mod catalog;
 mod collation;
+mod session;
 mod values;
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
-use sqlx::mysql::{MySql, MySqlConnection, MySqlQueryResult, MySqlRow};
+use sqlx::mysql::{MySql, MySqlConnection, MySqlDatabaseError, MySqlQueryResult, MySqlRow};
 
 use super::{
-    Adapter, Backend, Connection, Done, Learned, Results, ServerInfo, Statement, Wanted, Wire,
+    Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
+    Wire,
 };
 use crate::schema::Value;
 use crate::schema::catalog::Catalog;
@@ -21,6 +25,49 @@ impl Adapter for MySql {
     const DIALECT: Dialect = Dialect::MySql;
     const MIGRATION: &'static str =
         include_str!("../../../migrations/mysql/0001_rapidash_control.sql");
+    const NOW_MS: &'static str =
+        "CAST(UNIX_TIMESTAMP() * 1000 + MICROSECOND(NOW(3)) DIV 1000 AS SIGNED)";
+    const IDENTITY: &'static str = session::IDENTITY;
+    const SESSION: &'static str = session::SESSION;
+
+    fn is_current(mariadb: bool) -> (&'static str, &'static str) {
+        session::is_current(mariadb)
+    }
+
+    fn begin(isolation: Isolation) -> String {
+        // `BEGIN` commits an open transaction too, but the level cannot be set inside one.
+        let level = isolation.sql();
+        format!("COMMIT AND NO CHAIN NO RELEASE; SET TRANSACTION ISOLATION LEVEL {level}; BEGIN")
+    }
+
+    fn refused_commit(error: &Error) -> bool {
+        let reply = error.as_sqlx().and_then(sqlx::Error::as_database_error);
+        let reply = reply.and_then(|reply| reply.try_downcast_ref::<MySqlDatabaseError>());
+        // A lock that a backup holds, and the forms of a server that has become read-only.
+        reply.is_some_and(|reply| matches!(reply.number(), 1205 | 1223 | 1290 | 1836))
+            || error.has_state(&["23", "25", "40"])
+    }
+
+    fn reset_session(
+        connection: &mut Connection<Self>,
+        timeout: Duration,
+    ) -> BoxFuture<'_, Result<()>> {
+        Box::pin(session::reset(connection, timeout))
+    }
+
+    fn unsupported(
+        connection: &mut Connection<Self>,
+        writes: bool,
+    ) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(session::unsupported(connection, writes))
+    }
+
+    fn schemas_of<'a>(
+        connection: &'a mut Connection<Self>,
+        tables: &'a [&'a str],
+    ) -> BoxFuture<'a, Result<Vec<String>>> {
+        Box::pin(async { Ok(vec![connection.session().await?.search_path; tables.len()]) })
+    }
 
     fn execute(connection: &mut MySqlConnection, statement: Statement) -> Results<'_, Self> {
         let done =

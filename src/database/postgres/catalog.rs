@@ -136,6 +136,7 @@ pub(super) async fn read(
         tables,
         links: read_links(connection).await?,
         names: names.iter().map(|name| name.name(0)).collect(),
+        ..Catalog::default()
     })
 }
 
@@ -222,6 +223,8 @@ fn column(record: &Record, citext: Option<&Comparison>) -> CatalogColumn {
         labels,
         precision: None,
         comparison,
+        formatted: class == Class::Other && !super::session::PLAIN_TYPES.contains(&type_name),
+        settings: String::new(),
     }
 }
 

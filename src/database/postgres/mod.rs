@@ -1,19 +1,23 @@
 //! PostgreSQL.
 
 mod catalog;
+mod session;
 mod values;
+
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use sqlx::Connection as _;
 use sqlx::postgres::{PgConnection, PgQueryResult, PgRow, Postgres};
 
 use super::{
-    Adapter, Backend, Connection, Done, Learned, Results, ServerInfo, Statement, Wanted, Wire,
+    Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
+    Wire,
 };
-use crate::Result;
 use crate::schema::Value;
 use crate::schema::catalog::Catalog;
 use crate::schema::sql_type::Dialect;
+use crate::{Error, Result};
 
 fn run(connection: &mut PgConnection, statement: Statement) -> Results<'_, Postgres> {
     let done = |result: PgQueryResult| Done { rows: result.rows_affected(), first_id: 0 };
@@ -26,6 +30,46 @@ impl Adapter for Postgres {
     const DIALECT: Dialect = Dialect::Postgres;
     const MIGRATION: &'static str =
         include_str!("../../../migrations/postgres/0001_rapidash_control.sql");
+    const NOW_MS: &'static str = "(extract(epoch FROM clock_timestamp()) * 1000)::int8";
+    const IDENTITY: &'static str = session::IDENTITY;
+    const SESSION: &'static str = session::SESSION;
+
+    fn is_current(_: bool) -> (&'static str, &'static str) {
+        ("", session::IS_CURRENT)
+    }
+
+    fn begin(isolation: Isolation) -> String {
+        // A change of level fails once there is a snapshot, so an old one cannot pass for new.
+        let begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
+        match isolation {
+            Isolation::ReadCommitted => begin.to_owned(),
+            _ => format!("{begin}; SET TRANSACTION ISOLATION LEVEL {}", isolation.sql()),
+        }
+    }
+
+    fn refused_commit(error: &Error) -> bool {
+        // A deferred constraint, a serialization failure or a trigger's exception. Any other error,
+        // such as a shutdown, may have come after the commit was written.
+        error.has_state(&["22", "23", "25", "40", "P0"])
+    }
+
+    fn reset_session(connection: &mut Connection<Self>, _: Duration) -> BoxFuture<'_, Result<()>> {
+        Box::pin(session::reset(connection))
+    }
+
+    fn unsupported(
+        connection: &mut Connection<Self>,
+        _: bool,
+    ) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(session::unsupported(connection))
+    }
+
+    fn schemas_of<'a>(
+        connection: &'a mut Connection<Self>,
+        tables: &'a [&'a str],
+    ) -> BoxFuture<'a, Result<Vec<String>>> {
+        Box::pin(session::schemas_of(connection, tables))
+    }
 
     fn execute(connection: &mut PgConnection, mut statement: Statement) -> Results<'_, Self> {
         // An unnamed statement is parsed and run in two round trips, between which a pooler may give

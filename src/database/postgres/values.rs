@@ -3,7 +3,7 @@
 use sqlx::encode::IsNull;
 use sqlx::error::BoxDynError;
 use sqlx::postgres::types::Oid;
-use sqlx::postgres::{PgArgumentBuffer, PgArguments, PgRow, PgTypeInfo, Postgres};
+use sqlx::postgres::{PgArgumentBuffer, PgArguments, PgRow, PgTypeInfo, PgValueFormat, Postgres};
 use sqlx::{Arguments, Encode, Row, Type, ValueRef};
 
 use crate::database::{Wire, undecodable};
@@ -106,7 +106,10 @@ pub(super) fn decode(row: &PgRow, position: usize, wire: Wire) -> sqlx::Result<V
         return Ok(Value::Null);
     }
     let bytes = raw.as_bytes().map_err(sqlx::Error::Decode)?;
-    if wire.array {
+    if raw.format() == PgValueFormat::Text && matches!(wire.class, Class::Int { .. }) {
+        // From an unprepared statement, which selects only integers and text.
+        row.try_get_unchecked(position).map(Value::Int)
+    } else if wire.array {
         array(bytes, wire.class)
             .ok_or_else(|| undecodable("array; it must have one dimension and start at 1"))
     } else {

@@ -78,7 +78,7 @@ pub(super) async fn read(
     }
     let names =
         objects.iter().filter(|object| object.text(1) == "table").map(|table| named(table.text(0)));
-    Ok(Catalog { tables, links, names: names.collect() })
+    Ok(Catalog { tables, links, names: names.collect(), ..Catalog::default() })
 }
 
 async fn table(
@@ -135,6 +135,8 @@ async fn table(
             },
             labels: Vec::new(),
             precision: None,
+            formatted: false,
+            settings: String::new(),
             comparison: match affinity {
                 Affinity::Integer | Affinity::Real => Comparison::full(collation),
                 _ if custom_collation => Comparison::NONE,

@@ -2,18 +2,21 @@
 
 mod catalog;
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 use sqlx::error::BoxDynError;
 use sqlx::sqlite::{Sqlite, SqliteArguments, SqliteConnection, SqliteQueryResult, SqliteRow};
 use sqlx::{Arguments, Row, TypeInfo, ValueRef};
 
 use super::{
-    Adapter, Backend, Connection, Done, Learned, Results, ServerInfo, Statement, Wanted, Wire,
+    Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
+    Wire,
 };
-use crate::Result;
 use crate::schema::Value;
 use crate::schema::catalog::Catalog;
 use crate::schema::sql_type::Dialect;
+use crate::{Error, Result};
 
 impl Backend for Sqlite {}
 
@@ -21,6 +24,51 @@ impl Adapter for Sqlite {
     const DIALECT: Dialect = Dialect::Sqlite;
     const MIGRATION: &'static str =
         include_str!("../../../migrations/sqlite/0001_rapidash_control.sql");
+    const NOW_MS: &'static str = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)";
+    const IDENTITY: &'static str =
+        "(SELECT file FROM pragma_database_list WHERE name = 'main'), '', '', 0";
+    const SESSION: &'static str = "'', '', (SELECT group_concat(name) FROM sqlite_temp_master)";
+
+    fn is_current(_: bool) -> (&'static str, &'static str) {
+        // Transactions do not nest, and an empty one takes no lock.
+        ("BEGIN; COMMIT; ", "(SELECT NOT read_uncommitted FROM pragma_read_uncommitted)")
+    }
+
+    fn begin(isolation: Isolation) -> String {
+        // Holding the write lock keeps the snapshot the latest one.
+        let lock = if isolation == Isolation::ReadCommitted { " IMMEDIATE" } else { "" };
+        // `ROLLBACK` fails outside a transaction, and the savepoint makes sure of one.
+        format!("SAVEPOINT rapidash; ROLLBACK; BEGIN{lock}")
+    }
+
+    /// It commits in this process, so the outcome is never in doubt.
+    fn refused_commit(_: &Error) -> bool {
+        true
+    }
+
+    fn reset_session(connection: &mut Connection<Self>, _: Duration) -> BoxFuture<'_, Result<()>> {
+        Box::pin(connection.command("SAVEPOINT rapidash; COMMIT; PRAGMA read_uncommitted = 0"))
+    }
+
+    fn unsupported(_: &mut Connection<Self>, _: bool) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    fn schemas_of<'a>(
+        connection: &'a mut Connection<Self>,
+        tables: &'a [&'a str],
+    ) -> BoxFuture<'a, Result<Vec<String>>> {
+        Box::pin(async {
+            let query = Statement::once(Dialect::Sqlite, "SELECT name FROM sqlite_temp_master");
+            let temporary = connection.records(query.returning("t")).await?;
+            let is_temporary =
+                |name| temporary.iter().any(|it| it.text(0).eq_ignore_ascii_case(name));
+            Ok(tables
+                .iter()
+                .map(|name| if is_temporary(name) { "temp" } else { "main" }.into())
+                .collect())
+        })
+    }
 
     fn execute(connection: &mut SqliteConnection, statement: Statement) -> Results<'_, Self> {
         let done = |result: SqliteQueryResult| Done { rows: result.rows_affected(), first_id: 0 };

@@ -59,6 +59,21 @@ macro_rules! matrix {
             matrix!(@servers $test: mysql_memcached MySql Memcached, postgres_redis Postgres Redis);
         }
     )*};
+    (each_database_server: $($test:ident),* $(,)?) => {$(
+        mod $test {
+            matrix!(@servers $test: mysql_memcached MySql Memcached, postgres_redis Postgres Redis);
+        }
+    )*};
+    (mysql: $($test:ident),* $(,)?) => {$(
+        mod $test {
+            matrix!(@servers $test: mysql_memcached MySql Memcached);
+        }
+    )*};
+    (postgres: $($test:ident),* $(,)?) => {$(
+        mod $test {
+            matrix!(@servers $test: postgres_redis Postgres Redis);
+        }
+    )*};
     (stores: $($test:ident),* $(,)?) => {$(
         mod $test {
             matrix!(@local $test);
@@ -233,6 +248,19 @@ impl<DB: TestDb> World<DB> {
         let proxy = Proxy::start(server.port()).await;
         self.servers = vec![proxy.url(server)];
         proxy
+    }
+
+    /// A world like this one on a database server of its own, to stop or to reconfigure.
+    pub(crate) async fn on_own_server(&self, args: &[&str]) -> (Server, Self) {
+        let server = Server::builder(DB::product().unwrap()).args(args.iter().copied()).start();
+        let world = Self::open(server.direct_url("rapidash"), self.store).await;
+        (server, Self { lease: self.lease, ..world })
+    }
+
+    /// The database's URL around any pooler, for tests that leave state in a session.
+    pub(crate) fn direct_url(&self) -> String {
+        let name = self.url.rsplit('/').next().unwrap();
+        DB::product().map_or(self.url.clone(), |product| Server::shared(product).direct_url(name))
     }
 
     /// Gives this test cache servers of its own, to kill or to count on.
