@@ -111,9 +111,3 @@ async fn leave_something<DB: Database>(connection: &mut DB::Connection) -> sqlx:
     }
     Ok(())
 }
-
-/// Whether the server refused to begin a transaction inside a leftover one, as it would for sqlx.
-pub(crate) fn is_for_leftover(error: &rapidash::Error) -> bool {
-    let refusals = ["while a transaction is in progress", "must be called before any query"];
-    refusals.iter().any(|refusal| format!("{error:?}").contains(refusal))
-}

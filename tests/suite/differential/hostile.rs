@@ -144,7 +144,10 @@ fn sqlite_session() -> String {
 async fn set_tenant<DB: TestDb>(connection: &mut DB::Connection) -> sqlx::Result<()> {
     let Ok(tenant) = TENANT.try_with(|tenant| *tenant) else { return Ok(()) };
     let set = DB::pick("SET @tenant =", "SET test.tenant =", "UPDATE session SET tenant =");
-    DB::run(connection, &format!("{set} {tenant}")).await
+    // Few writes get another time zone, as each invalidates the table whole and waits a lease.
+    let zone = if tenant % 100 == 0 { "+05:30" } else { "+00:00" };
+    let zone = DB::pick(format!(", time_zone = '{zone}'"), String::new(), String::new());
+    DB::run(connection, &format!("{set} {tenant}{zone}")).await
 }
 
 /// Takes the last leftover away, so that each is met alone.

@@ -110,12 +110,7 @@ impl<DB: Oracle> Trial<DB> {
     }
 }
 
-/// Whether the server refused to begin a transaction inside another.
+/// sqlx fails alike when it begins on SQLite inside another transaction.
 fn is_for_leftover(error: &rapidash::Error) -> bool {
-    let refusals = [
-        "while a transaction is in progress",
-        "must be called before any query",
-        "cannot start a transaction within a transaction",
-    ];
-    refusals.iter().any(|refusal| format!("{error:?}").contains(refusal))
+    format!("{error:?}").contains("cannot start a transaction within a transaction")
 }

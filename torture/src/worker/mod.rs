@@ -18,7 +18,7 @@ use tokio::time::sleep;
 pub(crate) use read::observe;
 
 use crate::history::{Event, Stamp};
-use crate::hostile::{HostilePool, TENANT, is_for_leftover};
+use crate::hostile::{HostilePool, TENANT};
 use crate::tables::{self, Database, GROUPS, HOT_GROUPS};
 
 /// The environment variable that makes the program a worker. It holds a [`Job`] as JSON.
@@ -71,13 +71,7 @@ pub(crate) async fn run<DB: Database>(job: Job) -> crate::Result<()> {
             let (outcome, pause) = match job.role {
                 Role::Reader => (worker.read().await, 1..5),
                 Role::Writer if job.hostile => {
-                    let outcome = TENANT.scope(worker.new_stamp(), worker.write()).await;
-                    (
-                        outcome.or_else(
-                            |error| if is_for_leftover(&error) { Ok(()) } else { Err(error) },
-                        ),
-                        10..80,
-                    )
+                    (TENANT.scope(worker.new_stamp(), worker.write()).await, 10..80)
                 }
                 Role::Writer => (worker.write().await, 10..80),
                 Role::Rogue => (worker.write_unannounced().await, 50..200),
