@@ -1,24 +1,46 @@
-//! Checks the structure of MessagePack before serde sees it.
+//! MessagePack for last-level values, whose structure is checked before serde sees it.
 //!
 //! `rmp_serde` follows enums to any depth, and serde reserves up to 1 MiB for each array that
 //! claims to be long, so a few bytes could otherwise exhaust the stack or the heap.
 
 use rmp::Marker;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// How deep values may nest: as deep as `rmp_serde` follows arrays and maps. A debug build's frames
 /// are so large that this would overflow one of tokio's stacks.
 pub(crate) const MAX_DEPTH: usize = if cfg!(debug_assertions) { 256 } else { 1023 };
 
+/// Leads a value in which types such as `IpAddr` have their human-readable form, and not their compact
+/// one. Serde expects that form in whatever it buffers: tagged and untagged enums, and flattened
+/// fields. No MessagePack value starts with this byte, so a build that does not know it has a miss.
+const READABLE: u8 = 0xc1;
+
+/// The value in the human-readable form, if that differs from `compact` and is sound.
+pub(crate) fn readable(value: &(impl Serialize + ?Sized), compact: &[u8]) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(compact.len() + 1);
+    bytes.push(READABLE);
+    let serializer = rmp_serde::Serializer::new(&mut bytes);
+    value.serialize(&mut serializer.with_struct_map().with_human_readable()).ok()?;
+    (bytes[1..] != *compact && is_sound(&bytes)).then_some(bytes)
+}
+
 /// `None` unless `bytes` are one sound value, and it is a `T`.
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
-    is_sound(bytes).then(|| rmp_serde::from_slice(bytes).ok())?
+    is_sound(bytes).then(|| decode_sound(bytes))?
+}
+
+/// The same for bytes that [`is_sound`] has passed.
+pub(crate) fn decode_sound<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
+    let Some(body) = bytes.strip_prefix(&[READABLE]) else {
+        return rmp_serde::from_slice(bytes).ok();
+    };
+    T::deserialize(&mut rmp_serde::Deserializer::from_read_ref(body).with_human_readable()).ok()
 }
 
 /// Whether `bytes` are one whole value, within [`MAX_DEPTH`].
 pub(crate) fn is_sound(bytes: &[u8]) -> bool {
-    after_value(bytes).is_some_and(<[u8]>::is_empty)
+    after_value(bytes.strip_prefix(&[READABLE]).unwrap_or(bytes)).is_some_and(<[u8]>::is_empty)
 }
 
 /// What follows the first value, if that is sound.
@@ -112,6 +134,15 @@ mod tests {
             assert_eq!(decode::<Chain>(&nested(b"\x81\x01")).is_some(), sound);
             assert_eq!(decode::<serde_json::Value>(&nested(b"\x81\xa1a")).is_some(), sound);
         }
+    }
+
+    #[test]
+    fn both_forms_are_fixed_and_open() {
+        let address = std::net::IpAddr::from([1, 2, 3, 4]);
+        let (compact, text) = (&b"\x81\xa2V4\x94\x01\x02\x03\x04"[..], &b"\xc1\xa71.2.3.4"[..]);
+        assert_eq!((decode(compact), decode(text)), (Some(address), Some(address)));
+        assert_eq!(readable(&address, compact).unwrap(), text);
+        assert_eq!(readable("hi", b"\xa2hi"), None);
     }
 
     #[test]

@@ -27,17 +27,12 @@ pub struct Cache<DB: Backend>(pub(crate) Arc<Shared<DB>>);
 
 pub(crate) struct Shared<DB: Backend> {
     pub(crate) engine: Arc<Engine<DB>>,
+    /// It stops the background work, once no keyspace or lock has it either.
     remote: Remote,
     pub(crate) hooks: Hooks,
     pub(crate) retry: Retry,
     pub(crate) value_ttl: Duration,
     servers: Arc<servers::Logins>,
-}
-
-impl<DB: Backend> Drop for Shared<DB> {
-    fn drop(&mut self) {
-        self.engine.node.stopped.cancel();
-    }
 }
 
 impl<DB: Backend> Cache<DB> {
@@ -82,7 +77,8 @@ impl<DB: Backend> Cache<DB> {
         Keyspace::builder(name).remote(self.remote())
     }
 
-    /// This cache's servers, for locks and keyspaces.
+    /// This cache's servers, for locks and keyspaces. They keep following the ring if the cache is
+    /// dropped, and count as unreachable once it is [closed](Self::close).
     pub fn remote(&self) -> &Remote {
         &self.0.remote
     }
@@ -99,7 +95,7 @@ impl<DB: Backend> Cache<DB> {
     /// [`Config`](crate::ErrorKind::Config) if the set has no servers.
     pub fn remote_on(&self, set: &str) -> Result<Remote> {
         require_set(self.0.engine.node.view().seats(), set)?;
-        Ok(Remote::shared(self.0.engine.node.clone(), set))
+        Ok(self.0.remote.on_set(set))
     }
 
     fn values(&self) -> Values<'_> {

@@ -3,6 +3,8 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::remote::Remote;
@@ -46,6 +48,14 @@ impl Backoff {
         }
         self.pause = (self.pause * 2).min(Duration::from_millis(50));
         !left.is_zero()
+    }
+}
+
+/// Releases a lock or lease that was dropped. If too many are being released, it is left to expire.
+pub(super) fn release_later<T>(release: impl Future<Output = T> + Send + 'static) {
+    static ROOM: Semaphore = Semaphore::const_new(16_384);
+    if let (Ok(runtime), Ok(permit)) = (Handle::try_current(), ROOM.try_acquire()) {
+        runtime.spawn(async move { drop((release.await, permit)) });
     }
 }
 
@@ -159,11 +169,9 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        if let (Some(remote), Ok(runtime)) =
-            (self.remote.take(), tokio::runtime::Handle::try_current())
-        {
+        if let Some(remote) = self.remote.take() {
             let (name, token) = (std::mem::take(&mut self.name), std::mem::take(&mut self.token));
-            runtime.spawn(async move { settle(&remote, &name, &token, None).await });
+            release_later(async move { settle(&remote, &name, &token, None).await });
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The last level: any serde value, by key.
 
+mod closed;
 mod keyspace;
 pub(crate) mod local;
 mod lock;

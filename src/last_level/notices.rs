@@ -62,7 +62,11 @@ pub(super) struct Notices {
 impl Remote {
     /// Must be called on a runtime.
     pub(super) fn listen(&self, listener: Weak<dyn Listener>) {
-        self.0.notices.listeners.lock().push(listener);
+        {
+            let mut listeners = self.0.notices.listeners.lock();
+            listeners.retain(|listener| listener.strong_count() > 0);
+            listeners.push(listener);
+        }
         let mut task = self.0.notices.task.lock();
         if task.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
             *task =
@@ -103,6 +107,10 @@ async fn follow_ring(remote: Weak<Inner>) {
             };
             let task = before.remove(&name).unwrap_or_else(start);
             subscriptions.insert(name, task);
+        }
+        // Nobody watches over the copies from a server that has left.
+        if !before.is_empty() {
+            tell(&remote, None);
         }
         drop((before, view));
         tokio::time::sleep(RETRY).await;

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 
-use super::Change;
 use super::spot::{Spot, confirm_all, name_of, place_of};
+use super::{Change, closed};
 use crate::Result;
 use crate::coherence::Accept;
 use crate::coherence::Node;
@@ -22,6 +22,10 @@ pub(super) fn require_server(node: &Node, key: &str) -> Result<()> {
 }
 
 pub(super) async fn get(node: &Node, keys: &[&str], accept: Accept) -> Result<Vec<Option<Bytes>>> {
+    if closed::is_closed(node) {
+        node.values.misses.add(keys.len());
+        return Ok(vec![None; keys.len()]);
+    }
     let view = node.view();
     let spots = keys
         .iter()
@@ -38,6 +42,9 @@ pub(super) async fn get(node: &Node, keys: &[&str], accept: Accept) -> Result<Ve
 
 /// Tells for each change whether it took effect, which only an `add` may not.
 pub(super) async fn apply(node: &Node, changes: &[(String, Change)]) -> Result<Vec<bool>> {
+    if !changes.is_empty() && closed::is_closed(node) {
+        return Err(closed::error());
+    }
     let view = node.view();
     let (mut writes, mut elsewhere) = (Vec::new(), Vec::new());
     for (key, change) in changes {

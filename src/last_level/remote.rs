@@ -1,8 +1,11 @@
 //! The cache servers that last-level values live on.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use tokio_util::sync::DropGuard;
+
+use super::closed;
 use super::notices::Notices;
 use crate::coherence::route::{Seating, head};
 use crate::coherence::{Node, View, gets};
@@ -24,10 +27,18 @@ pub(super) struct Inner {
     pub(super) observer: Arc<Observer>,
 }
 
+#[derive(Clone)]
 enum Ring {
     /// The one that a database's processes share.
-    Shared(Arc<Node>),
+    Shared(Arc<Membership>),
     Fixed(Arc<View>),
+}
+
+/// Keeps the process following the ring until its cache and the last of its remotes are dropped.
+struct Membership {
+    node: Arc<Node>,
+    after_close: OnceLock<Arc<View>>,
+    _stop: DropGuard,
 }
 
 /// Settings for a [`Remote`].
@@ -55,13 +66,20 @@ impl Remote {
         }
     }
 
+    /// Dropping this, and all that are made from it, stops the node.
     pub(crate) fn shared(node: Arc<Node>, set: &str) -> Self {
-        Self(Arc::new(Inner {
-            observer: node.observer.clone(),
-            ring: Ring::Shared(node),
-            set: set.to_owned(),
-            notices: Notices::default(),
-        }))
+        let (observer, _stop) = (node.observer.clone(), node.stopped.clone().drop_guard());
+        let membership = Membership { node, after_close: OnceLock::new(), _stop };
+        Self::new(Ring::Shared(membership.into()), set, observer)
+    }
+
+    /// Another set of the same ring.
+    pub(crate) fn on_set(&self, set: &str) -> Self {
+        Self::new(self.0.ring.clone(), set, self.0.observer.clone())
+    }
+
+    fn new(ring: Ring, set: &str, observer: Arc<Observer>) -> Self {
+        Self(Arc::new(Inner { ring, set: set.to_owned(), notices: Notices::default(), observer }))
     }
 
     fn fixed(
@@ -74,13 +92,11 @@ impl Remote {
             |address: &Address| Server::new(address.name(), address.open(options.timeout), options);
         let servers =
             addresses.iter().map(|address| (address.name().to_owned(), Arc::new(open(address))));
-        let view = View::fixed(servers.collect(), seats, prefix);
-        Self(Arc::new(Inner {
-            observer: options.observer.clone(),
-            ring: Ring::Fixed(view.into()),
-            set: String::new(),
-            notices: Notices::default(),
-        }))
+        Self::of(View::fixed(servers.collect(), seats, prefix), options.observer.clone())
+    }
+
+    pub(super) fn of(view: View, observer: Arc<Observer>) -> Self {
+        Self::new(Ring::Fixed(view.into()), "", observer)
     }
 
     /// Stands in where a keyspace has no servers.
@@ -94,10 +110,14 @@ impl Remote {
         self.0.view()
     }
 
+    pub(super) fn is_closed(&self) -> bool {
+        matches!(&self.0.ring, Ring::Shared(membership) if closed::is_closed(&membership.node))
+    }
+
     /// The same for remotes of this process that are known to be the same servers.
     pub(super) fn identity(&self) -> u64 {
         let ring = match &self.0.ring {
-            Ring::Shared(node) => Arc::as_ptr(node).addr(),
+            Ring::Shared(membership) => Arc::as_ptr(membership).addr(),
             Ring::Fixed(view) => Arc::as_ptr(view).addr(),
         };
         xxhash_rust::xxh3::xxh3_64_with_seed(self.0.set.as_bytes(), ring as u64)
@@ -105,14 +125,14 @@ impl Remote {
 
     /// The keys that this process reads most from these servers.
     pub fn hot_keys(&self) -> Report {
-        gets::report(&self.view())
+        gets::report(&self.0.last_view())
     }
 
     /// Every metric of these servers and of the keyspaces on them. For a cache's remote, they are
     /// the cache's own.
     pub fn metrics(&self) -> Metrics {
         // Keys cool when the detector is next used, which on an idle process is now.
-        gets::catch_up(&self.view());
+        gets::catch_up(&self.0.last_view());
         self.0.observer.metrics()
     }
 
@@ -128,7 +148,8 @@ impl Remote {
 
     /// Batches of commands sent to the servers so far.
     pub fn round_trips(&self) -> u64 {
-        self.view()
+        self.0
+            .last_view()
             .servers
             .iter()
             .flat_map(|entry| &entry.server)
@@ -138,9 +159,20 @@ impl Remote {
 }
 
 impl Inner {
+    /// The view to send commands by.
     pub(super) fn view(&self) -> Arc<View> {
         match &self.ring {
-            Ring::Shared(node) => node.view(),
+            Ring::Shared(it) if closed::is_closed(&it.node) => {
+                it.after_close.get_or_init(|| closed::view(&it.node.view()).into()).clone()
+            }
+            _ => self.last_view(),
+        }
+    }
+
+    /// The view that has the servers' figures, even after the cache is closed.
+    fn last_view(&self) -> Arc<View> {
+        match &self.ring {
+            Ring::Shared(membership) => membership.node.view(),
             Ring::Fixed(view) => view.clone(),
         }
     }

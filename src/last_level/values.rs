@@ -61,7 +61,9 @@ pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Bytes> {
         return Err(Error::new(ErrorKind::Usage, message));
     }
     check_depth(&bytes[1..])?;
-    Ok(bytes.into())
+    // The type that will read it is not known, so it takes the form that any can read.
+    let readable = message_pack::readable(value, &bytes[1..]).filter(|it| it.len() < MAX_VALUE);
+    Ok(readable.map_or(bytes, |body| [&[FORMAT], &*body].concat()).into())
 }
 
 /// Refuses to store what every read would take for damage.
@@ -81,7 +83,7 @@ pub(super) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<Option<V>> {
         return Ok(None);
     }
     // The decoder's own message may quote the value.
-    rmp_serde::from_slice(body).map(Some).map_err(|_| {
+    message_pack::decode_sound(body).map(Some).ok_or_else(|| {
         let wanted = std::any::type_name::<V>();
         Error::conversion(format!(
             "the cached value is not a {wanted}; read it as the type that was set, or delete it"

@@ -1,12 +1,13 @@
 //! Values by key.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use crate::support::*;
 
-matrix!(stores: values_are_set_added_and_deleted, many_keys_take_one_round_trip, ttls_are_neither_early_nor_endless, bad_values_are_clear_errors);
+matrix!(stores: values_are_set_added_and_deleted, many_keys_take_one_round_trip, ttls_are_neither_early_nor_endless, bad_values_are_clear_errors, values_that_serde_buffers_read_back);
 matrix!(everywhere: a_transaction_buffers_its_values);
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +83,51 @@ async fn bad_values_are_clear_errors<DB: TestDb>(world: World<DB>) {
     assert_fails(cache.set("a", &"x".repeat(1 << 20)).await, ErrorKind::Usage, "limit");
     assert_fails(cache.set("a", &1).ttl(Duration::ZERO).await, ErrorKind::Usage, "zero");
     assert_eq!(cache.get::<String>("a").await.unwrap().unwrap(), "secret");
+}
+
+async fn values_that_serde_buffers_read_back<DB: TestDb>(world: World<DB>) {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "kind")]
+    enum Tagged {
+        Peer { address: IpAddr },
+        Wide { number: u128 },
+    }
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        Address(IpAddr),
+        Other(serde_json::Value),
+    }
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Flattened {
+        outside: IpAddr,
+        #[serde(flatten)]
+        inside: Tagged,
+    }
+    async fn reads_back<DB: TestDb, V>(cache: &Cache<DB>, value: V)
+    where
+        V: Serialize + serde::de::DeserializeOwned + std::fmt::Debug + Clone + PartialEq,
+        V: Send + Sync + 'static,
+    {
+        let keyspace = cache.keyspace::<str, V>("a").build();
+        keyspace.set("key", value.clone()).await.unwrap();
+        assert_eq!(keyspace.get("key").await.unwrap().as_deref(), Some(&value));
+        cache.set("key", &value).await.unwrap();
+        assert_eq!(cache.get("key").await.unwrap(), Some(value));
+    }
+
+    let cache = world.builder().warm_up().await.unwrap();
+    let address = IpAddr::from([192, 0, 2, 1]);
+    let peer = Tagged::Peer { address };
+    reads_back(&cache, address).await;
+    reads_back(&cache, peer.clone()).await;
+    reads_back(&cache, Untagged::Address(address)).await;
+    reads_back(&cache, Flattened { outside: address, inside: peer }).await;
+
+    // Serde cannot buffer such a number, whatever the format.
+    let keyspace = cache.keyspace::<str, Tagged>("a").build();
+    let wide = keyspace.set("key", Tagged::Wide { number: u128::MAX }).await;
+    assert_fails(wide, ErrorKind::Conversion, "read back");
 }
 
 async fn a_transaction_buffers_its_values<DB: TestDb>(world: World<DB>) {

@@ -60,6 +60,11 @@ impl Slot {
         tags.any(|(tag, own)| tokens.get(tag).is_some_and(|token| token != own))
     }
 
+    /// The tags of the record that it held when it was read.
+    pub(super) fn tags(&self) -> Vec<(String, u64)> {
+        self.item.iter().flat_map(|(header, _)| header.tags.clone()).collect()
+    }
+
     /// Ends the lease with this id, if the server has it. The request for it may have been cut short.
     pub(super) async fn release(mut self, id: u64, now: u64) {
         let Spot { server, key } = &self.spot;
@@ -82,6 +87,13 @@ impl Slot {
             expires,
         })
     }
+}
+
+/// What an item was written under.
+pub(super) struct Written<'a> {
+    pub(super) key: &'a str,
+    pub(super) slot: &'a Slot,
+    pub(super) tags: Vec<(String, u64)>,
 }
 
 pub(super) struct Item {
@@ -168,13 +180,7 @@ impl<V> Far<V> {
     }
 
     async fn check_tags(&self, view: &View, seen: &mut [Seen<V>]) -> Result<()> {
-        let tags_of = |seen: &Seen<V>| {
-            seen.slot
-                .iter()
-                .flat_map(|slot| &slot.item)
-                .flat_map(|item| item.0.tags.clone())
-                .collect::<Vec<_>>()
-        };
+        let tags_of = |seen: &Seen<V>| seen.slot.as_ref().map(Slot::tags).unwrap_or_default();
         let tags: Vec<_> = seen.iter().flat_map(tags_of).map(|(tag, _)| tag).collect();
         let current = self.tag_tokens(view, tags, None).await?;
         for seen in seen {
@@ -185,6 +191,23 @@ impl<V> Far<V> {
             }
         }
         Ok(())
+    }
+
+    /// Tells for each key whether an item in that slot, with those tags, would still be read. A swap
+    /// does not show that: tags, `clear` and ring changes leave the item itself alone. `None` if a
+    /// server did not answer.
+    pub(super) async fn still_hold(&self, items: &[Written<'_>]) -> Result<Vec<Option<bool>>> {
+        let view = self.remote.view();
+        let spots = self.spots(&view, ENTRY, items.iter().map(|item| item.key))?;
+        let tags = items.iter().flat_map(|item| &item.tags).map(|(tag, _)| tag.clone());
+        let tokens = self.tag_tokens(&view, tags.collect(), None).await?;
+        let generations = self.generations.of(&view, &self.scope, &spots).await;
+        let holds = |(Written { slot, tags, .. }, spot): (&Written<'_>, &Spot)| {
+            let terms = generations[spot.server]? ^ self.codec.type_id;
+            let placed = spot.key == slot.spot.key && terms == slot.terms;
+            tags.iter().try_fold(placed, |holds, (tag, own)| Some(holds && tokens.get(tag)? == own))
+        };
+        Ok(items.iter().zip(&spots).map(holds).collect())
     }
 
     /// The tags' tokens, less those that are unreachable. See [`tokens::fetch`] for `needed`.

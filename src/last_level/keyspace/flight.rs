@@ -2,19 +2,23 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::time::{Instant, timeout};
 
-use super::Cached;
 use super::far::{self, Seen, Slot, Tokens};
 use super::near::{Answer, Lead};
 use super::record::{Record, after};
-use super::spare::Reserved;
 use super::tiers::Tiers;
 use crate::coherence::Accept;
-use crate::last_level::lock::Backoff;
+use crate::last_level::lock::{Backoff, release_later};
 use crate::observe::{Lane, Trace};
 use crate::{Error, ErrorKind, Result};
+
+/// What a follower allows its leader for requests to servers, beside waiting and loading.
+const FOLLOW_MARGIN: Duration = Duration::from_secs(10);
 
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -62,26 +66,25 @@ enum Attempt {
     Overdue,
 }
 
-struct Claim<'a, V: Send + Sync + 'static> {
-    position: usize,
+pub(super) struct Claim<'a, V: Send + Sync + 'static> {
+    pub(super) position: usize,
     /// What the cache had when the key was claimed.
-    old: Option<Record<V>>,
-    lead: Lead<'a, V>,
-    lease: Lease,
+    pub(super) old: Option<Record<V>>,
+    pub(super) lead: Lead<'a, V>,
+    pub(super) lease: Lease,
 }
 
 /// A lease that a server may have. Dropping it lets the next loader in at once.
-struct Lease {
-    slot: Option<Slot>,
+pub(super) struct Lease {
+    pub(super) slot: Option<Slot>,
     id: u64,
     taken: u64,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let (Some(slot), Ok(runtime)) = (self.slot.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(slot.release(self.id, self.taken));
+        if let Some(slot) = self.slot.take() {
+            release_later(slot.release(self.id, self.taken));
         }
     }
 }
@@ -89,15 +92,25 @@ impl Drop for Lease {
 impl<V: Send + Sync + 'static> Tiers<V> {
     /// Answers each key. Unless it is `patient`, a caller with an old value takes that rather than
     /// wait for another's load.
-    pub(super) fn load(
+    pub(super) async fn load(
         &self,
         wanted: &[Wanted<V>],
         patient: bool,
         source: impl Source<V>,
+    ) -> Result<Vec<Answer<V>>> {
+        self.load_showing(wanted, patient, source, &AtomicBool::new(false)).await
+    }
+
+    /// The same, and `leading` is set while any of the keys is this caller's to load.
+    pub(super) fn load_showing(
+        &self,
+        wanted: &[Wanted<V>],
+        patient: bool,
+        source: impl Source<V>,
+        leading: &AtomicBool,
     ) -> impl Future<Output = Result<Vec<Answer<V>>>> {
-        self.counters
-            .trace()
-            .run(self.counters.span(), self.lead_or_follow(wanted, patient, source))
+        let load = self.lead_or_follow(wanted, patient, source, leading);
+        self.counters.trace().run(self.counters.span(), load)
     }
 
     async fn lead_or_follow(
@@ -105,9 +118,12 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         wanted: &[Wanted<V>],
         patient: bool,
         mut source: impl Source<V>,
+        leading: &AtomicBool,
     ) -> Result<Vec<Answer<V>>> {
         let mut answers: Vec<_> = wanted.iter().map(|_| None).collect();
-        let mut again = false;
+        // A leader may wait for another process's load, and then make its own.
+        let patience = self.settings.load_timeout.saturating_mul(2).saturating_add(FOLLOW_MARGIN);
+        let (asked, mut again, mut followed) = (self.near.moment(), false, Duration::ZERO);
         while answers.iter().any(Option::is_none) {
             let (mut leads, mut follows) = (Vec::new(), Vec::new());
             for (position, wanted) in
@@ -118,6 +134,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                     Err(flight) => follows.push((position, flight)),
                 }
             }
+            leading.store(!leads.is_empty(), Relaxed);
             // Our own loads come first, so that two batches never wait for each other.
             let mut backoff = Backoff::new(self.settings.load_timeout);
             let vacant = !again && leads.iter().all(|(position, _)| wanted[*position].vacant);
@@ -134,14 +151,28 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                 let overdue = waits && !backoff.pause().await;
                 attempt = if overdue { Attempt::Overdue } else { Attempt::Usual };
             }
+            leading.store(false, Relaxed);
+            // The first leader that stalls is replaced. With a second, this caller gives up.
+            let (last_try, since) = (followed >= patience, Instant::now());
+            let limit = patience.saturating_mul(1 + u32::from(last_try)).saturating_sub(followed);
             for (position, flight) in follows {
-                answers[position] = match &wanted[position].old {
-                    Some(old) if !patient => Some(Ok(self.answer(old, self.now()))),
-                    // A write that beat the first load may have come before we asked. Any later
-                    // load began after we asked.
-                    _ => flight.await.ok().filter(|(_, beaten)| again || !beaten).map(|end| end.0),
+                let Wanted { key, old, .. } = &wanted[position];
+                if let Some(old) = old.as_ref().filter(|_| !patient) {
+                    answers[position] = Some(Ok(self.answer(old, self.now())));
+                    continue;
+                }
+                let end = timeout(limit.saturating_sub(since.elapsed()), flight.end.clone()).await;
+                answers[position] = match end {
+                    // Otherwise a write may have returned before we asked. The next load begins
+                    // after that, so its answer is always taken.
+                    Ok(end) => end.ok().filter(|(_, as_of)| asked < *as_of).map(|end| end.0),
+                    Err(_) => {
+                        self.near.abandon(key, &flight);
+                        last_try.then(|| Err(failed("the callers that led the load have stalled")))
+                    }
                 };
             }
+            followed += since.elapsed();
             again = true;
         }
         Ok(answers.into_iter().flatten().collect())
@@ -160,6 +191,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let keys: Vec<_> =
             leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
         let stamps: Vec<_> = keys.iter().map(|key| self.near.stamp(key)).collect();
+        let (checked, read_at) = (self.near.moment(), self.now());
         let seen = match &self.far {
             Some(far) if attempt == Attempt::Blind => far.presume_empty(&keys).await?,
             Some(far) => far.read(&keys, Accept::Latest).await?,
@@ -177,9 +209,9 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                 Some(record) if self.is_settled(&record, now) || busy && !patient => {
                     let answer = answers[position].insert(Ok(self.answer(&record, now)));
                     if slot.is_some() {
-                        self.near.copy(key, Some(record), stamp, now);
+                        self.near.copy(key, Some(record), stamp, read_at);
                     }
-                    lead.finish(None, answer, now);
+                    lead.finish(None, answer, checked);
                 }
                 _ if busy => leads.push((position, lead)),
                 old => {
@@ -233,7 +265,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         self.counters.loads.add(1);
         let step = self.counters.about(Trace::current().trip(Lane::App, "load"), keys.into_iter());
         let load = AssertUnwindSafe(async { source.load(positions).await }).catch_unwind();
-        let error = match tokio::time::timeout(self.settings.load_timeout, load).await {
+        let error = match timeout(self.settings.load_timeout, load).await {
             Ok(Ok(Ok(values))) => {
                 step.end(&Ok(()));
                 return self.store(wanted, claims, values, &tokens, reserved, answers).await;
@@ -248,106 +280,5 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         self.counters.load_failures.add(1);
         step.end::<()>(&Err(error.clone()));
         self.fall_back(wanted, claims, &error, answers).await
-    }
-
-    async fn store(
-        &self,
-        wanted: &[Wanted<V>],
-        mut claims: Vec<Claim<'_, V>>,
-        values: Vec<Option<V>>,
-        tokens: &Tokens,
-        reserved: Reserved,
-        answers: &mut [Option<Answer<V>>],
-    ) -> Result<()> {
-        let record = |(claim, value): (&Claim<'_, V>, Option<V>)| {
-            self.record(value.map(Arc::new), None, wanted[claim.position].tags.clone())
-        };
-        let records: Vec<_> = claims.iter().zip(values).map(record).collect();
-        let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
-
-        let (now, kept) = (self.now(), |record: &Record<V>| {
-            record.value.is_some() || self.settings.missing_ttl.is_some()
-        });
-        let shared = |record: &Record<V>| {
-            kept(record) && (record.value.is_some() || self.near.missing.is_none())
-        };
-        let mut swaps = Vec::new();
-        for (claim, record) in claims.iter_mut().zip(&records) {
-            if let (Some(slot), Some(far)) = (&mut claim.lease.slot, &self.far) {
-                // A value that cannot be stored is still an answer.
-                let item = far
-                    .item_for(slot, record, tokens)
-                    .inspect_err(|error| tracing::warn!(%error, "a loaded value is not cached"));
-                swaps.push((slot, item.ok().filter(|_| shared(record))));
-            }
-        }
-        let (mut outcomes, mut copies) = (far::swap(swaps, now).await.into_iter(), Vec::new());
-        for ((Claim { position, lead, mut lease, old }, record), key) in
-            claims.into_iter().zip(&records).zip(keys)
-        {
-            let answer = answers[position]
-                .insert(Ok(record.value.clone().map(|value| Cached { value, stale: false })));
-            let beaten = lease.slot.take().and_then(|_| outcomes.next()) == Some(Ok(false))
-                || !lead.is_current();
-            copies.push((!beaten).then_some(record));
-            if beaten {
-                lead.give_way(answer);
-            } else if kept(record) {
-                lead.finish(Some(record.clone()), answer, now);
-            } else {
-                lead.finish(None, answer, now);
-                if self.far.is_none() && old.is_some() {
-                    self.near.write(key, now, |near| {
-                        near.get(key).filter(|left| !self.is_settled(left, now)).map(|_| None)
-                    });
-                }
-            }
-        }
-        if let Some(spare) = &self.spare {
-            spare.fill(reserved, &copies, now).await;
-        }
-        Ok(())
-    }
-
-    /// Answers with the old value or the failover copy, or else with the error.
-    async fn fall_back(
-        &self,
-        wanted: &[Wanted<V>],
-        mut claims: Vec<Claim<'_, V>>,
-        error: &Error,
-        answers: &mut [Option<Answer<V>>],
-    ) -> Result<()> {
-        let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
-        let (now, dropped) = (self.now(), self.settings.drop_on_error);
-        let releases = claims.iter_mut().filter_map(|Claim { lease, .. }| {
-            let slot = lease.slot.as_mut()?;
-            let before = slot.with_lease((0, 0)).filter(|_| !dropped);
-            Some((slot, before))
-        });
-        let mut outcomes = far::swap(releases.collect(), now).await.into_iter();
-        let mut spares = match &self.spare {
-            Some(spare) => spare.far.read(&keys, Accept::Latest).await?,
-            None => Vec::new(),
-        }
-        .into_iter();
-        for (Claim { position, lead, mut lease, old }, key) in claims.into_iter().zip(keys) {
-            let beaten = lease.slot.take().and_then(|_| outcomes.next()) == Some(Ok(false))
-                || !lead.is_current();
-            let kept =
-                old.as_ref().filter(|_| !dropped && !beaten).and_then(|old| self.answer(old, now));
-            let spare =
-                spares.next().and_then(|seen| seen.record).filter(|copy| now < copy.expires);
-            let spare =
-                spare.and_then(|copy| copy.value).map(|value| Cached { value, stale: true });
-            let answer = kept.or_else(|| spare.inspect(|_| self.counters.stale.add(1)));
-            let answer = answers[position].insert(answer.map(Some).ok_or_else(|| error.clone()));
-            if beaten {
-                lead.give_way(answer);
-            } else {
-                lead.finish(None, answer, now);
-                self.near.write(key, now, |_| (dropped && old.is_some()).then_some(None));
-            }
-        }
-        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, join};
@@ -156,7 +157,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     }
 
     /// The key's value, from the cache or else from the keyspace's loaders; `None` if they have none.
-    /// An entry that is stale or due is loaded again in the background.
+    /// An entry that is stale or due is loaded again in the background. A load goes on there too if
+    /// its caller is cancelled.
     ///
     /// # Errors
     ///
@@ -187,24 +189,43 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             let waits =
                 positions.iter().any(|&at| answers[at].as_ref().is_some_and(Cached::is_stale));
             let soft = if waits { self.tiers.settings.soft_timeout } else { Duration::ZERO };
-            let refresh = (!positions.is_empty()).then(|| {
-                let this = self.clone();
-                tokio::spawn(async move {
-                    this.tiers.load(&old.wanted, !soft.is_zero(), this.chain(&old.keys)).await
-                })
-            });
             let refreshed = async {
-                tokio::time::timeout(soft, refresh.filter(|_| !soft.is_zero())?).await.ok()?.ok()
+                if positions.is_empty() {
+                    return None;
+                }
+                if soft.is_zero() {
+                    self.tiers.background.spawn(self.owned_load(old, false, Arc::default()));
+                    return None;
+                }
+                tokio::time::timeout(soft, self.lasting_load(old)).await.ok()
             };
-            let (loaded, refreshed) = join(
-                Box::pin(self.tiers.load(&absent.wanted, true, self.chain(&absent.keys))),
-                refreshed,
-            )
-            .await;
-            place(&mut answers, &absent.positions, loaded?)?;
+            let lacking = absent.positions.clone();
+            let (loaded, refreshed) = join(self.lasting_load(absent), refreshed).await;
+            place(&mut answers, &lacking, loaded?)?;
             place(&mut answers, &positions, refreshed.transpose()?.unwrap_or_default())?;
             Ok(answers)
         })
+    }
+
+    fn owned_load(
+        &self,
+        open: Open<K, V>,
+        patient: bool,
+        leading: Arc<AtomicBool>,
+    ) -> BoxFuture<'static, Result<Vec<Answer<V>>>> {
+        let this = self.clone();
+        Box::pin(async move {
+            this.tiers.load_showing(&open.wanted, patient, this.chain(&open.keys), &leading).await
+        })
+    }
+
+    /// A load that is not cancelled with its caller.
+    async fn lasting_load(&self, open: Open<K, V>) -> Result<Vec<Answer<V>>> {
+        if open.wanted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let leading = Arc::<AtomicBool>::default();
+        self.tiers.background.outlive(self.owned_load(open, true, leading.clone()), &leading).await
     }
 
     /// The same keyspace with other loaders, for some calls.

@@ -1,15 +1,19 @@
 //! Typed keyspaces: local, remote, or a local tier over a remote one.
 
 mod atomic;
+mod background;
 mod far;
 mod flight;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
 mod key;
+mod landing;
 mod loading;
 mod near;
 mod record;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod spare;
 mod staged;
 mod stats;

@@ -1,9 +1,14 @@
 //! What a keyspace holds in this process: local copies, and the loads that are under way.
 //!
 //! Both change under one striped lock, so that nothing read or loaded before a write is kept after it.
+//!
+//! Another process's write may return at any point of a load, and nothing here need hear of it. So a
+//! load ends with the moment at which its answer is known to have held, and only callers who had
+//! asked by then may take it.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::future::{FutureExt, Shared};
@@ -12,16 +17,34 @@ use tokio::sync::oneshot;
 
 use super::Cached;
 use super::record::{Record, until};
-use crate::Result;
 use crate::last_level::local::LocalCache;
 use crate::last_level::lock::unique;
 use crate::last_level::notices::{Listener, Notice, Subject};
+use crate::{Clock, Result};
 
 const STRIPES: usize = 64;
 
 pub(super) type Answer<V> = Result<Option<Cached<V>>>;
-/// Ends with the answer, and whether a write beat the load.
-pub(super) type Flight<V> = Shared<oneshot::Receiver<(Answer<V>, bool)>>;
+
+/// A load that is under way.
+pub(super) struct Flight<V> {
+    id: u64,
+    /// The answer, and when it is known to have held.
+    pub(super) end: Shared<oneshot::Receiver<(Answer<V>, Moment)>>,
+}
+
+impl<V> Clone for Flight<V> {
+    fn clone(&self) -> Self {
+        Self { id: self.id, end: self.end.clone() }
+    }
+}
+
+/// A point in the order of one keyspace's events in this process.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Moment {
+    number: u64,
+    unix_ms: u64,
+}
 
 pub(super) struct Near<V> {
     pub(super) values: Option<LocalCache<String, Record<V>>>,
@@ -31,14 +54,16 @@ pub(super) struct Near<V> {
     pub(super) life: Option<(Duration, f64)>,
     pub(super) scope: String,
     pub(super) sender: u64,
+    clock: Clock,
+    moments: AtomicU64,
     stripes: Box<[Mutex<Stripe<V>>]>,
     hasher: foldhash::fast::RandomState,
 }
 
 pub(super) struct Stripe<V> {
     writes: u64,
-    /// Each load's id, and the tags of its key.
-    flights: foldhash::HashMap<String, (u64, Vec<String>, Flight<V>)>,
+    /// Each load, and the tags of its key.
+    flights: foldhash::HashMap<String, (Flight<V>, Vec<String>)>,
 }
 
 /// The right to load a key. Dropping it sends its followers back to try for themselves.
@@ -46,11 +71,12 @@ pub(super) struct Lead<'a, V: Send + Sync + 'static> {
     near: &'a Near<V>,
     key: &'a str,
     pub(super) id: u64,
-    tell: Option<oneshot::Sender<(Answer<V>, bool)>>,
+    pub(super) began: Moment,
+    tell: Option<oneshot::Sender<(Answer<V>, Moment)>>,
 }
 
 impl<V: Send + Sync + 'static> Near<V> {
-    pub(super) fn new(scope: String) -> Self {
+    pub(super) fn new(scope: String, clock: Clock) -> Self {
         let stripes = (0..STRIPES)
             .map(|_| Mutex::new(Stripe { writes: 0, flights: Default::default() }))
             .collect();
@@ -60,9 +86,15 @@ impl<V: Send + Sync + 'static> Near<V> {
             life: None,
             scope,
             sender: unique(),
+            clock,
+            moments: AtomicU64::new(0),
             stripes,
             hasher: Default::default(),
         }
+    }
+
+    pub(super) fn moment(&self) -> Moment {
+        Moment { number: self.moments.fetch_add(1, SeqCst), unix_ms: self.clock.unix_ms() }
     }
 
     fn stripe(&self, key: &str) -> MutexGuard<'_, Stripe<V>> {
@@ -78,8 +110,8 @@ impl<V: Send + Sync + 'static> Near<V> {
         self.tiers().find_map(|tier| tier.get(key))
     }
 
-    /// The stripe's lock must be held.
-    fn put(&self, key: &str, record: Option<Record<V>>, now: u64) {
+    /// The stripe's lock must be held. A copy's life counts from `as_of`, when it is known to have held.
+    fn put(&self, key: &str, record: Option<Record<V>>, as_of: u64) {
         let apart =
             record.as_ref().is_some_and(|record| record.value.is_none()) && self.missing.is_some();
         let (home, other) =
@@ -92,7 +124,8 @@ impl<V: Send + Sync + 'static> Near<V> {
                         typical.as_secs_f64() * (1.0 + spread * (2.0 * fastrand::f64() - 1.0));
                     Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
                 });
-                let ttl = until(now, record.expires).min(life);
+                let now = self.clock.unix_ms();
+                let ttl = until(now, record.expires).min(life.saturating_sub(until(as_of, now)));
                 tier.insert_with_ttl(key.to_owned(), record, ttl);
             }
             (Some(tier), None) => drop(tier.remove(key)),
@@ -136,7 +169,7 @@ impl<V: Send + Sync + 'static> Near<V> {
         for stripe in &self.stripes {
             let mut stripe = stripe.lock();
             stripe.writes += 1;
-            stripe.flights.retain(|_, (_, tags, _)| spared(tags));
+            stripe.flights.retain(|_, (_, tags)| spared(tags));
         }
         for tier in self.tiers() {
             match subject {
@@ -156,49 +189,62 @@ impl<V: Send + Sync + 'static> Near<V> {
         tags: &[String],
     ) -> Result<Lead<'a, V>, Flight<V>> {
         let mut stripe = self.stripe(key);
-        if let Some((.., flight)) = stripe.flights.get(key) {
+        if let Some((flight, _)) = stripe.flights.get(key) {
             return Err(flight.clone());
         }
-        let ((tell, flight), id) = (oneshot::channel(), unique());
-        stripe.flights.insert(key.to_owned(), (id, tags.to_vec(), flight.shared()));
-        Ok(Lead { near: self, key, id, tell: Some(tell) })
+        let ((tell, end), id) = (oneshot::channel(), unique());
+        stripe.flights.insert(key.to_owned(), (Flight { id, end: end.shared() }, tags.to_vec()));
+        Ok(Lead { near: self, key, id, began: self.moment(), tell: Some(tell) })
+    }
+
+    /// Lets another caller lead in place of one that has stalled.
+    pub(super) fn abandon(&self, key: &str, flight: &Flight<V>) {
+        self.stripe(key).end(key, flight.id);
+    }
+}
+
+impl<V> Stripe<V> {
+    fn has(&self, key: &str, id: u64) -> bool {
+        self.flights.get(key).is_some_and(|(flight, _)| flight.id == id)
+    }
+
+    /// `false` if the load had been ended already.
+    fn end(&mut self, key: &str, id: u64) -> bool {
+        self.has(key, id) && self.flights.remove(key).is_some()
     }
 }
 
 impl<V: Send + Sync + 'static> Lead<'_, V> {
-    /// Gives followers the answer, and keeps `record` unless the key was written meanwhile.
-    pub(super) fn finish(mut self, record: Option<Record<V>>, answer: &Answer<V>, now: u64) {
+    /// Gives followers an answer that held at `as_of`, and keeps `record` unless the key was written
+    /// meanwhile.
+    pub(super) fn finish(mut self, record: Option<Record<V>>, answer: &Answer<V>, as_of: Moment) {
         let mut stripe = self.near.stripe(self.key);
-        let current = self.end(&mut stripe);
+        let current = stripe.end(self.key, self.id);
         if current && record.is_some() {
             stripe.writes += 1;
-            self.near.put(self.key, record, now);
+            self.near.put(self.key, record, as_of.unix_ms);
         }
         drop(stripe);
-        self.tell.take().map(|followers| followers.send((answer.clone(), !current)));
+        let as_of = if current { as_of } else { self.began };
+        self.tell.take().map(|followers| followers.send((answer.clone(), as_of)));
     }
 
-    /// Ends a load that a write on the server has beaten.
+    /// Ends a load that a write has beaten. Its answer is good for those who asked before it began.
     pub(super) fn give_way(self, answer: &Answer<V>) {
-        self.end(&mut self.near.stripe(self.key));
-        self.finish(None, answer, 0);
+        let began = self.began;
+        self.finish(None, answer, began);
     }
 
-    fn end(&self, stripe: &mut Stripe<V>) -> bool {
-        stripe.flights.get(self.key).is_some_and(|(id, ..)| *id == self.id)
-            && stripe.flights.remove(self.key).is_some()
-    }
-
-    /// Whether no write has ended the load.
+    /// Whether no write in this process, and no notice, has ended the load.
     pub(super) fn is_current(&self) -> bool {
-        self.near.stripe(self.key).flights.get(self.key).is_some_and(|(id, ..)| *id == self.id)
+        self.near.stripe(self.key).has(self.key, self.id)
     }
 }
 
 impl<V: Send + Sync + 'static> Drop for Lead<'_, V> {
     fn drop(&mut self) {
         if self.tell.is_some() {
-            self.end(&mut self.near.stripe(self.key));
+            self.near.stripe(self.key).end(self.key, self.id);
         }
     }
 }

@@ -97,9 +97,33 @@ fn too_large(size: usize, limit: usize) -> Error {
     )
 }
 
+/// Refuses a value that no read would find. It keeps the compact form where that reads back the
+/// same, since it is smaller and every build knows it.
+fn encode<V: Serialize + DeserializeOwned>(value: &V) -> Result<Vec<u8>> {
+    let compact = rmp_serde::to_vec_named(value).map_err(unserializable)?;
+    check_depth(&compact)?;
+    let read = message_pack::decode::<V>(&compact);
+    let Some(readable) = message_pack::readable(value, &compact) else {
+        return read.map(|_| compact).ok_or_else(unreadable::<V>);
+    };
+    // An untagged enum may have been read as another variant.
+    let again = read.as_ref().and_then(|read| message_pack::readable(read, &compact));
+    if again.as_ref() != Some(&readable) && message_pack::decode::<V>(&readable).is_some() {
+        return Ok(readable);
+    }
+    read.map(|_| compact).ok_or_else(unreadable::<V>)
+}
+
+fn unreadable<V>() -> Error {
+    Error::conversion(format!(
+        "the value cannot be read back as a {}; make its Deserialize accept what its Serialize writes",
+        std::any::type_name::<V>()
+    ))
+}
+
 /// Serde for `V`, behind pointers, so that only keyspaces with servers need it.
 pub(super) struct Codec<V> {
-    encode: fn(&V) -> Result<Vec<u8>, rmp_serde::encode::Error>,
+    encode: fn(&V) -> Result<Vec<u8>>,
     decode: fn(&[u8]) -> Option<V>,
     /// The same for types of the same name, wherever they are defined.
     pub(super) type_id: u64,
@@ -120,7 +144,7 @@ impl<V> Codec<V> {
             std::any::type_name::<V>().split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
         let name: String = pieces.filter(|piece| !piece.ends_with(':')).collect();
         Self {
-            encode: |value| rmp_serde::to_vec_named(value),
+            encode,
             decode: |bytes| message_pack::decode(bytes),
             type_id: xxhash_rust::xxh3::xxh3_64(name.as_bytes()),
         }
@@ -128,12 +152,9 @@ impl<V> Codec<V> {
 
     /// The body of an item, which is empty for a missing key, and whether it is compressed.
     pub(super) fn body(&self, value: Option<&V>, compress_above: usize) -> Result<(Vec<u8>, bool)> {
-        let plain = value.map(self.encode).transpose().map_err(unserializable)?.unwrap_or_default();
+        let plain = value.map(self.encode).transpose()?.unwrap_or_default();
         if plain.len() > MAX_PLAIN {
             return Err(too_large(plain.len(), MAX_PLAIN));
-        }
-        if value.is_some() {
-            check_depth(&plain)?;
         }
         let packed =
             (plain.len() > compress_above).then(|| lz4_flex::block::compress_prepend_size(&plain));

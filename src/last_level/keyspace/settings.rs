@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::background::Background;
 use super::far::Far;
 use super::loading::Loader;
 use super::near::Near;
@@ -217,7 +218,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
     pub fn build(self) -> Keyspace<K, V> {
         let (settings, mut scope) = (self.settings, name_of("", &self.name));
         scope.push(':');
-        let mut near = Near::new(scope.clone());
+        let mut near = Near::new(scope.clone(), settings.clock.clone());
         let local =
             self.local.or_else(|| self.remote.is_none().then(|| Local::new(DEFAULT_CAPACITY)));
         let clock = || settings.clock.clone();
@@ -254,6 +255,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
         static LOCAL: LazyLock<Arc<Observer>> = LazyLock::new(Arc::default);
         let observer = self.remote.as_ref().map_or(&*LOCAL, |(remote, _)| &remote.0.observer);
         let tiers = Tiers {
+            background: Background::new(observer.clone(), &self.name),
             counters: Counters::new(observer.clone(), self.name, self.remote.is_some()),
             far: self.remote.map(|(remote, codec)| far(remote, scope, codec)),
             locks: self.locks.map_or_else(OnceLock::new, OnceLock::from),

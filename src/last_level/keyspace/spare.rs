@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::atomic::version_of;
 use super::far::{self, Far, Slot, Tokens};
 use super::record::{Record, after};
 use crate::Result;
@@ -18,6 +19,8 @@ pub(super) struct Spare<V> {
 #[derive(Default)]
 pub(super) struct Reserved {
     slots: Vec<Option<Slot>>,
+    /// Of the copies that they held.
+    versions: Vec<u64>,
     tokens: Tokens,
 }
 
@@ -48,8 +51,9 @@ impl<V> Spare<V> {
     ) -> Result<Reserved> {
         let (view, until) = (self.far.remote.view(), after(until, self.ttl));
         let tokens = self.far.tag_tokens(&view, tags, Some((now, until))).await?;
-        let mut slots: Vec<_> =
-            self.far.read(keys, Accept::Latest).await?.into_iter().map(|seen| seen.slot).collect();
+        let seen = self.far.read(keys, Accept::Latest).await?.into_iter();
+        let (mut slots, versions): (Vec<_>, Vec<_>) =
+            seen.map(|seen| (seen.slot, version_of(seen.record.as_ref()))).unzip();
         // A delete of an empty slot would leave no trace, so each is given something to delete.
         let mut empty: Vec<_> =
             slots.iter_mut().filter(|slot| slot.as_ref().is_some_and(Slot::is_empty)).collect();
@@ -61,21 +65,43 @@ impl<V> Spare<V> {
         for (slot, outcome) in empty.into_iter().zip(outcomes) {
             slot.take_if(|_| outcome != Ok(true));
         }
-        Ok(Reserved { slots, tokens })
+        Ok(Reserved { slots, versions, tokens })
     }
 
-    /// Copies a record, where there is one, into each of the slots.
+    /// Makes one key's copy last longer. It makes no new one: the record was read before the slot
+    /// was reserved, so a `clear` may lie between them.
+    pub(super) async fn renew(&self, reserved: Reserved, record: &Record<V>, now: u64) {
+        if reserved.versions == [record.version] {
+            self.fill(reserved, &[Some(record)], now).await;
+        }
+    }
+
+    /// Follows a conditional write. If the slot has changed, what it holds may be older, and must go.
+    pub(super) async fn replace(
+        &self,
+        reserved: Reserved,
+        key: &str,
+        record: &Record<V>,
+        now: u64,
+    ) -> Result<()> {
+        if self.fill(reserved, &[Some(record)], now).await == 1 {
+            return Ok(());
+        }
+        self.write(&[(key, None)], now).await
+    }
+
+    /// Copies a record, where there is one, into each of the slots. Counts those that took it.
     pub(super) async fn fill(
         &self,
         mut reserved: Reserved,
         records: &[Option<&Record<V>>],
         now: u64,
-    ) {
+    ) -> usize {
         let swaps = reserved.slots.iter_mut().zip(records).filter_map(|(slot, record)| {
             let (slot, copy) = (slot.as_mut()?, self.copy_of((*record)?, now));
             let item = copy.and_then(|copy| self.far.item_for(slot, &copy, &reserved.tokens).ok());
             Some((slot, item))
         });
-        far::swap(swaps.collect(), now).await;
+        far::swap(swaps.collect(), now).await.iter().filter(|&stored| *stored == Ok(true)).count()
     }
 }

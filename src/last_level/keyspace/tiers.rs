@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Cached;
 use super::atomic::version_of;
+use super::background::Background;
 use super::far::{self, Far};
 use super::near::Near;
 use super::record::{Record, after};
@@ -13,9 +14,9 @@ use super::spare::{Reserved, Spare};
 use super::stats::Counters;
 use super::tokens::GENERATION_LEASE;
 use crate::coherence::Accept;
-use crate::last_level::Remote;
 use crate::last_level::lock::unique;
 use crate::last_level::notices::Subject;
+use crate::last_level::{Remote, closed};
 use crate::observe::Draft;
 use crate::{Error, ErrorKind, Result};
 
@@ -29,6 +30,7 @@ pub(super) struct Tiers<V> {
     pub(super) spare: Option<Spare<V>>,
     pub(super) locks: OnceLock<Remote>,
     pub(super) counters: Counters,
+    pub(super) background: Background,
     pub(super) listening: Once,
 }
 
@@ -221,6 +223,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let _forget = self.far.as_ref().map(|_| Forget(&self.near, vec![Subject::Key(key)]));
         for _ in 0..MAX_ATTEMPTS {
             let (old, slot) = match &self.far {
+                Some(far) if far.remote.is_closed() => return Err(closed::error()),
                 Some(far) => {
                     let seen = far
                         .read(&[key], Accept::Latest)
@@ -254,8 +257,12 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             }) {
                 continue;
             }
-            if let Some(spare) = &self.spare {
-                spare.fill(reserved, &[Some(&record)], now).await;
+            match &self.spare {
+                Some(spare) if version_of(old.as_ref()) == record.version => {
+                    spare.renew(reserved, &record, now).await;
+                }
+                Some(spare) => spare.replace(reserved, key, &record, now).await?,
+                None => {}
             }
             return Ok(true);
         }

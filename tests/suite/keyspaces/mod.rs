@@ -1,6 +1,8 @@
 //! Typed keyspaces, in each of their forms and on each store.
 
+mod joining;
 mod loading;
+mod outliving;
 mod races;
 mod remote;
 mod tiers;

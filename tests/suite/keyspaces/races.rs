@@ -9,6 +9,7 @@ matrix!(stores:
     no_failover_copy_outlives_an_invalidation_during_its_load,
     a_failed_load_does_not_serve_what_was_deleted_meanwhile,
     touching_never_undoes_an_invalidation,
+    touching_during_a_clear_leaves_no_failover_copy,
     steady_invalidation_does_not_make_every_caller_load,
     reads_do_not_renew_a_local_copy,
     a_transaction_tells_stores_apart_and_checks_values_early,
@@ -78,6 +79,21 @@ async fn touching_never_undoes_an_invalidation<DB: TestDb>(world: World<DB>) {
         tokio::join!(ours.touch("key", MINUTE), invalidate).0.unwrap();
         assert_eq!(got(&ours, "key").await, None);
     }
+}
+
+async fn touching_during_a_clear_leaves_no_failover_copy<DB: TestDb>(world: World<DB>) {
+    let (site, source) = (Site::new(&world), Source::new());
+    let [ours, theirs] = [(); 2].map(|()| site.far("a").failover(10 * MINUTE, None).build());
+    theirs.set("key", 1).await.unwrap();
+    // Ours now trusts the entries' generation for a while, and has yet to read the copies'.
+    assert_eq!(got(&ours, "key").await, Some(1));
+    let touch = async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        ours.touch("key", MINUTE).await.unwrap();
+    };
+    tokio::join!(theirs.clear(), touch).0.unwrap();
+    source.set(0);
+    assert_fails(ours.get_or_load("key", || source.read()).await, ErrorKind::Load, "down");
 }
 
 async fn steady_invalidation_does_not_make_every_caller_load<DB: TestDb>(world: World<DB>) {
