@@ -6,7 +6,7 @@ use rapidash_testkit::Mode;
 use super::*;
 
 matrix!(stores: local_copies_save_round_trips_and_expire_sooner, a_local_keyspace_keeps_its_tiers_settings);
-matrix!(store_servers: other_processes_copies_are_dropped_or_bounded, the_local_tier_and_loaders_serve_through_an_outage, a_corrupt_item_is_a_miss);
+matrix!(store_servers: other_processes_copies_are_dropped_or_bounded, the_local_tier_and_loaders_serve_through_an_outage, a_corrupt_item_is_a_miss, a_swap_fails_if_it_leaves_an_older_failover_copy);
 
 /// Reads until the local tier answers. A new subscription drops the copies made before it.
 async fn copied(keyspace: &Numbers, key: &str, number: u32) {
@@ -124,6 +124,17 @@ async fn the_local_tier_and_loaders_serve_through_an_outage<DB: TestDb>(mut worl
     assert!(source.loads() == 20 && remote.round_trips() < 10, "the breaker is open");
     assert_fails(keyspace.set("0", 2).await, ErrorKind::Unavailable, "");
     assert_eq!(got(&keyspace, "0").await, None, "a write that failed still drops the copy");
+}
+
+async fn a_swap_fails_if_it_leaves_an_older_failover_copy<DB: TestDb>(mut world: World<DB>) {
+    let site = Site::new(&world);
+    let proxy = world.proxy_store().await;
+    let copies = Site::connect(&world.servers, &site.prefix);
+    let keyspace = site.far("a").failover(10 * MINUTE, Some(&copies)).build();
+    keyspace.set("key", 1).await.unwrap();
+    let version = keyspace.get_versioned("key").await.unwrap().1;
+    proxy.set_mode(Mode::Refuse);
+    assert_fails(keyspace.compare_and_swap("key", version, 2).await, ErrorKind::Unavailable, "");
 }
 
 async fn a_corrupt_item_is_a_miss<DB: TestDb>(mut world: World<DB>) {

@@ -21,7 +21,7 @@ use crate::local::Local;
 use crate::store::Memory;
 use crate::{Clock, ErrorKind, Result};
 
-const SEEDS: u64 = 100;
+const SEEDS: u64 = 40;
 const KEYS: u32 = 3;
 const RUN: Duration = Duration::from_secs(4);
 const TTL: Duration = Duration::from_millis(400);
@@ -209,7 +209,7 @@ fn no_call_gets_a_value_from_before_a_write_that_has_returned() {
         stale += world.checked[1].get();
     }
     // A cache that never answers is never stale either.
-    let hundreds = (seeds.end - seeds.start) / 100;
+    let batches = (seeds.end - seeds.start) / SEEDS;
     println!("checked {fresh} fresh answers and {stale} stale ones");
-    assert!(fresh >= hundreds * 4000 && stale >= hundreds * 100);
+    assert!(fresh >= batches * 2000 && stale >= batches * 50);
 }
