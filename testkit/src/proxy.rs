@@ -30,6 +30,7 @@ pub(crate) struct Shared {
     pub(crate) mode: watch::Sender<Mode>,
     pub(crate) delay: Mutex<Duration>,
     pub(crate) triggers: Mutex<Vec<Arc<Trigger>>>,
+    pub(crate) replacements: Mutex<Vec<(&'static str, &'static str)>>,
     pub(crate) round_trips: AtomicU64,
     /// Ends the connections accepted so far.
     cut: Mutex<CancellationToken>,
@@ -78,6 +79,13 @@ impl Proxy {
     /// Delays every reply, and so every round trip, by this much.
     pub fn set_delay(&self, delay: Duration) {
         *self.shared.delay.lock().unwrap() = delay;
+    }
+
+    /// Overwrites `text` in requests and replies with another of its length, as if the server lacked
+    /// that command or field. Text that straddles two reads is missed.
+    pub fn replace(&self, text: &'static str, with: &'static str) {
+        assert!(!text.is_empty() && text.len() == with.len(), "the lengths must be equal");
+        self.shared.replacements.lock().unwrap().push((text, with));
     }
 
     /// Applies to live connections and to new ones.

@@ -81,7 +81,7 @@ impl Relay {
                 self.shared.round_trips.fetch_add(1, Ordering::SeqCst);
             }
             // If the server has gone, its last replies are still to be delivered.
-            let _ = requests.send(buffer[..length].to_vec()).await;
+            let _ = requests.send(self.replaced(&buffer[..length])).await;
         }
     }
 
@@ -127,7 +127,7 @@ impl Relay {
             let delay = *self.shared.delay.lock().unwrap();
             let due = (!delay.is_zero()).then(|| Instant::now() + delay);
             // The client may have gone, which the server is not to notice yet.
-            let _ = replies.send((buffer[..length].to_vec(), due)).await;
+            let _ = replies.send((self.replaced(&buffer[..length]), due)).await;
         }
     }
 
@@ -146,6 +146,18 @@ impl Relay {
         }
         self.passable().await;
         Ok(())
+    }
+
+    fn replaced(&self, chunk: &[u8]) -> Vec<u8> {
+        let mut chunk = chunk.to_vec();
+        for (text, with) in self.shared.replacements.lock().unwrap().iter() {
+            for start in 0..chunk.len() {
+                if chunk[start..].starts_with(text.as_bytes()) {
+                    chunk[start..start + text.len()].copy_from_slice(with.as_bytes());
+                }
+            }
+        }
+        chunk
     }
 
     /// The first armed trigger whose pattern ends within the last `fresh` bytes of `recent`.
