@@ -27,6 +27,9 @@ pub(super) trait Connection: Sized + Send + Sync + 'static {
     fn run(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>, StoreError>> + Send;
 }
 
+/// The identity of a session whose server has none. No view expects it.
+const UNIDENTIFIED: Identity = 0;
+
 struct Session<C> {
     connection: C,
     identity: AtomicU64,
@@ -67,10 +70,11 @@ impl<C: Connection> Link<C> {
     pub(super) async fn identify(&self) -> Result<Identity, StoreError> {
         let call = self.call(None).await?;
         let result = call.connection().identify().await;
-        if let Ok(identity) = result {
+        let held = held_to(result.clone());
+        if let Ok(identity) = held {
             call.session.identity.store(identity, Ordering::Release);
         }
-        call.finish(result)
+        call.finish(held).and(result)
     }
 
     pub(super) async fn call(&self, expect: Option<Identity>) -> Result<Call<'_, C>, StoreError> {
@@ -106,7 +110,7 @@ impl<C: Connection> Link<C> {
         let task = tokio::spawn(async move {
             let result = within(timeout, async {
                 let connection = C::open(&target).await?;
-                let identity = AtomicU64::new(connection.identify().await?);
+                let identity = AtomicU64::new(held_to(connection.identify().await)?);
                 Ok(Arc::new(Session { connection, identity }))
             })
             .await;
@@ -118,6 +122,14 @@ impl<C: Connection> Link<C> {
         });
         let shared = task.map(|joined| joined.unwrap_or_else(|e| Err(unavailable(e))));
         attempt.insert((shared.boxed().shared(), started)).0.clone()
+    }
+}
+
+/// A server that cannot be identified keeps its connection, for commands that expect no identity.
+fn held_to(answer: Result<Identity, StoreError>) -> Result<Identity, StoreError> {
+    match answer {
+        Err(StoreError::Unidentified(_)) => Ok(UNIDENTIFIED),
+        answer => answer,
     }
 }
 

@@ -19,6 +19,7 @@ mod tests;
 #[cfg(all(feature = "tls", any(feature = "memcached", feature = "redis")))]
 mod tls;
 mod tracker;
+mod trouble;
 
 use std::fmt;
 use std::time::Duration;
@@ -106,6 +107,9 @@ pub(crate) enum StoreError {
     Timeout,
     /// The connection leads to another server than the caller expected. Nothing was sent.
     WrongServer,
+    /// The server answers, but one run of it cannot be told from the next. It holds no rows.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    Unidentified(String),
     Unavailable(String),
 }
 
@@ -114,6 +118,12 @@ impl fmt::Display for StoreError {
         match self {
             Self::Timeout => f.write_str("the cache server did not answer in time"),
             Self::WrongServer => f.write_str("the cache server was restarted or replaced"),
+            Self::Unidentified(cause) => {
+                write!(
+                    f,
+                    "the cache server cannot hold rows, as a restart would go unnoticed: {cause}"
+                )
+            }
             Self::Unavailable(cause) => write!(f, "the cache server is unavailable: {cause}"),
         }
     }

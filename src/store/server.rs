@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{BoxStream, FuturesOrdered, StreamExt};
 
 use super::breaker::Circuit;
+use super::trouble::Trouble;
 use super::{Breaker, BreakerState, Identity, Keys, Op, Reply, Store, StoreError, Token, Tracker};
 use crate::hot_keys::HotKeyOptions;
 use crate::observe::{AccessLog, Meter, Observer, Timer, names};
@@ -62,12 +63,20 @@ impl Default for ServerOptions {
     }
 }
 
+/// What a call does while the breaker is open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IfOpen {
+    Fail,
+    Send,
+}
+
 pub(crate) struct Server {
     name: String,
     store: Arc<dyn Store>,
     timeout: Duration,
     retries: u32,
     circuit: Circuit,
+    trouble: Trouble,
     round_trips: AtomicU64,
     hot_keys: Option<Tracker>,
     observer: Arc<Observer>,
@@ -83,6 +92,7 @@ impl Server {
             timeout: options.timeout,
             retries: options.retries,
             circuit: Circuit::new(name, options.breaker.clone(), &options.observer),
+            trouble: Trouble::new(name, &options.observer),
             round_trips: AtomicU64::new(0),
             hot_keys: options.hot_keys.clone(),
             observer: options.observer.clone(),
@@ -120,16 +130,36 @@ impl Server {
     }
 
     /// Runs `ops`, in order unless there is an identity to `expect`, and answers each. After an error, any of them may have run.
-    pub(crate) async fn run(
+    pub(crate) fn run(
         &self,
         expect: Option<Identity>,
         ops: &[Op<'_>],
+    ) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
+        self.run_batch(expect, ops, IfOpen::Fail)
+    }
+
+    /// The same, for commands that are worth a timeout even while the breaker is open.
+    pub(crate) fn run_despite_breaker(
+        &self,
+        expect: Option<Identity>,
+        ops: &[Op<'_>],
+    ) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
+        self.run_batch(expect, ops, IfOpen::Send)
+    }
+
+    async fn run_batch(
+        &self,
+        expect: Option<Identity>,
+        ops: &[Op<'_>],
+        if_open: IfOpen,
     ) -> Result<Vec<Reply>, StoreError> {
         let _writing = self.hot_keys.as_ref().and_then(|tracker| tracker.writing(ops));
         match ops.len() {
             0 => Ok(Vec::new()),
-            all if chunk_length(ops) == all => self.run_chunk(expect, ops, self.timeout).await,
-            _ => Box::pin(self.run_chunks(expect, ops)).await,
+            all if chunk_length(ops) == all => {
+                self.run_chunk(expect, ops, self.timeout, if_open).await
+            }
+            _ => Box::pin(self.run_chunks(expect, ops, if_open)).await,
         }
     }
 
@@ -137,6 +167,7 @@ impl Server {
         &self,
         expect: Option<Identity>,
         mut ops: &[Op<'_>],
+        if_open: IfOpen,
     ) -> Result<Vec<Reply>, StoreError> {
         // Rows' commands are each for another key, so the server can work on one chunk while we
         // prepare the next. Others must keep their order, also through a retry.
@@ -147,7 +178,7 @@ impl Server {
             while sent.len() < in_flight as usize && !ops.is_empty() {
                 let chunk;
                 (chunk, ops) = ops.split_at(chunk_length(ops));
-                sent.push_back(self.run_chunk(expect, chunk, self.timeout * in_flight));
+                sent.push_back(self.run_chunk(expect, chunk, self.timeout * in_flight, if_open));
             }
             match sent.next().await {
                 None => return Ok(replies),
@@ -162,6 +193,7 @@ impl Server {
 
     /// The health probe, so it goes around the breaker.
     pub(crate) async fn identify(&self) -> Result<Identity, StoreError> {
+        self.trouble.forget_old_refusals();
         self.call(true, self.timeout, || self.store.identify()).await
     }
 
@@ -192,12 +224,16 @@ impl Server {
         expect: Option<Identity>,
         ops: &[Op<'_>],
         timeout: Duration,
+        if_open: IfOpen,
     ) -> Result<Vec<Reply>, StoreError> {
         // Nothing would be sent, so the breaker must not take it for a sign of health.
         if ops.iter().all(Op::is_publish) && self.store.ignores_publish() {
             return Ok(vec![Reply::Done; ops.len()]);
         }
-        let permit = self.circuit.admit().ok_or_else(breaker_is_open)?;
+        let permit = self.circuit.admit();
+        if permit.is_none() && if_open == IfOpen::Fail {
+            return Err(breaker_is_open());
+        }
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let repeatable = ops.iter().all(Op::is_repeatable);
         let (attempts, started) = (AtomicU64::new(0), Instant::now());
@@ -225,9 +261,16 @@ impl Server {
         };
         // The wrong server was not asked anything, so nothing was learned of its health.
         if !matches!(result, Err(StoreError::WrongServer)) {
-            permit.record(result.is_err());
+            if let Some(state) = permit.and_then(|permit| permit.record(result.is_err())) {
+                self.trouble.breaker_is(state, result.as_ref().err());
+            }
             self.seconds.record(started.elapsed());
             self.errors.add(result.is_err().into());
+        }
+        // Only a row's: the caller of any other command is given the failure.
+        let mut replies = result.iter().flatten().filter(|_| expect.is_some());
+        if let Some(Reply::Failed(cause)) = replies.find(|it| matches!(it, Reply::Failed(_))) {
+            self.trouble.refused(cause);
         }
         result
     }

@@ -27,7 +27,6 @@ struct State {
 
 /// On a healthy server with a count window, a call costs two atomic loads and no lock.
 pub(crate) struct Circuit {
-    server: String,
     settings: Breaker,
     state: Mutex<State>,
     /// The era, while closed.
@@ -48,7 +47,6 @@ pub(crate) struct Permit<'a> {
 impl Circuit {
     pub(crate) fn new(server: &str, settings: Breaker, observer: &Observer) -> Self {
         Self {
-            server: server.to_owned(),
             settings,
             state: Mutex::new(State { phase: Phase::Closed(Window::default()), era: 0 }),
             closed_in: AtomicU64::new(0),
@@ -94,35 +92,35 @@ impl Circuit {
         since.elapsed() < self.settings.open_duration
     }
 
-    fn record(&self, era: u64, call: Tally) {
+    fn record(&self, era: u64, call: Tally) -> Option<BreakerState> {
         if call.is_clean() && self.settled.load(Ordering::Relaxed) {
-            return;
+            return None;
         }
         let mut state = self.state.lock();
         if state.era != era {
-            return;
+            return None;
         }
         match &mut state.phase {
             Phase::Closed(window) => {
                 window.push(self.settings.span, call);
                 self.settled.store(window.is_settled(self.settings.span), Ordering::Relaxed);
-                if window.trips(&self.settings) {
-                    self.enter(&mut state, Phase::Open { since: Instant::now() });
-                    drop(state);
-                    tracing::warn!(server = self.server, "circuit breaker opened");
+                if !window.trips(&self.settings) {
+                    return None;
                 }
             }
             Phase::HalfOpen { passed, .. } if call.is_clean() => {
                 *passed += 1;
-                if *passed == self.settings.half_open_calls {
-                    self.enter(&mut state, Phase::Closed(Window::default()));
-                    drop(state);
-                    tracing::info!(server = self.server, "circuit breaker closed");
+                if *passed < self.settings.half_open_calls {
+                    return None;
                 }
+                self.enter(&mut state, Phase::Closed(Window::default()));
+                return Some(BreakerState::Closed);
             }
-            Phase::HalfOpen { .. } => self.enter(&mut state, Phase::Open { since: Instant::now() }),
-            Phase::Open { .. } => {}
+            Phase::HalfOpen { .. } => {}
+            Phase::Open { .. } => return None,
         }
+        self.enter(&mut state, Phase::Open { since: Instant::now() });
+        Some(BreakerState::Open)
     }
 
     fn enter(&self, state: &mut State, phase: Phase) {
@@ -135,11 +133,12 @@ impl Circuit {
 }
 
 impl Permit<'_> {
-    pub(crate) fn record(mut self, failed: bool) {
+    /// Returns the breaker's new state, if this call opened or closed it.
+    pub(crate) fn record(mut self, failed: bool) -> Option<BreakerState> {
         self.holds_trial = false;
         let timing = self.started.zip(self.circuit.settings.slow_call);
         let slow = timing.is_some_and(|(started, limit)| started.elapsed() >= limit);
-        self.circuit.record(self.era, Tally { calls: 1, failed: failed.into(), slow: slow.into() });
+        self.circuit.record(self.era, Tally { calls: 1, failed: failed.into(), slow: slow.into() })
     }
 }
 

@@ -6,7 +6,7 @@ use super::expiry;
 use super::parse::Status;
 use super::pipeline::Frame;
 use crate::store::link::unavailable;
-use crate::store::{MAX_VALUE, Op, Reply, StoreError, Token};
+use crate::store::{Op, Reply, StoreError, Token};
 
 /// Commands to be sent together.
 pub(super) struct Request<F> {
@@ -81,7 +81,8 @@ impl<F: Fn() -> u64> Request<F> {
     }
 }
 
-/// Takes the replies to `op` from `frames`. An append that found no item answers `Refused`.
+/// Takes the replies to `op` from `frames`. An append answers `Refused` if the item had gone, would
+/// grow too large, or is on flash.
 pub(super) fn answer(
     op: &Op<'_>,
     frames: &mut impl Iterator<Item = Frame>,
@@ -89,15 +90,11 @@ pub(super) fn answer(
 ) -> Result<Reply, StoreError> {
     let mut next = || frames.next().ok_or_else(mismatch);
     let mut frame = next()?;
-    if let Op::Append { record, .. } = op {
+    if let Op::Append { .. } = op {
         let (add, append, get) = (frame, next()?, next()?);
         frame = match append.status {
             Status::Done => get,
             Status::Refused if add.status == Status::Failed => add,
-            // The server says the same of an append that does not fit.
-            Status::Refused if get.body.len() + record.len() > MAX_VALUE => {
-                return Ok(Reply::Failed("the item is too large to append to".into()));
-            }
             Status::Refused | Status::Absent => return Ok(Reply::Refused),
             Status::Failed => append,
             Status::Value | Status::Stats => return Err(mismatch()),

@@ -13,7 +13,7 @@ use super::pipeline::Pipeline;
 use super::{login, parse};
 use crate::store::address::Endpoint;
 use crate::store::link::{Connection, unavailable};
-use crate::store::{Identity, Op, Reply, StoreError, Token};
+use crate::store::{Identity, MAX_VALUE, Op, Reply, StoreError, Token};
 
 /// Holds a random number, since containers that start together share a pid and a start time.
 pub(super) const NONCE_KEY: &str = "rapidash-server-identity";
@@ -21,8 +21,12 @@ pub(super) const NONCE_KEY: &str = "rapidash-server-identity";
 /// What an item takes besides its value: a header and the longest key.
 const ITEM_OVERHEAD: usize = 512;
 
-/// A repeat needs a delete to land between two commands of one packet, so this many mean that
-/// the server has no memory for the longer item.
+/// The default of `-I`, and the least that it can be.
+const USUAL_ITEM_LIMIT: usize = 1024 * 1024;
+const LEAST_ITEM_LIMIT: usize = 1024;
+
+/// A repeat needs another client's command to land between two of ours, so this many mean that the
+/// server has no memory for the longer item.
 const MAX_APPEND_REPEATS: usize = 32;
 
 pub(super) struct MetaConnection {
@@ -38,15 +42,19 @@ impl Connection for MetaConnection {
     type Target = Endpoint;
 
     async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let pipeline = Pipeline::new(login::dial(endpoint).await?);
-        let [max_item] = stats(&pipeline, b"stats settings\r\n", ["item_size_max"]).await?;
-        Ok(Self {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            pipeline,
-            max_value: (max_item as usize).saturating_sub(ITEM_OVERHEAD),
-            clock: Mutex::new((0, Instant::now())),
-        })
+        let mut connection = Self::dial(endpoint).await?;
+        let settings = stats(&connection.pipeline, b"stats settings\r\n", ["item_size_max"]).await;
+        let limit = match settings {
+            Ok([limit]) => limit as usize,
+            Err(_) => {
+                // The reply to an unknown command ends the connection.
+                connection = Self::dial(endpoint).await?;
+                // Fails for a server that is of no use anyway, before it is sent anything large.
+                connection.identify().await?;
+                connection.find_item_limit().await?
+            }
+        };
+        Ok(Self { max_value: limit.saturating_sub(ITEM_OVERHEAD), ..connection })
     }
 
     fn is_closed(&self) -> bool {
@@ -67,13 +75,18 @@ impl Connection for MetaConnection {
         let mut replies = self.exchange(ops).await?;
         let missed =
             |op: &Op<'_>, reply: &Reply| matches!((op, reply), (Op::Append { .. }, Reply::Refused));
-        for _ in 0..MAX_APPEND_REPEATS {
+        for repeat in 0..MAX_APPEND_REPEATS {
             let (again, slots): (Vec<_>, Vec<_>) =
                 ops.iter().copied().zip(&mut replies).filter(|(op, r)| missed(op, r)).unzip();
             if again.is_empty() {
                 return Ok(replies);
             }
-            for (slot, reply) in slots.into_iter().zip(Box::pin(self.exchange(&again)).await?) {
+            // A rewrite can lose to other writers, but theirs leave an item that takes an append.
+            let answers = match repeat % 2 {
+                0 => Box::pin(self.rewrite(&again)).await?,
+                _ => Box::pin(self.exchange(&again)).await?,
+            };
+            for (slot, reply) in slots.into_iter().zip(answers) {
                 *slot = reply;
             }
         }
@@ -85,12 +98,77 @@ impl Connection for MetaConnection {
 }
 
 impl MetaConnection {
-    async fn exchange(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+    async fn dial(endpoint: &Endpoint) -> Result<Self, StoreError> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Ok(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            pipeline: Pipeline::new(login::dial(endpoint).await?),
+            max_value: MAX_VALUE,
+            clock: Mutex::new((0, Instant::now())),
+        })
+    }
+
+    /// For a server that does not tell its settings. A swap of an absent item stores nothing, and
+    /// fails only if it is too large.
+    async fn find_item_limit(&self) -> Result<usize, StoreError> {
+        let token = &Token::Version { id: 1, connection: self.id };
+        let mut limit = USUAL_ITEM_LIMIT;
+        while limit > LEAST_ITEM_LIMIT {
+            let value = &vec![0; limit - ITEM_OVERHEAD];
+            let swap = Op::Swap { key: "rapidash-item-limit", token, value, ttl: None };
+            if self.exchange_unless(&[swap], |_| None).await? == [Reply::Refused] {
+                break;
+            }
+            limit /= 2;
+        }
+        Ok(limit)
+    }
+
+    /// Appends by compare-and-swap, as the server will not append to an item that extstore has
+    /// moved to flash. Answers `Refused` where the item has gone or changed.
+    async fn rewrite(&self, appends: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+        let gets: Vec<_> = appends.iter().map(|op| Op::Get { key: op.key() }).collect();
+        let mut replies = self.exchange(&gets).await?;
+        for (op, reply) in appends.iter().zip(&mut replies) {
+            match reply {
+                Reply::Found(item, _) => *item = [item, op.payload()].concat().into(),
+                _ => *reply = Reply::Refused,
+            }
+        }
+        let swaps = appends.iter().zip(&replies).filter_map(|pair| match pair {
+            (&Op::Append { key, ttl, .. }, Reply::Found(value, token)) => {
+                Some(Op::Swap { key, token, value, ttl: Some(ttl) })
+            }
+            _ => None,
+        });
+        // Records may take an item past `MAX_VALUE`, so only the server's own limit holds.
+        let swaps: Vec<_> = swaps.collect();
+        let outcomes = self.exchange_unless(&swaps, |op| op.larger_than(self.max_value)).await?;
+        let swapped = replies.iter_mut().filter(|reply| matches!(reply, Reply::Found(..)));
+        for (reply, outcome) in swapped.zip(outcomes) {
+            match (reply, outcome) {
+                (Reply::Found(_, token), Reply::Stored(new)) => *token = new,
+                (reply, outcome) => *reply = outcome,
+            }
+        }
+        Ok(replies)
+    }
+
+    fn exchange(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
+        self.exchange_unless(ops, |op| self.answer_unsent(op))
+    }
+
+    /// Sends the ops for which `unsent` has no answer.
+    async fn exchange_unless(
+        &self,
+        ops: &[Op<'_>],
+        unsent: impl Fn(&Op<'_>) -> Option<Reply>,
+    ) -> Result<Vec<Reply>, StoreError> {
         let mut request = Request::new(ops.iter().map(Op::size).sum(), || self.server_time());
         // `Missing` holds the place of each answer that is to come from the server.
         let mut replies = Vec::with_capacity(ops.len());
         for op in ops {
-            replies.push(self.answer_unsent(op).unwrap_or_else(|| {
+            replies.push(unsent(op).unwrap_or_else(|| {
                 request.push(op);
                 Reply::Missing
             }));

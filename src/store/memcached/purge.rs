@@ -56,12 +56,13 @@ async fn crawl(
     // The crawler may be slow, so a dead server is told from a busy one first.
     let mut socket = within(link.timeout, async {
         link.identify().await?;
-        Ok(BufReader::new(login::dial(&link.target).await?.boxed()))
+        let mut socket = BufReader::new(login::dial(&link.target).await?.boxed());
+        // `all` would walk the LRU lists, and miss items that move or are in use meanwhile.
+        socket.write_all(b"lru_crawler metadump hash\r\n").await.map_err(unavailable)?;
+        socket.flush().await.map_err(unavailable)?;
+        Ok(socket)
     })
     .await?;
-    // `all` would walk the LRU lists, and miss items that move or are in use meanwhile.
-    socket.write_all(b"lru_crawler metadump hash\r\n").await.map_err(unavailable)?;
-    socket.flush().await.map_err(unavailable)?;
     let mut line = Vec::new();
     loop {
         line.clear();

@@ -38,6 +38,14 @@ impl RedisConnection {
         command.query_async(&mut self.socket()).await.map_err(unavailable)
     }
 
+    /// For one of several nodes, where nothing may be sent before the node's role is known.
+    pub(super) async fn identify_node(&self) -> Result<Identity, StoreError> {
+        self.identify().await.map_err(|error| match error {
+            StoreError::Unidentified(cause) => StoreError::Unavailable(cause),
+            error => error,
+        })
+    }
+
     pub(super) fn socket(&self) -> MultiplexedConnection {
         self.socket.clone()
     }
@@ -82,19 +90,24 @@ impl Connection for RedisConnection {
     async fn identify(&self) -> Result<Identity, StoreError> {
         let mut info = redis::pipe();
         info.cmd("INFO").arg("server").cmd("INFO").arg("replication");
-        let sections: Vec<String> =
-            info.query_async(&mut self.socket()).await.map_err(unavailable)?;
+        let replies = self.socket().send_packed_commands(&info, 0, 2).await.map_err(unavailable)?;
+        let sections: Vec<_> = replies.into_iter().map(section).collect::<Result<_, _>>()?;
         let field = |name: &str| {
             let mut lines = sections.iter().flat_map(|section| section.lines());
-            let value = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-            value.ok_or_else(|| unavailable(format!("the server's INFO lacks `{name}`")))
+            lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
         };
-        if field("role")? != "master" {
+        let lacks = |name| StoreError::Unidentified(format!("its INFO lacks `{name}`"));
+        if field("role").ok_or_else(|| lacks("role"))? != "master" {
             return Err(unavailable("it is a replica; use the address of its master"));
         }
         // `run_id` survives a demotion and a promotion, between which writes may have been lost.
-        let parts =
-            format!("{} {} {}", field("run_id")?, field("master_replid")?, self.endpoint.database);
+        // A master draws a new `master_replid` then, and at each start, so that can do alone.
+        let replication = field("master_replid").ok_or_else(|| lacks("master_replid"))?;
+        let run = match field("run_id") {
+            None if replication.bytes().all(|digit| digit == b'0') => return Err(lacks("run_id")),
+            run => run.unwrap_or_default(),
+        };
+        let parts = format!("{run} {replication} {}", self.endpoint.database);
         Ok(xxh3_64(parts.as_bytes()))
     }
 
@@ -111,6 +124,18 @@ impl Connection for RedisConnection {
             [_, ..] if ops.iter().all(is_get) => Box::pin(self.get_many(ops)).await,
             _ => Box::pin(self.pipeline(ops)).await,
         }
+    }
+}
+
+/// The text of a reply to `INFO`.
+fn section(reply: Value) -> Result<String, StoreError> {
+    match reply {
+        // A command that was renamed away, or that the user may not run.
+        Value::ServerError(error) if ["ERR", "NOPERM"].contains(&error.code()) => {
+            Err(StoreError::Unidentified(format!("it refuses INFO, so allow that ({error})")))
+        }
+        Value::ServerError(error) => Err(unavailable(error)),
+        text => String::from_redis_value(text).map_err(unavailable),
     }
 }
 

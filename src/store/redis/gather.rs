@@ -1,9 +1,13 @@
 //! Sends the `GET`s of concurrent callers as one `MGET`, which costs client and server far less
 //! than the same commands in a pipeline.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
 
+use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{Cmd, Value};
@@ -81,8 +85,15 @@ impl Gather {
 async fn send(open: Arc<Mutex<Option<Batch>>>, mut socket: MultiplexedConnection) {
     // Lets the callers that are ready to run join first.
     tokio::task::yield_now().await;
-    let Some(Batch { mget, waiters }) = open.lock().take() else { return };
-    match socket.send_packed_command(&mget).await.map_err(unavailable) {
+    let Some(Batch { mget, mut waiters }) = open.lock().take() else { return };
+    // The task ends with its last caller, or a silent server would collect them without bound.
+    let all_gone = |context: &mut Context<'_>| {
+        let gone = waiters.iter_mut().all(|waiter| waiter.poll_closed(context).is_ready());
+        if gone { Poll::Ready(()) } else { Poll::Pending }
+    };
+    let reply = pin!(socket.send_packed_command(&mget));
+    let Either::Left((reply, _)) = select(reply, poll_fn(all_gone)).await else { return };
+    match reply.map_err(unavailable) {
         Ok(Value::Array(values)) if values.len() == waiters.len() => {
             waiters
                 .into_iter()

@@ -113,7 +113,7 @@ impl Connection for MasterConnection {
             }
             Err(unavailable("the sentinels have chosen another master"))
         };
-        Ok(try_join(still_named, self.master.identify()).await?.1)
+        Ok(try_join(still_named, self.master.identify_node()).await?.1)
     }
 
     fn run(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {

@@ -85,3 +85,45 @@ async fn a_server_without_cas_is_refused() {
     let error = open(&real.url()).identify().await.unwrap_err();
     assert!(error.to_string().contains("without -C"), "{error}");
 }
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn an_unknown_item_limit_is_found() {
+    let args = ["-I", "512k", "-o", "slab_chunk_max=16384"];
+    let real = testkit::Server::builder(Product::Memcached).args(args).start();
+    let proxy = Proxy::start(real.port()).await;
+    proxy.replace("stats settings", "stats unknown_");
+    let (server, half) = (open(&proxy.url(&real)), &[1; 300_000]);
+    assert_eq!(server.identify().await, open(&real.url()).identify().await);
+    set(&server, "key", half).await;
+    let too_large = Op::Set { key: "key", value: &vec![0; MAX_VALUE], ttl: None };
+    assert!(matches!(one(&server, too_large).await, Reply::Failed(_)));
+    assert!(get(&server, "key").await.unwrap() == half);
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn an_item_on_flash_is_appended_to() {
+    // The server's own folder is its working directory.
+    let extstore = "ext_page_size=4,ext_wbuf_size=2,ext_item_age=1,ext_path=extstore:64M";
+    // A read must not bring the item back to memory.
+    let args = ["-o", extstore, "-o", "ext_recache_rate=0"];
+    let real = testkit::Server::builder(Product::Memcached).args(args).start();
+    let server = open(&real.url());
+    let items = [("small", vec![1; 2000]), ("largest", vec![2; MAX_VALUE])];
+    for (key, item) in &items {
+        set(&server, key, item).await;
+    }
+    let started = std::time::Instant::now();
+    while !real.command("stats").contains("extstore_objects_written 2\r") {
+        assert!(started.elapsed() < MINUTE, "the items never left memory");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    for (key, item) in &items {
+        let reply = one(&server, Op::Append { key, record: b"mark", ttl: MINUTE }).await;
+        let marked = [item, &b"mark"[..]].concat();
+        assert!(value(&reply) == Some(&marked) && get(&server, key).await == Some(marked));
+        let delete = Op::DeleteIf { key, token: &super::token(reply) };
+        assert_eq!(one(&server, delete).await, Reply::Deleted);
+    }
+}

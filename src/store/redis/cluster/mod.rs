@@ -45,7 +45,7 @@ impl ClusterConnection {
     /// A deposed primary may not know it, but then the others name its successor.
     async fn check(&self, primary: usize) -> Result<[u8; 8], StoreError> {
         let node = &self.primaries[primary];
-        let (identity, shards) = try_join(node.identify(), survey(node)).await?;
+        let (identity, shards) = try_join(node.identify_node(), survey(node)).await?;
         match shards.get(&self.ids[primary]) {
             Some(own) if shards.keys().eq(&self.ids) => self.assign(own, primary),
             _ => return Err(primaries_changed()),
