@@ -74,7 +74,8 @@ impl<DB: Backend> Cache<DB> {
     }
 
     /// Adds a server to the ring of every process, and returns once it is read, after about three
-    /// leases. Only the keys that move to it are lost.
+    /// leases. Only the keys that move to it are lost. Another name for a server that is in the ring
+    /// stands for that server.
     ///
     /// # Errors
     ///

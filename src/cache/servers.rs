@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::coherence::route::{occupant, seats};
 use crate::coherence::{Node, View};
-use crate::store::{Address, Server, ServerOptions, StoreError};
+use crate::store::{Address, Identity, Server, ServerOptions, StoreError};
 use crate::{Error, ErrorKind, Result};
 
 /// The servers that this process was given, with their credentials.
@@ -36,6 +36,14 @@ impl Logins {
         Ok(Server::new(name, self.complete(&address).open(self.options.timeout), &self.options))
     }
 
+    fn remember(&self, address: Address) {
+        let mut known = self.known.lock();
+        let latest = known.iter().rfind(|known| known.name() == address.name());
+        if latest != Some(&address) {
+            known.push(address);
+        }
+    }
+
     /// Seats a server that answers in `set`, and waits until the ring has followed.
     pub(crate) async fn add(
         &self,
@@ -45,12 +53,15 @@ impl Logins {
         weight: u32,
     ) -> Result<()> {
         let (name, options) = (address.name().to_owned(), &self.options);
-        let added = seats(set, &name, weight)?;
+        // Checked before the server is asked anything.
+        seats(set, &name, weight)?;
         let answered = Server::new(&name, address.open(options.timeout), options).identify().await;
-        answered.map_err(|error| {
+        let identity = answered.map_err(|error| {
             Error::caused(ErrorKind::Unavailable, format!("adding {name}"), error)
         })?;
-        self.known.lock().push(address);
+        let name = name_in_ring(node, &name, identity).await?.unwrap_or(name);
+        let added = seats(set, &name, weight)?;
+        self.remember(address);
         node.change_servers(|seats| {
             seats.retain(|seat| occupant(seat) != (set, &name));
             seats.extend_from_slice(&added);
@@ -59,22 +70,32 @@ impl Logins {
     }
 }
 
+/// The name that the ring has for this server, which may be another one.
+async fn name_in_ring(node: &Node, name: &str, identity: Identity) -> Result<Option<String>> {
+    let probes = node.probe(node.refresh().await?.seats()).await;
+    Ok(probes.names_of(name, identity).min_by_key(|other| *other != name).map(str::to_owned))
+}
+
 /// Takes a server out of one set or all of them, and waits until the ring has followed.
 pub(crate) async fn remove(node: &Node, address: &Address, set: Option<&str>) -> Result<()> {
-    let goes =
-        |seat: &(&str, &str)| seat.1 == address.name() && set.is_none_or(|set| set == seat.0);
+    let (view, mut name) = (node.refresh().await?, address.name().to_owned());
+    if view.seats().iter().all(|seat| occupant(seat).1 != name)
+        && let Ok(identity) = async { node.server(&name)?.identify().await }.await
+    {
+        name = name_in_ring(node, &name, identity).await?.unwrap_or(name);
+    }
+    let goes = |seat: &(&str, &str)| seat.1 == name && set.is_none_or(|set| set == seat.0);
     let empties_a_set = |seats: &[String]| {
         let (going, staying): (Vec<_>, Vec<_>) =
             seats.iter().map(|seat| occupant(seat)).partition(goes);
         going.iter().any(|gone| staying.iter().all(|seat| seat.0 != gone.0))
     };
     let is_seated = |view: &View| view.seats().iter().any(|seat| goes(&occupant(seat)));
-    let view = node.refresh().await?;
     let joining = view.seats().iter().map(|seat| occupant(seat).1);
     let names: BTreeSet<_> =
         view.servers.iter().map(|it| it.name.as_str()).chain(joining).collect();
     let fault = match set {
-        _ if !names.contains(address.name()) => {
+        _ if !names.contains(&*name) => {
             format!("is not in the ring, which has {}", Vec::from_iter(names).join(", "))
         }
         Some(set) if !is_seated(&view) => {

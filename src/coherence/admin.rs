@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 
 use super::env::Instant;
 use super::node::Node;
+use super::roll_call::CALLS;
 use super::state::{Health, Mode, Phase, State};
 use super::upkeep::is_private;
 use super::view::View;
@@ -37,19 +38,18 @@ impl Node {
     }
 
     /// Fences a server. This process's view shows that, or a later state, once it returns.
-    pub(super) async fn fence(&self, name: &str) -> Result<()> {
+    pub(super) async fn fence(&self, name: &str, cause: &str) -> Result<()> {
         // The change is made again after a lost race, and only the last one counts.
         let is_ours = AtomicBool::new(false);
-        self.update(|state| {
+        self.reports.lock().fence_causes.insert(name.to_owned(), cause.to_owned());
+        let fenced = self.update(|state| {
             let server = state.servers.get_mut(name).filter(|s| s.health != Health::Fenced);
             is_ours.store(server.map(|server| server.fence(&self.env)).is_some(), Relaxed);
-        })
-        .await?;
+        });
+        let fenced = fenced.await;
+        self.reports.lock().fence_causes.remove(name);
+        fenced?;
         if is_ours.into_inner() {
-            tracing::warn!(
-                server = name,
-                "a write did not reach the cache server, so it is fenced"
-            );
             self.observer.counter(names::FENCES, [name]).add(1);
         }
         Ok(())
@@ -68,6 +68,13 @@ impl Node {
             }
             tokio::time::sleep(view.lease() / 20).await;
         }
+    }
+
+    /// So that a service which restarts with another list begins on the new ring.
+    pub(super) async fn wait_for_roll_calls(&self) -> Result<()> {
+        let soon = self.env.now() + self.view().lease() * 2 * CALLS;
+        let is_over = |view: &View| view.state.roll_calls.is_empty() || self.env.now() > soon;
+        self.wait_until(is_over).await.map(drop)
     }
 
     pub(super) async fn wait_until_ready(&self) -> Result<()> {

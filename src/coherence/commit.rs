@@ -17,6 +17,10 @@ use crate::{Error, ErrorKind, Result};
 /// transaction or none.
 const TICKET_TRUST: Duration = Duration::from_secs(60);
 
+/// With this many commits being retried in the background, a new one renews its tables' epochs
+/// itself, and so needs no retry whatever its outcome.
+const MAX_FOLLOW_UPS: usize = 64;
+
 /// An open transaction. Dropping it rolls back.
 pub(crate) trait Committer: Send {
     /// Whether the transaction keeps the control table from being written until it ends.
@@ -57,6 +61,8 @@ struct Writer {
     changes: Changes,
     /// The tables whose epochs the transaction itself renews.
     renewed: Vec<String>,
+    /// An invalidation is not: it can simply fail, and be asked for again.
+    is_commit: bool,
 }
 
 impl Node {
@@ -67,9 +73,11 @@ impl Node {
         changes: Changes,
         mut transaction: C,
     ) -> Result<Instant> {
-        let mut writer = Writer { id: self.env.random(), changes, renewed: Vec::new() };
+        let mut writer =
+            Writer { id: self.env.random(), changes, renewed: Vec::new(), is_commit: true };
         let view = self.valid_view().await.ok();
         let incarnation = self.view().state.incarnation;
+        let may_follow_up = self.may_follow_up();
         let marking = async {
             let view = view.as_ref()?;
             Some(self.mark(view, writer.id, &writer.changes).await)
@@ -83,8 +91,10 @@ impl Node {
         // A new epoch commits with the rows, so it works when nothing else can be reached.
         writer.renewed = match &view {
             Some(view)
-                if unreached.is_empty()
-                    || !C::BLOCKS_CONTROL && self.fence_all(view, &unreached).await.is_ok() =>
+                if may_follow_up
+                    && (unreached.is_empty()
+                        || !C::BLOCKS_CONTROL
+                            && self.fence_all(view, &unreached).await.is_ok()) =>
             {
                 writer.changes.uncaptured(view).map(str::to_owned).collect()
             }
@@ -115,7 +125,9 @@ impl Node {
                 Err(error)
             }
             Outcome::Unknown(error) => {
-                self.follow_up(writer, prepared.ok().map(|it| (it.ticket, incarnation)));
+                if may_follow_up {
+                    self.follow_up(writer, prepared.ok().map(|it| (it.ticket, incarnation)));
+                }
                 Err(Error::unknown_outcome(error))
             }
         }
@@ -124,7 +136,7 @@ impl Node {
     /// Invalidates entries whose rows have already changed, and returns when all will see that.
     pub(crate) async fn invalidate(self: &Arc<Self>, changes: Changes) -> Result<Instant> {
         self.confirm(
-            Writer { id: self.env.random(), changes, renewed: Vec::new() },
+            Writer { id: self.env.random(), changes, renewed: Vec::new(), is_commit: false },
             Marks::default(),
             Some(self.view().digest()),
         )
@@ -147,6 +159,7 @@ impl Node {
                 Ok(visible.max(renewal_seen).max(self.settled_from(&writer, digest).await))
             }
             Err(_) if writer.renewed.len() == writer.changes.tables.len() => Ok(renewal_seen),
+            Err(error) if !writer.is_commit && !self.may_follow_up() => Err(error),
             Err(error) => {
                 self.follow_up(writer, None);
                 let message = "the rows are committed, but other processes could not be told yet";
@@ -183,17 +196,22 @@ impl Node {
     }
 
     async fn fence_all(&self, view: &View, servers: &Unreached) -> Result<()> {
-        for &server in servers {
-            self.fence(&view.servers[server].name).await?;
+        for (&server, cause) in servers {
+            self.fence(&view.servers[server].name, cause).await?;
         }
         Ok(())
+    }
+
+    fn may_follow_up(&self) -> bool {
+        self.follow_ups.len() < MAX_FOLLOW_UPS
     }
 
     /// Keeps trying to announce a commit in the background. One whose outcome is open, as its
     /// ticket tells, keeps its marks until then: it could otherwise land after the next fill.
     fn follow_up(self: &Arc<Self>, writer: Writer, mut open: Option<(i64, u64)>) {
-        let node = self.clone();
+        let (node, counted) = (self.clone(), self.follow_ups.token());
         self.spawn(async move {
+            let _counted = counted;
             let retries = async {
                 let mut marked = node.env.now();
                 let doubted = marked + TICKET_TRUST;

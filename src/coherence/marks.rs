@@ -1,6 +1,6 @@
 //! Placing and releasing a writer's marks on the cache servers.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,8 +65,8 @@ impl Marks {
     }
 }
 
-/// The servers that a mark or a release did not reach, as positions in [`Layout::servers`].
-pub(super) type Unreached = BTreeSet<usize>;
+/// The servers that a mark or a release did not reach, as positions in [`Layout::servers`], and why.
+pub(super) type Unreached = BTreeMap<usize, String>;
 
 /// Each with the row to write through and its stamp, if that is where the entry is read.
 fn targets<'a>(view: &View, changes: &'a Changes) -> Vec<(Target, Option<(&'a Fresh, u64)>)> {
@@ -97,7 +97,7 @@ impl Node {
         writer: u64,
         changes: &Changes,
     ) -> (Marks, Unreached) {
-        let mut unreached = Unreached::default();
+        let mut failed = Vec::new();
         let targets = targets(view, changes);
         let now_ms = view.shared_ms(self.env.now());
         let record = &entry::hold(writer, now_ms + MARK_TTL.as_millis() as u64);
@@ -122,11 +122,12 @@ impl Node {
                     });
                 }
                 Ok(Reply::Missing) => {}
-                _ => drop(unreached.insert(target.server)),
+                _ => failed.push((target.server, target.key.clone())),
             }
             target
         });
-        (Marks { layout: Some(view.layout.clone()), targets: targets.collect() }, unreached)
+        let marks = Marks { layout: Some(view.layout.clone()), targets: targets.collect() };
+        (marks, append_again(view, Purpose::Mark, record, &failed).await)
     }
 
     /// Leaves none of the entries with an older value or lease, whatever became of their marks.
@@ -137,7 +138,10 @@ impl Node {
         changes: &Changes,
         marks: Marks,
     ) -> Unreached {
-        let (mut pending, mut unreached) = (marks.under(view, changes), Unreached::default());
+        let (mut pending, mut failed) = (marks.under(view, changes), Vec::new());
+        if changes.entries() > 0 {
+            *self.last_write.lock() = Some(self.env.now());
+        }
         for (name, table) in changes.tables.iter().filter(|it| !it.1.entries.is_empty()) {
             self.observer.counter(names::INVALIDATIONS, [name]).add(table.entries.len());
         }
@@ -166,7 +170,7 @@ impl Node {
                         overgrown
                             .extend(log.map(|log| (server, key, token, log.compacted(writer))));
                     }
-                    _ => drop(unreached.insert(server)),
+                    _ => failed.push((server, key)),
                 }
             }
         }
@@ -175,6 +179,26 @@ impl Node {
             (*server, Op::Swap { key, token, value, ttl: Some(MARK_TTL) })
         });
         view.send_each(Purpose::Release, compactions.collect()).await;
-        unreached
+        append_again(view, Purpose::Release, record, &failed).await
     }
+}
+
+/// A second try before a fence, since the first may have failed only because this process stalled.
+/// The first may yet land, so no token from the second is used.
+async fn append_again(
+    view: &View,
+    purpose: Purpose,
+    record: &[u8],
+    entries: &[(usize, String)],
+) -> Unreached {
+    let appends =
+        entries.iter().map(|(server, key)| (*server, Op::Append { key, record, ttl: MARK_TTL }));
+    let replies = view.send_each(purpose, appends.collect()).await;
+    let failures = entries.iter().zip(replies).filter_map(|((server, _), reply)| match reply {
+        Ok(Reply::Found(..) | Reply::Missing) => None,
+        Ok(Reply::Failed(cause)) => Some((*server, cause)),
+        Ok(_) => Some((*server, "the server would not append".to_owned())),
+        Err(error) => Some((*server, error.to_string())),
+    });
+    failures.collect()
 }

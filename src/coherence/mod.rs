@@ -17,15 +17,20 @@ pub(crate) mod gets;
 mod guest;
 mod marks;
 mod node;
+mod probe;
 mod queue;
 mod read;
+mod report;
 mod ring;
+mod roll_call;
 pub(crate) mod route;
 mod send;
 #[cfg(test)]
 mod simulation;
 pub(crate) mod split;
 mod state;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod view;
 

@@ -6,18 +6,21 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
+use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::env::Env;
+use super::env::{Env, Instant};
 use super::queue::Queue;
 use super::read::Flights;
+use super::report::Reports;
+use super::roll_call::Caller;
 use super::route::{Pins, servers_of};
-use super::state::{Health, Mode, State};
+use super::state::{Mode, State};
 use super::view::{Layout, View};
 use super::{Control, Reading};
-use crate::observe::{Observer, ReadMeters, names};
+use crate::observe::{Observer, ReadMeters};
 use crate::schema::key::IndexSpec;
 use crate::store::{Server, StoreError};
 use crate::{Error, ErrorKind, Result};
@@ -26,6 +29,9 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(1);
 
 /// How often a change to the shared state may lose to other processes' before it is given up.
 const MAX_ATTEMPTS: usize = 64;
+
+/// How long a change to the shared state waits for this process's earlier ones.
+const TURN_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Open = Box<dyn Fn(&str) -> Result<Server, StoreError> + Send + Sync>;
 
@@ -68,6 +74,12 @@ pub(crate) struct Node {
     pub(crate) pins: Pins,
     pub(super) flights: Flights,
     pub(super) queue: Queue,
+    pub(super) caller: Mutex<Caller>,
+    pub(super) reports: Mutex<Reports>,
+    /// Counts the commits that are being retried in the background.
+    pub(super) follow_ups: TaskTracker,
+    /// When this process last had entries to invalidate.
+    pub(super) last_write: Mutex<Option<Instant>>,
     role: Role,
     open: Open,
     servers: Mutex<BTreeMap<String, Arc<Server>>>,
@@ -106,6 +118,10 @@ impl Node {
             pins: settings.pins,
             flights: Flights::default(),
             queue: Queue::new(settings.max_bypass_reads),
+            caller: Mutex::default(),
+            reports: Mutex::default(),
+            follow_ups: TaskTracker::new(),
+            last_write: Mutex::default(),
             open: settings.open,
             servers: Mutex::default(),
             past_round_trips: AtomicU64::new(0),
@@ -135,41 +151,43 @@ impl Node {
                            from them; give the same servers or none, or wait a minute after the last has stopped";
             return Err(Error::new(ErrorKind::Config, message));
         }
-        node.update(|state| {
-            if !node.configured.is_empty() && state.configured != node.configured {
-                (state.configured, state.wanted) =
-                    (node.configured.clone(), node.configured.clone());
-            }
-        })
-        .await?;
+        let awaits_roll_call = node.present_list().await?;
         node.keep_up().await?;
 
         let stop_on_failure = node.stopped.clone().drop_guard();
-        node.repeat(
-            "reading the control table",
-            |node| async move { node.refresh().await.map(drop) },
-        );
-        node.repeat("writing the control table", |node| async move { node.keep_up().await });
+        node.spawn(node.clone().repeat("reading the control table", |node| async move {
+            node.refresh().await.map(drop)
+        }));
+        let upkeep = (node.clone())
+            .repeat("writing the control table", |node| async move { node.keep_up().await });
+        // Apart from the upkeep, so that a slow server does not delay the answer to a roll call.
+        let roll_calls = (node.clone())
+            .repeat("comparing lists of servers", |node| async move { node.follow_list().await });
+        node.spawn(async move { _ = join(upkeep, roll_calls).await });
+        if awaits_roll_call {
+            node.wait_for_roll_calls().await?;
+        }
         node.wait_until_ready().await?;
         stop_on_failure.disarm();
         Ok(node)
     }
 
-    /// Runs `work` four times a lease.
-    fn repeat<F>(self: &Arc<Self>, subject: &'static str, work: fn(Arc<Self>) -> F)
+    /// Runs `work` four times a lease, until the node stops.
+    async fn repeat<F>(self: Arc<Self>, subject: &'static str, work: fn(Arc<Self>) -> F)
     where
-        F: Future<Output = Result<()>> + Send + 'static,
+        F: Future<Output = Result<()>>,
     {
-        let node = self.clone();
-        self.spawn(async move {
-            let rounds = async {
-                loop {
-                    tokio::time::sleep(node.view().lease() / 4).await;
-                    node.observer.warnings.track(subject, &work(node.clone()).await);
-                }
-            };
-            node.stopped.run_until_cancelled(rounds).await;
-        });
+        let rounds = async {
+            loop {
+                tokio::time::sleep(self.view().lease() / 4).await;
+                self.observer.warnings.track(subject, &work(self.clone()).await);
+            }
+        };
+        self.stopped.run_until_cancelled(rounds).await;
+    }
+
+    pub(super) fn is_guest(&self) -> bool {
+        self.role == Role::Guest
     }
 
     /// Safe to call from `Drop`, even once the runtime is gone.
@@ -197,9 +215,8 @@ impl Node {
         if view.is_valid(self.env.now()) {
             return Ok(view);
         }
-        tokio::time::timeout(3 * view.lease(), self.refresh()).await.unwrap_or_else(|_| {
-            Err(Error::new(ErrorKind::Database, "the control table did not answer in time"))
-        })
+        let refreshed = tokio::time::timeout(3 * view.lease(), self.refresh()).await;
+        refreshed.map_err(|_| timed_out())?
     }
 
     /// Whether the latest poll failed, so that waiting for the next is unlikely to help.
@@ -277,7 +294,7 @@ impl Node {
                     .or(last.and_then(|last| last.recovery))
                     .or(Some(reading.recovery));
                 self.forget_servers(&state);
-                self.report_health(&current.state, &state);
+                self.report_changes(&current.state, &state);
                 let (epochs, open) = (reading.epochs.clone(), |name: &str| self.server(name));
                 let layout = Layout::new(revision, state, epochs, current, self.env.now(), open);
                 return Ok(Some(Arc::new(layout)));
@@ -305,7 +322,8 @@ impl Node {
     /// Applies `change` to the latest state, and returns a view that shows the result or a later one.
     pub(super) async fn update(&self, change: impl Fn(&mut State)) -> Result<Arc<View>> {
         let mut asked = self.polls.load(SeqCst);
-        let _updating = self.updating.lock().await;
+        let turn = tokio::time::timeout(TURN_TIMEOUT, self.updating.lock()).await;
+        let _updating = turn.map_err(|_| timed_out())?;
         for _ in 0..MAX_ATTEMPTS {
             let view = self.view_after(asked).await?;
             let mut state = view.state.clone();
@@ -331,21 +349,12 @@ impl Node {
         Ok(server)
     }
 
-    fn report_health(&self, before: &State, now: &State) {
-        for name in before.servers.keys().chain(now.servers.keys()) {
-            let health = now.servers.get(name).map(|server| server.health);
-            for (state, label) in Health::LABELLED {
-                self.observer
-                    .gauge(names::HEALTH, [name, label])
-                    .set((health == Some(state)).into());
-            }
-        }
-    }
-
     fn forget_servers(&self, state: &State) {
+        // A list that the ring has yet to take is probed in each round.
+        let listed = self.configured.iter().filter(|_| self.configured != state.configured);
+        let coming = servers_of(state.wanted.iter().chain(listed));
         self.servers.lock().retain(|name, server| {
-            let kept =
-                state.servers.contains_key(name) || servers_of(&state.wanted).contains(&**name);
+            let kept = state.servers.contains_key(name) || coming.contains(&**name);
             self.past_round_trips.fetch_add(if kept { 0 } else { server.round_trips() }, SeqCst);
             kept
         });
@@ -356,6 +365,10 @@ impl Node {
         servers.values().map(|server| server.round_trips()).sum::<u64>()
             + self.past_round_trips.load(SeqCst)
     }
+}
+
+fn timed_out() -> Error {
+    Error::new(ErrorKind::Database, "the control table did not answer in time")
 }
 
 fn contended() -> Error {

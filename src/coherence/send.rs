@@ -75,7 +75,11 @@ impl ServerView {
             _ => (Some(self.identity.ok_or(StoreError::WrongServer)?), Trace::current()),
         };
         let mut step = trace.trip(Lane::Cache, purpose.command(first));
-        let replies = server.run(expect, ops).await;
+        let replies = match purpose {
+            // To give up on these is to fence the server for every process.
+            Purpose::Mark | Purpose::Release => server.run_despite_breaker(expect, ops).await,
+            _ => server.run(expect, ops).await,
+        };
         step.with(|draft| {
             // A notice goes with the write that it announces.
             let is_shown = |op: &Op<'_>| !op.is_publish() || first.is_publish();

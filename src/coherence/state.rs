@@ -62,9 +62,13 @@ pub(super) struct State {
     pub(super) recovery: Option<u64>,
     pub(super) namespace: u64,
     pub(super) epoch: u64,
-    /// The seats that the last process to boot was given. One that boots with the same list
-    /// leaves changes made at run time alone.
+    /// The list of seats that the ring was last given. A process with the same list leaves changes
+    /// made at run time alone.
     pub(super) configured: Vec<String>,
+    /// By server set: whether any running process still has that list. A build that does not know
+    /// this field drops it, which counts as an answer.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) roll_calls: BTreeMap<String, RollCall>,
     /// The seats that the ring is to have, sorted.
     pub(super) wanted: Vec<String>,
     /// The ring that is read.
@@ -72,6 +76,13 @@ pub(super) struct State {
     pub(super) change: Option<RingChange>,
     pub(super) servers: BTreeMap<String, ServerState>,
     pub(super) tables: BTreeMap<String, TableState>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct RollCall {
+    /// How many calls before this one stood for a lease.
+    pub(super) unanswered: u32,
+    pub(super) step: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -168,7 +179,8 @@ impl State {
     pub(super) fn steps(&self) -> impl Iterator<Item = u64> {
         let servers = self.servers.values().flat_map(|server| [server.outage, server.step]);
         let indexes = self.tables.values().flat_map(|table| &table.indexes).map(|index| index.step);
-        servers.chain(indexes).chain(self.change.as_ref().map(|change| change.step))
+        let calls = self.roll_calls.values().map(|call| call.step);
+        servers.chain(indexes).chain(calls).chain(self.change.as_ref().map(|change| change.step))
     }
 }
 

@@ -4,17 +4,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-
 use super::env::{Env, Instant};
 use super::node::{Declared, Node};
+use super::probe::Probes;
+use super::roll_call::ANSWERING_AGE;
 use super::route::{occupant, servers_of};
 use super::state::{
     FORMAT, Health, IndexState, Mode, Phase, RingChange, ServerState, State, TableState,
 };
 use super::{EVERY_TABLE, Errand, Reading};
 use crate::Result;
-use crate::store::Identity;
 
 /// In leases: how long a fenced server must go without a complaint before it returns.
 const QUIET: u32 = 3;
@@ -22,8 +21,13 @@ const QUIET: u32 = 3;
 const OWNER_BEAT: u64 = 2;
 const OWNER_GONE: u64 = 5;
 /// How often a process renews its indexes, and when one that nobody renews retires.
-const INDEX_BEAT: u64 = 20;
+const INDEX_BEAT: u64 = 30;
 const INDEX_UNUSED: u64 = 60;
+/// How long after its last write a process is expected to write again.
+const WRITER_IDLE: u32 = 60;
+
+// Or a roll call's ageing of the indexes would be undone before it is seen.
+const _: () = assert!(INDEX_BEAT > ANSWERING_AGE);
 
 struct Upkeep<'a> {
     env: &'a Env,
@@ -31,8 +35,9 @@ struct Upkeep<'a> {
     now_ms: u64,
     lease_ms: u64,
     seen: &'a BTreeMap<u64, Instant>,
-    /// The servers that answered just now.
-    identities: BTreeMap<String, Identity>,
+    probes: Probes,
+    /// Whether this process has written lately.
+    is_writer: bool,
     declared: Vec<Declared>,
 }
 
@@ -41,7 +46,8 @@ impl Node {
     pub(super) async fn keep_up(&self) -> Result<()> {
         // Taken before the checks, so that an answer is never held against a newer state.
         let view = self.view();
-        let identities = self.identify(view.state.servers.keys().chain(&view.state.wanted)).await;
+        let probes = self.probe(view.state.servers.keys().chain(&view.state.wanted)).await;
+        self.report_probes(&view.state, &probes);
         let (now, declared) = (self.env.now(), self.declared.lock().clone());
         let (now_ms, lease_ms) = (view.shared_ms(now), view.state.lease_ms);
         let upkeep = Upkeep {
@@ -50,7 +56,11 @@ impl Node {
             now_ms,
             lease_ms,
             seen: &view.seen,
-            identities,
+            probes,
+            is_writer: self
+                .last_write
+                .lock()
+                .is_some_and(|at| now < at + view.lease() * WRITER_IDLE),
             declared,
         };
 
@@ -80,7 +90,7 @@ impl Node {
         let mut state = view.state.clone();
         let known = |seat: &&String| view.state.servers.contains_key(occupant(seat).1);
         let new: Vec<_> = view.state.wanted.iter().filter(|seat| !known(seat)).collect();
-        let identities = self.identify(new.iter().copied()).await;
+        let probes = self.probe(new).await;
         let now = self.env.now();
         let upkeep = Upkeep {
             env: &self.env,
@@ -88,12 +98,13 @@ impl Node {
             now_ms: view.shared_ms(now),
             lease_ms: state.lease_ms,
             seen: &view.seen,
-            identities,
+            probes,
+            is_writer: false,
             declared: Vec::new(),
         };
         match errand {
             // A new server that only the guest cannot reach would start out fenced.
-            Errand::Ring if upkeep.identities.len() < servers_of(new).len() => {}
+            Errand::Ring if !upkeep.probes.all_answered() => {}
             Errand::Ring => upkeep.ring(&mut state),
             Errand::Table(name) => {
                 state.tables.get_mut(name).into_iter().for_each(|table| upkeep.indexes(table));
@@ -108,7 +119,8 @@ impl Node {
     /// The state for an empty control table. No view exists yet, so nothing needs its phases.
     pub(super) async fn first_state(&self, reading: &Reading, lease: Duration) -> State {
         let (env, lease_ms) = (&self.env, lease.as_millis() as u64);
-        let identities = self.identify(self.configured.iter()).await;
+        let probes = self.probe(&self.configured).await;
+        let seats = probes.merged(&self.configured, &[]);
         let (now_ms, declared) = (reading.now_ms, self.declared.lock().clone());
         let upkeep = Upkeep {
             env,
@@ -116,7 +128,8 @@ impl Node {
             now_ms,
             lease_ms,
             seen: &BTreeMap::new(),
-            identities,
+            probes,
+            is_writer: false,
             declared,
         };
         let mut state = State {
@@ -127,8 +140,8 @@ impl Node {
             recovery: Some(reading.recovery),
             namespace: env.random(),
             epoch: env.random(),
-            configured: self.configured.clone(),
-            wanted: self.configured.clone(),
+            configured: seats.clone(),
+            wanted: seats,
             ..State::default()
         };
         state.ring = state.ring.changed_to(&state.wanted, env);
@@ -148,18 +161,6 @@ impl Node {
             && !view.state.wanted.iter().any(|server| is_private(server))
             && indexes.any(|index| index.seen_ms > unused_since)
     }
-
-    async fn identify(&self, seats: impl Iterator<Item = &String>) -> BTreeMap<String, Identity> {
-        let names: Vec<_> = servers_of(seats).into_iter().map(str::to_owned).collect();
-        let checks = names.into_iter().map(|name| async move {
-            let identity = self.server(&name).ok()?.identify().await;
-            Some((
-                name,
-                identity.inspect_err(|error| tracing::debug!(%error, "health check")).ok()?,
-            ))
-        });
-        join_all(checks).await.into_iter().flatten().collect()
-    }
 }
 
 pub(crate) fn is_private(seat: &str) -> bool {
@@ -177,11 +178,12 @@ impl Upkeep<'_> {
     }
 
     fn server(&self, name: &str, server: &mut ServerState) {
-        let Some(&identity) = self.identities.get(name) else {
-            // Not reaching a server that is up is harmless until there is something to write.
-            if server.health == Health::Warming
-                || server.health == Health::Fenced && self.has_stood(server.step, 1)
-            {
+        let Some(identity) = self.probes.identity(name) else {
+            // Not reaching a server is harmless until there is something to write. A writer keeps
+            // it from returning, only for its next write to fence it again.
+            let is_returning = server.health == Health::Warming
+                || server.health == Health::Fenced && self.has_stood(server.step, 1);
+            if self.is_writer && is_returning {
                 server.fence(self.env);
             }
             return;
@@ -198,15 +200,11 @@ impl Upkeep<'_> {
         match (server.identity.replace(identity), server.health) {
             // Nobody reads a server without an identity, so there is no view to wait out.
             (None, _) => (server.health, server.step) = (Health::Warming, self.env.random()),
-            (Some(known), _) if known != identity => {
-                tracing::warn!(server = name, "the cache server was restarted or replaced");
-                server.fence(self.env);
-            }
+            (Some(known), _) if known != identity => server.fence(self.env),
             (_, Health::Fenced) if self.has_stood(server.step, QUIET) => {
                 (server.health, server.step) = (Health::Warming, self.env.random());
             }
             (_, Health::Warming) if self.has_stood(server.step, 1) => {
-                tracing::info!(server = name, "the cache server is up");
                 (server.health, server.epoch) = (Health::Up, self.env.random());
             }
             _ => {}
@@ -236,7 +234,7 @@ impl Upkeep<'_> {
 
     fn add_servers(&self, state: &mut State) {
         for name in servers_of(&state.wanted) {
-            let identity = self.identities.get(name).copied();
+            let identity = self.probes.identity(name);
             state.servers.entry(name.to_owned()).or_insert_with(|| ServerState {
                 identity,
                 health: if identity.is_some() { Health::Up } else { Health::Fenced },

@@ -1,5 +1,7 @@
 //! Builds that differ, databases that share servers, and rings that change.
 
+mod server_lists;
+
 use rapidash::Health;
 
 use crate::support::*;
@@ -169,14 +171,15 @@ async fn a_changed_server_list_changes_the_ring<DB: TestDb>(world: World<DB>) {
     assert_fails(private, ErrorKind::Config, "memory:// would take");
     let added = Server::start(world.store.product().unwrap());
     a.add_server(&added.url()).await.unwrap();
-    assert_eq!(
-        names(&world.other(&a).await).len(),
-        2,
-        "a restart with the same list undoes nothing"
-    );
+    let restarted = world.other(&a).await;
+    assert_eq!(names(&restarted).len(), 2, "a restart with the same list undoes nothing");
 
     world.servers = vec![added.url()];
     let b = world.other(&a).await;
+    assert_eq!(names(&b).len(), 2, "the old list is still in use");
+    a.close().await;
+    restarted.close().await;
+    let a = world.builder_on(world.pool.clone()).read_write::<User>().warm_up().await.unwrap();
     eventually("the new ring", async || names(&a) == names(&b) && names(&a).len() == 1).await;
     warm(&a, User::find(1), &[user(1, "a@x", 10, 0)]).await;
     set_n(&b, 1, 1).await;
@@ -233,6 +236,8 @@ async fn memory_belongs_to_one_process<DB: TestDb>(world: World<DB>) {
     for _ in 0..3 {
         assert_eq!((n_of(&guest, 1).await, guest.stats().hits, guest.stats().fills), (0, 0, 0));
     }
+    let warnings = guest.status().warnings;
+    assert!(warnings.iter().any(|it| it.contains("another process owns")), "{warnings:?}");
     set_n(&guest, 1, 1).await;
     let health = current_status(&owner).await.servers[0].health;
     assert_eq!((guest.stats().fences, health), (1, Health::Fenced));

@@ -1,5 +1,8 @@
 //! Cache servers that die, hang, come back with old data, or are cut off from one process.
 
+mod stalls;
+mod warnings;
+
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;

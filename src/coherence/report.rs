@@ -1,0 +1,91 @@
+//! Tells the log, the metrics and `status()` what becomes of the servers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::node::Node;
+use super::probe::Probes;
+use super::state::{Health, ServerState, State};
+use super::upkeep::is_private;
+use crate::observe::names;
+
+#[derive(Default)]
+pub(super) struct Reports {
+    /// The servers of the last round of probes.
+    probed: BTreeSet<String>,
+    /// Why this process is fencing a server, which the shared state does not hold.
+    pub(super) fence_causes: BTreeMap<String, String>,
+}
+
+/// A server without an identity has yet to be read, so it has missed nothing.
+fn is_distrusted(server: &ServerState) -> bool {
+    server.health == Health::Fenced && server.identity.is_some()
+}
+
+impl Node {
+    /// Warns of each server that this process cannot use for rows.
+    pub(super) fn report_probes(&self, state: &State, probes: &Probes) {
+        let warnings = &self.observer.warnings;
+        for (name, server) in &state.servers {
+            let is_foreign = server.identity.is_some() && server.identity != probes.identity(name);
+            match probes.error(name) {
+                Some(error) => warnings.raise(name, error),
+                None if is_private(name) && is_foreign => warnings.raise(
+                    name,
+                    "another process owns it, so this one reads the database; \
+                     to share a cache, use Memcached or Redis",
+                ),
+                None => warnings.clear(name),
+            }
+        }
+        let probed = state.servers.keys().cloned().collect();
+        let before = std::mem::replace(&mut self.reports.lock().probed, probed);
+        let gone = before.iter().filter(|name| !state.servers.contains_key(*name));
+        gone.for_each(|name| warnings.clear(name));
+    }
+
+    pub(super) fn report_changes(&self, before: &State, now: &State) {
+        for name in before.servers.keys().chain(now.servers.keys()) {
+            let health = now.servers.get(name).map(|server| server.health);
+            for (state, label) in Health::LABELLED {
+                self.observer
+                    .gauge(names::HEALTH, [name, label])
+                    .set((health == Some(state)).into());
+            }
+        }
+        if self.is_guest() {
+            return;
+        }
+        for name in BTreeSet::from_iter(before.servers.keys().chain(now.servers.keys())) {
+            self.report_fence(name, before, now);
+        }
+        if !before.wanted.is_empty() && before.wanted != now.wanted {
+            tracing::warn!(
+                from = before.wanted.join(", "),
+                to = now.wanted.join(", "),
+                "the ring of cache servers is changing; the keys that move are lost"
+            );
+        }
+    }
+
+    fn report_fence(&self, name: &str, before: &State, now: &State) {
+        let (subject, warnings) = (format!("the rows on {name}"), &self.observer.warnings);
+        let Some(server) = now.servers.get(name).filter(|it| it.health != Health::Up) else {
+            return warnings.clear(&subject);
+        };
+        let earlier = before.servers.get(name);
+        let own_cause = self.reports.lock().fence_causes.get(name).cloned();
+        let cause = match (earlier, own_cause) {
+            _ if !is_distrusted(server) => return,
+            (Some(earlier), _) if earlier.identity != server.identity => {
+                "it was restarted or replaced".to_owned()
+            }
+            (Some(earlier), _) if is_distrusted(earlier) => return,
+            (_, Some(cause)) => format!("a write did not reach it: {cause}"),
+            (Some(_), _) if before.epoch != now.epoch => {
+                "the database restarted, failed over or was cloned".to_owned()
+            }
+            _ => "another process could not reach it, or found it restarted".to_owned(),
+        };
+        warnings.raise(&subject, format!("the server is fenced, since {cause}"));
+    }
+}

@@ -1,0 +1,144 @@
+//! What a process may pile up while its control table fails.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
+
+use super::*;
+use crate::store::StoreError;
+use crate::{Error, ErrorKind};
+
+/// Once `locked`, it fails each write after a while, and finds every transaction still open.
+#[derive(Default)]
+struct Table {
+    row: Mutex<(Option<i64>, String)>,
+    epochs: Mutex<BTreeMap<String, i64>>,
+    locked: AtomicBool,
+}
+
+fn failure() -> Error {
+    Error::new(ErrorKind::Database, "it failed")
+}
+
+impl Table {
+    async fn lock(&self) -> Result<()> {
+        if !self.locked.load(SeqCst) {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        Err(failure())
+    }
+}
+
+impl Control for Arc<Table> {
+    fn read(&self, _: Option<i64>) -> BoxFuture<'_, Result<Reading>> {
+        let ((revision, state), epochs) = (self.row.lock().clone(), self.epochs.lock().clone());
+        Box::pin(std::future::ready(Ok(Reading {
+            revision,
+            state,
+            epochs,
+            now_ms: 0,
+            place: 0,
+            incarnation: 0,
+            recovery: 0,
+            read_only: false,
+        })))
+    }
+
+    fn swap(&self, _: Option<i64>, to: i64, state: String) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(async move {
+            self.lock().await?;
+            *self.row.lock() = (Some(to), state);
+            Ok(true)
+        })
+    }
+
+    fn renew<'a>(&'a self, epochs: &'a [Epoch]) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            self.lock().await?;
+            self.epochs.lock().extend(epochs.iter().cloned());
+            Ok(())
+        })
+    }
+
+    fn is_open(&self, _: i64) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(std::future::ready(Ok(self.locked.load(SeqCst))))
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
+/// A transaction whose outcome is never learned. It counts the epochs that it renews.
+struct Lost<'a>(&'a AtomicUsize);
+
+impl Committer for Lost<'_> {
+    const BLOCKS_CONTROL: bool = false;
+
+    async fn prepare(&mut self) -> Result<Prepared> {
+        Ok(Prepared { ticket: 0, digest: None })
+    }
+
+    async fn renew(&mut self, epochs: &[Epoch]) -> Result<()> {
+        self.0.fetch_add(epochs.len(), SeqCst);
+        Ok(())
+    }
+
+    async fn commit(self) -> Outcome {
+        Outcome::Unknown(failure())
+    }
+}
+
+async fn locked_out() -> (Arc<Node>, Arc<Table>) {
+    let table = Arc::new(Table::default());
+    let node = Node::start(Settings {
+        env: Env::simulated(0),
+        observer: Arc::default(),
+        control: Box::new(table.clone()),
+        open: Box::new(|_| Err(StoreError::Timeout)),
+        servers: Vec::new(),
+        pins: Default::default(),
+        lease: None,
+        max_bypass_reads: 1,
+        declared: Vec::new(),
+    });
+    let node = node.await.unwrap();
+    table.locked.store(true, SeqCst);
+    (node, table)
+}
+
+fn write_to(table: &str) -> Changes {
+    let mut changes = Changes::default();
+    changes.write(table, &[]);
+    changes
+}
+
+#[tokio::test(start_paused = true)]
+async fn past_64_unconfirmed_commits_each_renews_its_own_epochs() {
+    let ((node, table), renewed) = (locked_out().await, AtomicUsize::new(0));
+    let standing = node.tasks.len();
+    for _ in 0..100 {
+        let error = node.commit(write_to("db.t"), Lost(&renewed)).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::OutcomeUnknown);
+    }
+    let refused = node.invalidate(write_to(EVERY_TABLE)).await.unwrap_err();
+    assert_eq!((node.tasks.len() - standing, renewed.load(SeqCst)), (64, 36));
+    assert_eq!(refused.kind(), ErrorKind::Database, "it promises no retry");
+
+    table.locked.store(false, SeqCst);
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    node.commit(write_to("db.t"), Lost(&renewed)).await.unwrap_err();
+    assert_eq!((node.tasks.len() - standing, renewed.load(SeqCst)), (1, 36));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_does_not_sit_out_the_failures_of_all_before_it() {
+    let (node, _) = locked_out().await;
+    let changes = join_all((0..100).map(|_| node.update(|state| state.epoch ^= 1))).await;
+    assert!(changes.iter().all(Result::is_err));
+    assert!(node.env.now() < Duration::from_secs(20), "{:?}", node.env.now());
+}
