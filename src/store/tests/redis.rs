@@ -1,6 +1,7 @@
 //! What is peculiar to Redis.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use rapidash_testkit::{self as testkit, Product};
@@ -100,4 +101,21 @@ async fn gathered_gets_find_their_own_values_though_others_are_cancelled() {
     });
     futures_util::future::try_join_all(callers).await.unwrap();
     assert!(real.command("INFO commandstats").contains("cmdstat_mget"));
+}
+
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn gathered_gets_leave_no_task_behind_on_a_silent_server() {
+    let real = testkit::Server::start(Product::Redis);
+    let server = open(&real.url());
+    get(&server, "key").await;
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    let before = tasks();
+    real.freeze();
+    for _ in 0..20 {
+        let gets = futures_util::future::join_all((0..10).map(|_| get(&server, "key")));
+        assert!(tokio::time::timeout(Duration::from_millis(1), gets).await.is_err());
+    }
+    tokio::task::yield_now().await;
+    assert!(tasks() <= before + 1, "{} tasks, from {before}", tasks());
 }
