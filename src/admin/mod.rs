@@ -66,7 +66,6 @@ impl<DB: Backend> Guest<DB> {
             servers: Vec::new(),
             pins: Pins::default(),
             lease: None,
-            max_bypass_reads: 1,
             declared: Vec::new(),
         });
         Ok(Self { node: node.await?, pool, logins, triggers })

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::walk::{Entries, Walker};
 use super::{Guest, cause, tables};
 use crate::coherence::{Health, Hit, View};
-use crate::database::{Backend, Connection};
+use crate::database::{Backend, Connection, STATEMENT_TIMEOUT};
 use crate::observe::printable;
 use crate::second_level::outwait_commits;
 use crate::{Error, ErrorKind, Result};
@@ -185,8 +185,11 @@ impl<DB: Backend> Run<'_, DB> {
         if entries.is_empty() {
             return Ok(());
         }
-        let (connection, report) = (&mut Connection::acquire(&self.guest.pool).await?, self.report);
-        self.walker.walk(connection, entries, |read| report(Progress::Rows { read })).await?;
+        // In the state in which the entries were filled, whatever the server's defaults.
+        let mut connection = Connection::open(&self.guest.pool, STATEMENT_TIMEOUT).await?;
+        let report = |read| (self.report)(Progress::Rows { read });
+        self.walker.walk(&mut connection, entries, report).await?;
+        connection.discard().await;
         entries.retain(|_, (cached, stored)| {
             match stored {
                 Some(stored) if *stored != cached.digest => return true,

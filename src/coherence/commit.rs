@@ -52,6 +52,9 @@ pub(crate) struct Prepared {
 pub(crate) enum Outcome {
     Committed,
     RolledBack(Error),
+    /// It is over, and may have committed. Its connection lives on, so its ticket tells nothing.
+    Ended(Error),
+    /// It may have committed, or may still.
     Unknown(Error),
 }
 
@@ -123,6 +126,12 @@ impl Node {
                 // A mark that stays only costs hits, until its deadline.
                 self.release(&self.view(), writer.id, &writer.changes, marks.without_rows()).await;
                 Err(error)
+            }
+            Outcome::Ended(error) => {
+                if may_follow_up {
+                    self.follow_up(writer, None);
+                }
+                Err(Error::unknown_outcome(error))
             }
             Outcome::Unknown(error) => {
                 if may_follow_up {

@@ -45,7 +45,6 @@ pub(crate) struct Settings {
     pub(crate) servers: Vec<String>,
     pub(crate) pins: Pins,
     pub(crate) lease: Option<Duration>,
-    pub(crate) max_bypass_reads: usize,
     pub(crate) declared: Vec<Declared>,
 }
 
@@ -117,7 +116,7 @@ impl Node {
             configured: settings.servers,
             pins: settings.pins,
             flights: Flights::default(),
-            queue: Queue::new(settings.max_bypass_reads),
+            queue: Queue::default(),
             caller: Mutex::default(),
             reports: Mutex::default(),
             follow_ups: TaskTracker::new(),

@@ -1,4 +1,4 @@
-//! Caps and shares the database reads that stand in for the cache, so that a cache outage or a
+//! Shares the database reads that stand in for the cache, so that a cache outage or a
 //! hot row that is being written does not become the database's outage.
 
 use std::sync::Arc;
@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
 use super::read::Loaded;
 use crate::Result;
@@ -14,9 +13,9 @@ use crate::Result;
 /// How long a reader waits for another's load before it sends its own.
 pub(super) const SHARE_TIMEOUT: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub(super) struct Queue {
     lanes: Mutex<foldhash::HashMap<Vec<u8>, Arc<Lane>>>,
-    permits: Semaphore,
 }
 
 /// The readers of one set of entries.
@@ -35,13 +34,6 @@ struct Member<'a> {
 }
 
 impl Queue {
-    pub(super) fn new(max_reads: usize) -> Self {
-        Self {
-            lanes: Mutex::default(),
-            permits: Semaphore::new(max_reads.clamp(1, Semaphore::MAX_PERMITS)),
-        }
-    }
-
     /// The result of a load of the same `name` that started after this call did. One that is
     /// already under way may have read the database before a write that the caller must see.
     pub(super) async fn share(
@@ -58,7 +50,6 @@ impl Queue {
         if let Some(last) = last.as_ref().filter(|last| last.0 > asked) {
             return Ok(last.1.clone());
         }
-        let _permit = self.permits.acquire().await;
         let number = lane.started.fetch_add(1, SeqCst) + 1;
         let loaded = load.await?;
         if let Some(last) = &mut last {

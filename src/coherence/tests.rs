@@ -103,7 +103,6 @@ async fn locked_out() -> (Arc<Node>, Arc<Table>) {
         servers: Vec::new(),
         pins: Default::default(),
         lease: None,
-        max_bypass_reads: 1,
         declared: Vec::new(),
     });
     let node = node.await.unwrap();

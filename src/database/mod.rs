@@ -28,9 +28,10 @@ pub(crate) use connection::{Connection, Sink, decode};
 pub(crate) use reserved::Reserved;
 pub(crate) use session::SessionState;
 pub use source::Isolation;
-pub(crate) use source::Source;
+pub(crate) use source::{STATEMENT_TIMEOUT, Source};
 pub(crate) use statement::{BLOCK, MAX_BOUND, Statement, Wire};
 
+use crate::coherence::Outcome;
 use crate::schema::catalog::{Catalog, Comparison};
 use crate::schema::sql_type::Dialect;
 use crate::schema::{FieldDef, Value};
@@ -66,8 +67,8 @@ pub(crate) trait Adapter: sqlx::Database {
     /// Begins a transaction. It ends or fails on a snapshot that the connection was left with.
     fn begin(isolation: Isolation) -> String;
 
-    /// Whether this reply to `COMMIT` proves that the transaction has rolled back.
-    fn refused_commit(error: &Error) -> bool;
+    /// What this error from `COMMIT` proves about the transaction.
+    fn failed_commit(error: Error) -> Outcome;
 
     /// Brings a new connection of the library's own to a known state.
     fn reset_session(

@@ -223,7 +223,7 @@ impl<DB: Adapter> Connection<DB> {
     }
 
     /// Closes a reserved connection rather than keeping it for the next use.
-    pub(super) async fn discard(mut self) {
+    pub(crate) async fn discard(mut self) {
         if let Some(Holder::Own(connection)) = self.idle.take() {
             close::<DB>(connection).await;
         }

@@ -97,17 +97,24 @@ impl<DB: Adapter> Source<DB> {
         database: DatabaseId,
         waited: Duration,
     ) -> Result<Connection<DB>> {
-        let mut pooled = self.pooled(waited).await?;
-        match pooled.settings_if_current(self.mariadb).await {
-            Some(settings) if table.reads_alike(&settings) => return Ok(pooled),
-            // Raw SQL may ask for what the hooks have set, so it stays in their session.
-            Some(_) if select.has_raw_sql() => return Ok(pooled),
-            None if select.has_raw_sql() => {
-                // It fails on SQLite if there is no transaction.
-                let _ = pooled.command("ROLLBACK").await;
-                return Ok(pooled);
+        let mut attempts = self.pool.options().get_max_connections();
+        loop {
+            let mut pooled = self.pooled(waited).await?;
+            match pooled.settings_if_current(self.mariadb).await {
+                Some(settings) if table.reads_alike(&settings) => return Ok(pooled),
+                _ if !select.has_raw_sql() => break,
+                // Raw SQL may ask for what the hooks have set, so it stays in the pool's sessions.
+                Some(_) => return Ok(pooled),
+                None => {
+                    // It fails on SQLite if there is no transaction.
+                    let _ = pooled.command("ROLLBACK").await;
+                    // That has undone the hooks' settings too, so they must run again.
+                    if attempts == 0 || pooled.settings_if_current(self.mariadb).await.is_none() {
+                        return Ok(pooled);
+                    }
+                    attempts -= 1;
+                }
             }
-            _ => drop(pooled),
         }
         let alive = |mut connection: Connection<DB>| async move {
             connection.session().await.map(|_| self.reported(connection))

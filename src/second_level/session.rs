@@ -173,7 +173,9 @@ impl<DB: Adapter> Session<DB> {
             return match open.commit().await {
                 Outcome::Committed => Ok(Instant::ZERO),
                 Outcome::RolledBack(error) => Err(error),
-                Outcome::Unknown(error) => Err(Error::unknown_outcome(error)),
+                Outcome::Ended(error) | Outcome::Unknown(error) => {
+                    Err(Error::unknown_outcome(error))
+                }
             };
         }
         if self.reach.is_some_and(|reach| !Arc::ptr_eq(&reach, &engine.registry.load().reach)) {
@@ -233,10 +235,6 @@ impl<DB: Adapter> Committer for Open<'_, DB> {
     }
 
     async fn commit(self) -> Outcome {
-        match self.connection.end(true).await {
-            Ok(()) => Outcome::Committed,
-            Err(error) if DB::refused_commit(&error) => Outcome::RolledBack(error),
-            Err(error) => Outcome::Unknown(error),
-        }
+        self.connection.end(true).await.map_or_else(DB::failed_commit, |()| Outcome::Committed)
     }
 }

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use rapidash_testkit::Mode;
+use rapidash_testkit::{Mode, Proxy};
 use sqlx::pool::PoolOptions;
 
 use crate::support::*;
 
 matrix!(postgres: a_backends_crash_counts_as_a_restart);
-matrix!(mysql: a_read_only_primary_serves_reads_and_refuses_commits);
+matrix!(mysql: a_read_only_primary_serves_reads_and_refuses_commits, rows_hit_again_after_an_odd_error_from_commit);
 matrix!(each_database_server:
     a_locked_control_table_costs_no_more_connections,
     the_pools_timeout_holds_while_the_database_is_away,
@@ -71,6 +71,24 @@ async fn a_read_only_primary_serves_reads_and_refuses_commits<DB: TestDb>(world:
     world.sql("SET GLOBAL read_only = 0").await;
     set_n(&cache, 1, 2).await;
     warm(&cache, User::find(1), &[user(1, "a@x", 10, 2)]).await;
+}
+
+async fn rows_hit_again_after_an_odd_error_from_commit<DB: TestDb>(world: World<DB>) {
+    let (server, world) = world.with_short_lease().on_own_server(&[]).await;
+    let user_sql = "CREATE USER app@'127.0.0.1'; GRANT ALL ON rapidash.* TO app@'127.0.0.1'";
+    world.sql(&format!("{USERS}; {user_sql}")).await;
+    let proxy = Proxy::start(server.port()).await;
+    // Error 1290 becomes 1281, which says nothing of the outcome.
+    proxy.replace("\x0a\x05#HY000", "\x01\x05#HY000");
+    let pool = connect::<DB>(&proxy.rewrite(&world.url).replace("root@", "app@"), 4).await;
+    let builder = world.builder_on(pool).servers(&world.servers);
+    let cache = builder.read_write::<User>().warm_up().await.unwrap();
+
+    let mut tx = cache.begin().await.unwrap();
+    User::find(1).update().set(User::N.to(1)).execute(&mut tx).await.unwrap();
+    world.sql("SET GLOBAL read_only = 1").await;
+    assert_eq!(tx.commit().await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    warm(&cache, User::find(1), &[user(1, "a@x", 10, 0)]).await;
 }
 
 async fn a_locked_control_table_costs_no_more_connections<DB: TestDb>(world: World<DB>) {

@@ -11,7 +11,7 @@ use sqlx::pool::PoolOptions;
 use crate::support::*;
 
 matrix!(each_database_server: each_write_runs_as_its_own_tenant, waiters_are_served_in_order);
-matrix!(postgres: a_delete_under_row_security_spares_other_tenants);
+matrix!(postgres: a_delete_under_row_security_spares_other_tenants, a_leftover_transaction_costs_raw_sql_no_tenant);
 matrix!(databases: each_call_is_one_checkout, a_full_pool_fails_as_in_sqlx_and_misses_still_fill);
 
 tokio::task_local!(static TENANT: i32);
@@ -54,6 +54,21 @@ async fn each_write_runs_as_its_own_tenant<DB: TestDb>(world: World<DB>) {
         });
         assert_eq!((written.await.unwrap(), n_of(&cache, 1).await), (1, round));
     }
+}
+
+async fn a_leftover_transaction_costs_raw_sql_no_tenant<DB: TestDb>(world: World<DB>) {
+    world.sql(USERS).await;
+    let pool = tenant_pool(&world, "SELECT 1".into()).await;
+    let cache = world.builder_on(pool.clone()).servers(&world.servers);
+    let cache = cache.read_write::<User>().warm_up().await.unwrap();
+    for mut connection in [pool.acquire().await.unwrap(), pool.acquire().await.unwrap()] {
+        DB::run(&mut connection, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1").await.unwrap();
+    }
+    world.sql("UPDATE users SET n = 7").await;
+    let own = User::query().filter(rapidash::Filter::sql(rapidash::Sql::new(
+        "n = current_setting('app.tenant')::int",
+    )));
+    assert_eq!(TENANT.scope(7, own.count(&cache)).await.unwrap(), 1);
 }
 
 async fn a_delete_under_row_security_spares_other_tenants<DB: TestDb>(world: World<DB>) {

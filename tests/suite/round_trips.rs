@@ -1,29 +1,26 @@
 //! How many round trips each operation takes, and that saving them costs no correctness.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
-use std::time::Duration;
-
+use sqlx::MySql;
 use sqlx::mysql::MySqlPoolOptions;
-use sqlx::{MySql, Pool};
 
 use crate::support::*;
 
-matrix!(database_servers: operations_in_a_row_share_a_connection, a_kept_connection_begins_a_true_transaction);
-matrix!(database_servers: a_full_pool_passes_from_caller_to_caller, a_lone_miss_connects_during_its_lease_and_reads_after);
+matrix!(database_servers: each_operation_takes_its_round_trips, a_transaction_leaves_its_connection_clean);
 matrix!(everywhere: a_cold_index_leases_without_looking);
 
-async fn operations_in_a_row_share_a_connection<DB: TestDb>(world: World<DB>) {
+async fn each_operation_takes_its_round_trips<DB: TestDb>(world: World<DB>) {
     world.sql(USERS).await;
-    let (proxy, pool) = world.proxied_pool(8).await;
-    let builder = world.builder_on(pool).servers(&world.servers).control_pool(world.pool.clone());
+    let (proxy, pool) = world.proxied_pool(1).await;
+    let builder =
+        world.builder_on(pool.clone()).servers(&world.servers).control_pool(world.pool.clone());
     let cache = builder.read_write::<User>().warm_up().await.unwrap();
     // A statement that is not kept prepared takes one more trip, and a lone one a transaction too.
     let (oracle, unprepared) = (u64::from(is_oracle::<DB>()), u64::from(through_pgbouncer::<DB>()));
-    let write = DB::pick(3 + oracle, 4 + 2 * unprepared, 0);
+    // Two of a write's are the pool's pings, as it hands a connection out and takes it back.
+    let write = 2 + DB::pick(4 + oracle, 4 + 2 * unprepared, 0);
     let expected = [1 + 3 * unprepared, write, write, write];
 
-    // A pause, as on a busy machine, gives the connection back and adds the pool's pings.
+    // The first of each kind prepares its statements, and the schema is checked now and then.
     let (mut fewest, mut id) = ([u64::MAX; 4], 1);
     eventually("the fewest trips", async || {
         for (operation, fewest) in fewest.iter_mut().enumerate() {
@@ -40,6 +37,7 @@ async fn operations_in_a_row_share_a_connection<DB: TestDb>(world: World<DB>) {
                     2 => set_n(&cache, id, 1).await,
                     _ => assert_eq!(User::find(id).delete().execute(&cache).await.unwrap(), 1),
                 }
+                eventually("the connection's return", async || pool.num_idle() == 1).await;
                 *fewest = (proxy.round_trips() - before).min(*fewest);
             }
         }
@@ -50,7 +48,7 @@ async fn operations_in_a_row_share_a_connection<DB: TestDb>(world: World<DB>) {
     assert_eq!(fewest, expected);
 }
 
-async fn a_kept_connection_begins_a_true_transaction<DB: TestDb>(world: World<DB>) {
+async fn a_transaction_leaves_its_connection_clean<DB: TestDb>(world: World<DB>) {
     let cache = world.users().await;
     world.sql("INSERT INTO users VALUES (2, 'b@x', 10, 0)").await;
     let other = async |tx: &mut Transaction<DB>| {
@@ -83,81 +81,6 @@ async fn a_kept_connection_begins_a_true_transaction<DB: TestDb>(world: World<DB
     }
     let elsewhere = world.other(&cache).await;
     assert_eq!(in_team(77).count(&elsewhere).await.unwrap(), 8);
-}
-
-/// A pool, and how often one of its idle connections has been taken.
-fn counted_pool<DB: TestDb>(world: &World<DB>, size: u32) -> (Pool<DB>, Arc<AtomicI64>) {
-    let taken = Arc::new(AtomicI64::new(0));
-    let hook = taken.clone();
-    let options = world.pool.options().clone().max_connections(size).before_acquire(move |_, _| {
-        hook.fetch_add(1, Relaxed);
-        Box::pin(async { Ok(true) })
-    });
-    (options.connect_lazy_with((*world.pool.connect_options()).clone()), taken)
-}
-
-async fn a_lone_miss_connects_during_its_lease_and_reads_after<DB: TestDb>(mut world: World<DB>) {
-    let proxy = world.proxy_store().await;
-    world.sql(USERS).await;
-    let (pool, taken) = counted_pool(&world, 2);
-    let builder = world.builder_on(pool.clone()).servers(&world.servers);
-    let cache = builder.control_pool(world.pool.clone()).read_write::<User>();
-    let cache = cache.warm_up().await.unwrap();
-    drop([pool.acquire().await.unwrap(), pool.acquire().await.unwrap()]);
-    eventually("idle connections", async || pool.num_idle() == 2).await;
-
-    let lease = proxy.pause_request(if world.store == Store::Redis { b"\nNX\r" } else { b" ME\r" });
-    let (before, queries) = (taken.load(Relaxed), cache.stats().queries);
-    let meanwhile = async {
-        lease.reached().await;
-        eventually("the connection", async || taken.load(Relaxed) > before).await;
-        world.sql("UPDATE users SET n = 1").await;
-        assert_eq!(cache.stats().queries, queries);
-        lease.resume();
-    };
-    assert_eq!(tokio::join!(n_of(&cache, 1), meanwhile).0, 1);
-    assert_eq!((taken.load(Relaxed), cache.stats().queries), (before + 1, queries + 1));
-}
-
-async fn a_full_pool_passes_from_caller_to_caller<DB: TestDb>(world: World<DB>) {
-    world.sql(USERS).await;
-    let ((pool, taken), uses) = (counted_pool(&world, 2), Arc::new(AtomicI64::new(0)));
-    let builder = world.builder_on(pool.clone()).servers(&world.servers);
-    let cache = builder.control_pool(world.pool.clone()).read_write::<User>();
-    let (cache, stop) = (cache.warm_up().await.unwrap(), Arc::new(AtomicBool::new(false)));
-
-    let mut callers = tokio::task::JoinSet::new();
-    for task in 0..12 {
-        let (cache, stop, uses) = (cache.clone(), stop.clone(), uses.clone());
-        callers.spawn(async move {
-            let id = cache.insert(new_user(&task.to_string(), 1)).await.unwrap().id;
-            for n in (1..).take_while(|_| !stop.load(Relaxed)) {
-                set_n(&cache, id, n).await;
-                let read = || User::find(id).bypass_cache().fetch_one(&cache);
-                // Some give up, in line or as they are served.
-                let _ = tokio::time::timeout(Duration::from_millis(n as u64 % 3), read()).await;
-                assert_eq!(read().await.unwrap().n, Some(n));
-                uses.fetch_add(2, Relaxed);
-            }
-        });
-    }
-    eventually("uses that the pool does not see", async || {
-        let before = (taken.load(Relaxed), uses.load(Relaxed));
-        eventually("more uses", async || uses.load(Relaxed) > before.1 + 100).await;
-        2 * (taken.load(Relaxed) - before.0) < uses.load(Relaxed) - before.1
-    })
-    .await;
-
-    // The application still gets every connection, and none is in a transaction.
-    let mut both = [pool.acquire().await.unwrap(), pool.acquire().await.unwrap()];
-    for (id, connection) in (100..).zip(&mut both) {
-        let insert = format!("INSERT INTO users VALUES ({id}, '{id}', 77, 0)");
-        DB::run(connection, &insert).await.unwrap();
-    }
-    assert_eq!(world.ints("SELECT id FROM users WHERE team_id = 77 ORDER BY id").await, [100, 101]);
-    drop(both);
-    stop.store(true, Relaxed);
-    callers.join_all().await;
 }
 
 async fn a_cold_index_leases_without_looking<DB: TestDb>(world: World<DB>) {
@@ -211,9 +134,8 @@ fn rows_are_read_back_where_only_changed_ones_are_counted() {
 fn reads_without_autocommit_share_no_snapshot() {
     run::<MySql, _>(Store::Memcached, |world| async move {
         world.sql(USERS).await;
-        let pool = MySqlPoolOptions::new().after_connect(|connection, _| {
-            Box::pin(MySql::run(connection, "SET autocommit = 0, completion_type = 'CHAIN'"))
-        });
+        let pool = MySqlPoolOptions::new()
+            .after_connect(|connection, _| Box::pin(MySql::run(connection, "SET autocommit = 0")));
         let builder = world.builder_on(pool.connect(&world.url).await.unwrap());
         let cache = builder.servers(&world.servers).read_write::<User>().warm_up().await.unwrap();
         for n in 1..200 {

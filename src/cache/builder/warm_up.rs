@@ -71,7 +71,6 @@ impl<DB: Backend> Builder<DB> {
             servers,
             pins: self.pins,
             lease: self.lease,
-            max_bypass_reads: reserved,
             declared: registry.declared(),
         });
         let engine = Arc::new(Engine {

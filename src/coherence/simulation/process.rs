@@ -104,7 +104,6 @@ impl Process {
             servers: servers.iter().map(|&name| name.to_owned()).collect(),
             pins: Default::default(),
             lease: Some(LEASE),
-            max_bypass_reads: 2,
             declared: indexes.iter().map(declare).collect(),
         });
         let node = started.await.ok()?;

@@ -14,6 +14,7 @@ use super::{
     Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
     Wire,
 };
+use crate::coherence::Outcome;
 use crate::schema::Value;
 use crate::schema::catalog::Catalog;
 use crate::schema::sql_type::Dialect;
@@ -40,12 +41,17 @@ impl Adapter for MySql {
         format!("COMMIT AND NO CHAIN NO RELEASE; SET TRANSACTION ISOLATION LEVEL {level}; BEGIN")
     }
 
-    fn refused_commit(error: &Error) -> bool {
+    fn failed_commit(error: Error) -> Outcome {
         let reply = error.as_sqlx().and_then(sqlx::Error::as_database_error);
         let reply = reply.and_then(|reply| reply.try_downcast_ref::<MySqlDatabaseError>());
-        // A lock that a backup holds, and the forms of a server that has become read-only.
-        reply.is_some_and(|reply| matches!(reply.number(), 1205 | 1223 | 1290 | 1836))
-            || error.has_state(&["23", "25", "40"])
+        match reply.map(MySqlDatabaseError::number) {
+            _ if error.has_state(&["23", "25", "40"]) => Outcome::RolledBack(error),
+            // A lock that a backup holds, and the forms of a server that has become read-only.
+            Some(1205 | 1223 | 1290 | 1836) => Outcome::RolledBack(error),
+            // The server's own numbers. Others are a proxy's, which may have lost it mid-commit.
+            Some(1000..2000 | 3000..5000) => Outcome::Ended(error),
+            _ => Outcome::Unknown(error),
+        }
     }
 
     fn reset_session(

@@ -14,6 +14,7 @@ use super::{
     Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
     Wire,
 };
+use crate::coherence::Outcome;
 use crate::schema::Value;
 use crate::schema::catalog::Catalog;
 use crate::schema::sql_type::Dialect;
@@ -47,10 +48,13 @@ impl Adapter for Postgres {
         }
     }
 
-    fn refused_commit(error: &Error) -> bool {
+    fn failed_commit(error: Error) -> Outcome {
         // A deferred constraint, a serialization failure or a trigger's exception. Any other error,
         // such as a shutdown, may have come after the commit was written.
-        error.has_state(&["22", "23", "25", "40", "P0"])
+        match error.has_state(&["22", "23", "25", "40", "P0"]) {
+            true => Outcome::RolledBack(error),
+            false => Outcome::Unknown(error),
+        }
     }
 
     fn reset_session(connection: &mut Connection<Self>, _: Duration) -> BoxFuture<'_, Result<()>> {

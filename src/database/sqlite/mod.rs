@@ -13,6 +13,7 @@ use super::{
     Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
     Wire,
 };
+use crate::coherence::Outcome;
 use crate::schema::Value;
 use crate::schema::catalog::Catalog;
 use crate::schema::sql_type::Dialect;
@@ -37,13 +38,12 @@ impl Adapter for Sqlite {
     fn begin(isolation: Isolation) -> String {
         // Holding the write lock keeps the snapshot the latest one.
         let lock = if isolation == Isolation::ReadCommitted { " IMMEDIATE" } else { "" };
-        // `ROLLBACK` fails outside a transaction, and the savepoint makes sure of one.
-        format!("SAVEPOINT rapidash; ROLLBACK; BEGIN{lock}")
+        format!("BEGIN{lock}")
     }
 
     /// It commits in this process, so the outcome is never in doubt.
-    fn refused_commit(_: &Error) -> bool {
-        true
+    fn failed_commit(error: Error) -> Outcome {
+        Outcome::RolledBack(error)
     }
 
     fn reset_session(connection: &mut Connection<Self>, _: Duration) -> BoxFuture<'_, Result<()>> {
