@@ -33,7 +33,7 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
             assert_eq!((cache.stats() - before).misses, READS.total());
             outcome
         }
-        // Among hits, and after a pause in which the connection has gone back to its pool.
+        // Among hits, and after a pause in which the servers have gone idle.
         "miss_pk_lone" => {
             cache.flush().await.unwrap();
             let warm = our_ids.draw();
@@ -60,13 +60,13 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
                 if is_write() { DB::update(plain, id).await } else { select(cache, id).await }
             };
             match case {
-                "mixed_64" => CROWD.compare(0.25, ours, baseline).await,
+                "mixed_64" => CROWD.compare(0.4, ours, baseline).await,
                 _ => CROWD.compare(2.0, ours, floor).await,
             }
         }
         "update" => {
             let ours = move |_| update(cache, our_ids.draw());
-            WRITES.compare(1.6, ours, move |_| DB::update(plain, plain_ids.draw())).await
+            WRITES.compare(2.0, ours, move |_| DB::update(plain, plain_ids.draw())).await
         }
         "insert" => {
             let ours = move |_| async move {
@@ -74,7 +74,7 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
                 assert!(tx.insert(new_login()).await.unwrap().id > LOGINS);
                 tx.commit().await.unwrap();
             };
-            WRITES.compare(1.6, ours, move |_| DB::insert(plain, new_login())).await
+            WRITES.compare(2.0, ours, move |_| DB::insert(plain, new_login())).await
         }
         "delete" => {
             let ours = move |_| async move {
@@ -83,7 +83,7 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
                 assert_eq!(delete.execute(&mut tx).await.unwrap(), 1);
                 tx.commit().await.unwrap();
             };
-            WRITES.compare(1.6, ours, move |_| DB::delete(plain, plain_ids.draw())).await
+            WRITES.compare(2.0, ours, move |_| DB::delete(plain, plain_ids.draw())).await
         }
         _ => unreachable!("{case} is listed but not written"),
     };

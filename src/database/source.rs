@@ -16,6 +16,7 @@ use crate::observe::Observer;
 use crate::query::ast::Select;
 use crate::schema::Table;
 use crate::schema::catalog::TableName;
+use crate::schema::sql_type::Dialect;
 use crate::{Error, Result};
 
 /// How long the server may stay silent in a fill, a table's load or a schema check.
@@ -130,7 +131,18 @@ impl<DB: Adapter> Source<DB> {
         let begin = DB::begin(isolation);
         let mut attempts = self.pool.options().get_max_connections();
         loop {
-            let connection = self.pool.acquire().await?;
+            let mut pooled = Connection::acquire(&self.pool).await?;
+            // SQLite's `BEGIN` fails in a leftover transaction, and sqlx would keep that open.
+            if DB::DIALECT == Dialect::Sqlite
+                && attempts > 0
+                && pooled.command("ROLLBACK").await.is_ok()
+            {
+                attempts -= 1;
+                continue;
+            }
+            let Some(Holder::Pooled(connection)) = pooled.idle.take() else {
+                return Err(sqlx::Error::WorkerCrashed.into());
+            };
             let report = self.reporter.start(&Statement::command(DB::DIALECT, &begin));
             // In a task, so that the transaction is rolled back rather than leaked if we are dropped.
             let sql = AssertSqlSafe(begin.clone()).into_sql_str();

@@ -233,7 +233,7 @@ async fn bypassed_reads_are_capped_and_shared<DB: TestDb>(mut world: World<DB>) 
         used()
     })
     .await;
-    assert_eq!(used.queries, 3, "one more load for each key, sent after its readers asked");
+    assert_eq!(used.queries, 4, "for each key, the first reader's load and one for the rest");
 }
 
 async fn a_lapsed_view_serves_no_hit<DB: TestDb>(world: World<DB>) {
