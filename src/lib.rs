@@ -17,6 +17,7 @@
 pub mod __admin;
 mod cache;
 mod clock;
+mod cluster;
 mod coherence;
 mod config;
 #[cfg(feature = "axum")]
@@ -29,20 +30,23 @@ mod first_level;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 pub mod hot_keys;
+mod ids;
 mod last_level;
 mod lz4;
 mod message_pack;
 pub mod observe;
 mod query;
+mod routing;
 mod schema;
 mod second_level;
+mod single_flight;
 mod store;
 mod suggest;
 mod transaction;
 
 pub use cache::{Builder, Cache, ServerStatus, Status};
 pub use clock::Clock;
-pub use coherence::{Health, Mode};
+pub use cluster::{Health, Mode};
 pub use config::{Config, Servers};
 #[cfg(feature = "axum")]
 pub use dashboard::Dashboard;

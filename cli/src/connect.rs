@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rapidash::__admin::Guest;
+use rapidash::__admin::AdminClient;
 use rapidash::{Backend, Cache, Config};
 use sqlx::mysql::{MySql, MySqlConnectOptions};
 use sqlx::pool::PoolOptions;
@@ -46,11 +46,11 @@ pub(crate) trait Task {
     async fn run<DB: Backend>(&self, pool: &Pool<DB>, json: bool) -> Result<()>;
 }
 
-/// A subcommand that is a guest among the application's processes.
+/// A subcommand that is an admin client among the application's processes.
 pub(crate) trait Errand {
     fn access(&self) -> &Access;
 
-    async fn run<DB: Backend>(&self, guest: &Guest<DB>, json: bool) -> Result<()>;
+    async fn run<DB: Backend>(&self, client: &AdminClient<DB>, json: bool) -> Result<()>;
 }
 
 pub(crate) async fn run(task: impl Task, json: bool) -> Result<()> {
@@ -113,9 +113,9 @@ impl<E: Errand> Task for Visit<E> {
         if let Some(path) = &access.config {
             settings = settings.config(&Config::from_file(path)?);
         }
-        let guest = Guest::visit(settings.servers(&access.servers)).await?;
-        let done = self.0.run(&guest, json).await;
-        guest.leave().await;
+        let client = AdminClient::connect(settings.servers(&access.servers)).await?;
+        let done = self.0.run(&client, json).await;
+        client.close().await;
         done
     }
 }

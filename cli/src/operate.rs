@@ -1,7 +1,7 @@
 //! `rapidash migrate`, `invalidate` and `mode`.
 
 use anyhow::Result;
-use rapidash::__admin::Guest;
+use rapidash::__admin::AdminClient;
 use rapidash::{Backend, Mode};
 use serde_json::json;
 use sqlx::Pool;
@@ -54,9 +54,9 @@ impl Errand for Invalidate {
         &self.access
     }
 
-    async fn run<DB: Backend>(&self, guest: &Guest<DB>, json: bool) -> Result<()> {
+    async fn run<DB: Backend>(&self, client: &AdminClient<DB>, json: bool) -> Result<()> {
         let spinner = output::spinner("Waiting for every process to follow");
-        let tables = guest.invalidate(&self.table).await?;
+        let tables = client.invalidate(&self.table).await?;
         drop(spinner);
         let line = match tables.is_empty() {
             true => "Nothing to invalidate: a write there reaches no cached table.".to_owned(),
@@ -99,7 +99,7 @@ impl Errand for SetMode {
         &self.access
     }
 
-    async fn run<DB: Backend>(&self, guest: &Guest<DB>, json: bool) -> Result<()> {
+    async fn run<DB: Backend>(&self, client: &AdminClient<DB>, json: bool) -> Result<()> {
         let mode = match self.mode {
             ModeName::Off => Mode::Off,
             ModeName::InvalidateOnly => Mode::InvalidateOnly,
@@ -107,7 +107,7 @@ impl Errand for SetMode {
             ModeName::On => Mode::On,
         };
         let spinner = output::spinner("Waiting for every process to follow");
-        let (table, was) = guest.set_mode(&self.table, mode).await?;
+        let (table, was) = client.set_mode(&self.table, mode).await?;
         drop(spinner);
         let line = format!("The mode of {table} is {}; it was {}.", label(mode), label(was));
         output::done(json, &json!({ "table": table, "mode": mode, "was": was }), &line)

@@ -1,7 +1,7 @@
 //! `rapidash servers add` and `remove`.
 
 use anyhow::Result;
-use rapidash::__admin::Guest;
+use rapidash::__admin::AdminClient;
 use rapidash::Backend;
 use serde_json::json;
 
@@ -59,17 +59,17 @@ impl Errand for Args {
         &self.access
     }
 
-    async fn run<DB: Backend>(&self, guest: &Guest<DB>, json: bool) -> Result<()> {
+    async fn run<DB: Backend>(&self, client: &AdminClient<DB>, json: bool) -> Result<()> {
         let spinner = output::spinner("Waiting for the ring to change");
         let (result, line) = match &self.change {
             Change::Add { url, set, weight } => {
                 let set = set.as_deref().unwrap_or_default();
-                let name = guest.add_server(url, set, *weight).await?;
+                let name = client.add_server(url, set, *weight).await?;
                 let line = format!("{name} is in {}, with weight {weight}.", describe(set));
                 (json!({ "added": name, "set": set, "weight": weight }), line)
             }
             Change::Remove { url, set } => {
-                let name = guest.remove_server(url, set.as_deref()).await?;
+                let name = client.remove_server(url, set.as_deref()).await?;
                 let line = match set {
                     Some(set) => format!("{name} has left {}.", describe(set)),
                     None => format!("{name} has left the ring, and can be shut down."),

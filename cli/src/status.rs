@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anstyle::Style;
 use anyhow::Result;
-use rapidash::__admin::{Guest, IndexReport, ServerReport, TableReport};
+use rapidash::__admin::{AdminClient, IndexReport, ServerReport, TableReport};
 use rapidash::{Backend, Health, Mode};
 
 use crate::connect::{Access, Errand};
@@ -30,8 +30,8 @@ impl Errand for Args {
         &self.access
     }
 
-    async fn run<DB: Backend>(&self, guest: &Guest<DB>, json: bool) -> Result<()> {
-        let report = guest.status().await?;
+    async fn run<DB: Backend>(&self, client: &AdminClient<DB>, json: bool) -> Result<()> {
+        let report = client.status().await?;
         if json {
             return output::json(&report);
         }

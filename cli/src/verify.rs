@@ -4,7 +4,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
-use rapidash::__admin::{Guest, Progress, Verification};
+use rapidash::__admin::{AdminClient, Progress, Verification};
 use rapidash::Backend;
 use rapidash::observe::printable;
 
@@ -36,7 +36,7 @@ impl Errand for Args {
         &self.access
     }
 
-    async fn run<DB: Backend>(&self, guest: &Guest<DB>, json: bool) -> Result<()> {
+    async fn run<DB: Backend>(&self, client: &AdminClient<DB>, json: bool) -> Result<()> {
         let spinner = output::spinner("Reading the catalog");
         let report = |progress| {
             spinner.set_message(match progress {
@@ -46,7 +46,7 @@ impl Errand for Args {
                 Progress::Confirming { entries } => format!("Confirming {entries} differences"),
             });
         };
-        let found = guest.verify(&self.table, self.batch, &report).await?;
+        let found = client.verify(&self.table, self.batch, &report).await?;
         drop(spinner);
         let printed = if json { output::json(&found) } else { print(&found) };
         // Before an error in printing, since a closed pipe counts as success.

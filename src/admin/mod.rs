@@ -19,12 +19,12 @@ pub use status::{IndexReport, Report, ServerReport, TableReport};
 pub use types::Mapping;
 pub use verify::{Progress, Verification};
 
-use crate::cache::servers::Logins;
-use crate::coherence::route::Pins;
-use crate::coherence::{Env, Node, Settings, is_private};
+use crate::cluster::servers::Credentials;
+use crate::cluster::{Cluster, Env, Settings};
 use crate::database::control::{self, ControlTable};
 use crate::database::{Backend, Connection};
 use crate::engine::reach::Declaration;
+use crate::routing::sets::is_in_process;
 use crate::store::{ServerOptions, StoreError};
 use crate::{Builder, Error, ErrorKind, Result};
 
@@ -34,46 +34,43 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const PRIVATE: &str = "it is in the memory of one process";
 
 /// Operates a cache from beside its running processes.
-pub struct Guest<DB: Backend> {
+pub struct AdminClient<DB: Backend> {
     pool: Pool<DB>,
-    node: Arc<Node>,
-    logins: Arc<Logins>,
+    cluster: Arc<Cluster>,
+    credentials: Arc<Credentials>,
     triggers: Vec<Declaration>,
 }
 
-impl<DB: Backend> Guest<DB> {
-    /// Reads the shared state. Of `settings` it takes the servers' logins and the triggers.
-    pub async fn visit(settings: Builder<DB>) -> Result<Self> {
-        let (pool, seating, triggers) = settings.for_guest();
+impl<DB: Backend> AdminClient<DB> {
+    /// Reads the shared state. Of `settings` it takes the servers' credentials and the triggers.
+    pub async fn connect(settings: Builder<DB>) -> Result<Self> {
+        let (pool, servers, triggers) = settings.for_admin();
         let options = ServerOptions { timeout: TIMEOUT, ..ServerOptions::default() };
-        let (observer, logins) =
-            (options.observer.clone(), Logins::new(seating.resolve()?.0, options));
+        let (observer, credentials) =
+            (options.observer.clone(), Credentials::new(servers.resolve()?.0, options));
         let server = DB::describe_server(&mut Connection::acquire(&pool).await?).await?;
         if !server.has_control_table {
             let message = "the control table rapidash_control is missing; run `rapidash migrate`";
             return Err(Error::new(ErrorKind::Schema, message));
         }
-        let known = logins.clone();
-        let node = Node::visit(Settings {
+        let known = credentials.clone();
+        let settings = Settings {
             env: Env::system(),
             observer,
             control: Box::new(ControlTable::new(&pool, control::table_name(&server.schema))),
             // Opening `memory://` would make another store of that name.
-            open: Box::new(move |name| match is_private(name) {
+            open: Box::new(move |name| match is_in_process(name) {
                 true => Err(StoreError::Unavailable(PRIVATE.to_owned())),
                 false => known.open(name),
             }),
-            servers: Vec::new(),
-            pins: Pins::default(),
-            lease: None,
-            declared: Vec::new(),
-        });
-        Ok(Self { node: node.await?, pool, logins, triggers })
+        };
+        Ok(Self { cluster: Cluster::connect(settings, None).await?, pool, credentials, triggers })
     }
 
     /// Closes its connections to the control table.
-    pub async fn leave(self) {
-        self.node.leave().await;
+    pub async fn close(self) {
+        self.cluster.tasks.abandoned.cancel();
+        self.cluster.control.close().await;
     }
 }
 

@@ -1,26 +1,28 @@
 //! The changes that an operator asks for.
 
-use super::{Guest, tables};
-use crate::cache::servers;
-use crate::coherence::{Changes, EVERY_TABLE, Errand, Mode, is_private};
+use super::{AdminClient, tables};
+use crate::cluster::{EVERY_TABLE, Mode, PendingChange, see_through, servers};
+use crate::coherence::{Changes, Invalidator};
 use crate::database::{Backend, Connection, outline};
 use crate::engine::reach::Reach;
 use crate::observe::printable;
+use crate::routing::sets::is_in_process;
 use crate::schema::catalog::{Nature, TableName};
 use crate::store::Address;
 use crate::{Error, ErrorKind, Result};
 
-impl<DB: Backend> Guest<DB> {
+impl<DB: Backend> AdminClient<DB> {
     /// Invalidates a table, or all for `*`, and all that a write to it can reach. Returns the names
     /// of those that are cached.
     pub async fn invalidate(&self, given: &str) -> Result<Vec<String>> {
         let mut changes = Changes::default();
         self.reach(given).await?.iter().for_each(|table| changes.write_all(table));
-        let view = self.node.refresh().await?;
+        let view = self.cluster.refresh().await?;
         let cached = view.modes().map(|(table, _)| table).filter(|table| changes.covers(table));
         let cached = cached.map(str::to_owned).collect();
         // It names no entries, so no server is called and none can be fenced.
-        self.node.env.sleep_until(self.node.invalidate(changes).await?).await;
+        let visible = Invalidator::new(&self.cluster).invalidate(changes).await?;
+        self.cluster.env.sleep_until(visible).await;
         Ok(cached)
     }
 
@@ -55,7 +57,7 @@ impl<DB: Backend> Guest<DB> {
 
     fn is_cached(&self, table: &TableName) -> bool {
         let id = table.to_string();
-        self.node.view().modes().any(|(cached, _)| cached == id)
+        self.cluster.view().modes().any(|(cached, _)| cached == id)
     }
 
     pub(super) async fn cached_table(&self, given: &str) -> Result<TableName> {
@@ -68,8 +70,13 @@ impl<DB: Backend> Guest<DB> {
     /// Switches a table's mode in every process. Returns its full name, and the mode that it had.
     pub async fn set_mode(&self, given: &str, mode: Mode) -> Result<(String, Mode)> {
         let table = self.cached_table(given).await?.to_string();
-        let before = self.node.view().modes().find(|it| it.0 == table).map_or(mode, |it| it.1);
-        self.node.see_through(Errand::Table(&table), self.node.set_mode(&table, mode)).await?;
+        let before = self.cluster.view().modes().find(|it| it.0 == table).map_or(mode, |it| it.1);
+        see_through(
+            &self.cluster,
+            PendingChange::Table(&table),
+            self.cluster.set_mode(&table, mode),
+        )
+        .await?;
         Ok((table, before))
     }
 
@@ -77,24 +84,32 @@ impl<DB: Backend> Guest<DB> {
     pub async fn add_server(&self, url: &str, set: &str, weight: u32) -> Result<String> {
         let mut address = Address::parse(url)?;
         let name = address.name().to_owned();
-        if is_private(&name) {
+        if is_in_process(&name) {
             let message = "memory:// belongs to one process, and only that can add it; give it to the builder";
             return Err(Error::new(ErrorKind::Usage, message));
         }
         // So that a password can stay in the configuration, and off the command line.
         if address == Address::parse(&name)? {
-            address = self.logins.complete(&address);
+            address = self.credentials.complete(&address);
         }
-        self.node
-            .see_through(Errand::Ring, self.logins.add(&self.node, address, set, weight))
-            .await?;
+        see_through(
+            &self.cluster,
+            PendingChange::Ring,
+            self.credentials.add(&self.cluster, address, set, weight),
+        )
+        .await?;
         Ok(name)
     }
 
     /// Takes a server out of one set, or all of them. Returns its name.
     pub async fn remove_server(&self, url: &str, set: Option<&str>) -> Result<String> {
         let address = Address::parse(url)?;
-        self.node.see_through(Errand::Ring, servers::remove(&self.node, &address, set)).await?;
+        see_through(
+            &self.cluster,
+            PendingChange::Ring,
+            servers::remove(&self.cluster, &address, set),
+        )
+        .await?;
         Ok(address.name().to_owned())
     }
 }

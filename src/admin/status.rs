@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::join_all;
 use serde::Serialize;
 
-use super::{Guest, cause};
+use super::{AdminClient, cause};
 use crate::Result;
-use crate::coherence::route::occupant;
-use crate::coherence::{Health, Mode, View, is_private};
+use crate::cluster::{Health, Mode, View};
 use crate::database::Backend;
+use crate::routing::sets::{is_in_process, set_and_server};
 
 /// All that the processes share.
 #[derive(Debug, Serialize)]
@@ -27,7 +27,7 @@ pub struct ServerReport {
     pub name: String,
     /// `None` until the ring has begun to take it in.
     pub health: Option<Health>,
-    /// Whether it answers the guest. `None` for `memory://`, which cannot be asked.
+    /// Whether it answers this command. `None` for `memory://`, which cannot be asked.
     pub answers: Option<bool>,
     pub error: Option<String>,
     /// Its weight in each of its sets. The main set's name is empty.
@@ -52,17 +52,17 @@ pub struct IndexReport {
     pub shard_by: Option<String>,
 }
 
-impl<DB: Backend> Guest<DB> {
+impl<DB: Backend> AdminClient<DB> {
     /// Reads the state, and asks each server who it is. It changes nothing.
     pub async fn status(&self) -> Result<Report> {
-        let database_has_moved = self.node.has_moved().await?;
-        let view = self.node.view();
-        let seated = view.seats().iter().map(|seat| occupant(seat).1);
+        let database_has_moved = self.cluster.database_has_moved().await?;
+        let view = self.cluster.view();
+        let in_ring = view.vnodes().iter().map(|vnode| set_and_server(vnode).1);
         let names: BTreeSet<_> =
-            view.servers.iter().map(|it| it.name.as_str()).chain(seated).collect();
+            view.servers.iter().map(|it| it.name.as_str()).chain(in_ring).collect();
         Ok(Report {
             lease_ms: view.lease().as_millis() as u64,
-            ring_is_changing: view.ring_is_changing(),
+            ring_is_changing: !view.ring_is_settled(),
             database_has_moved,
             servers: join_all(names.into_iter().map(|name| self.server(&view, name))).await,
             tables: view.modes().map(|(name, mode)| table(&view, name, mode)).collect(),
@@ -71,16 +71,18 @@ impl<DB: Backend> Guest<DB> {
 
     async fn server(&self, view: &View, name: &str) -> ServerReport {
         let mut sets = BTreeMap::new();
-        for (set, _) in view.seats().iter().map(|seat| occupant(seat)).filter(|it| it.1 == name) {
+        for (set, _) in
+            view.vnodes().iter().map(|vnode| set_and_server(vnode)).filter(|it| it.1 == name)
+        {
             *sets.entry(set.to_owned()).or_default() += 1;
         }
-        let answer = match is_private(name) {
+        let answer = match is_in_process(name) {
             true => None,
-            false => Some(async { self.node.server(name)?.identify().await }.await),
+            false => Some(self.cluster.clients.identify(name).await),
         };
         ServerReport {
             name: name.to_owned(),
-            health: view.servers.iter().find(|it| it.name == name).map(|it| it.health),
+            health: view.state.servers.get(name).map(|it| it.health),
             answers: answer.as_ref().map(Result::is_ok),
             error: answer.and_then(Result::err).as_ref().map(cause),
             sets,

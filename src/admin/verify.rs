@@ -6,8 +6,9 @@ use std::num::NonZeroUsize;
 use serde::Serialize;
 
 use super::walk::{Entries, Walker};
-use super::{Guest, cause, tables};
-use crate::coherence::{Health, Hit, View};
+use super::{AdminClient, cause, tables};
+use crate::cluster::{Health, View};
+use crate::coherence::inspect::{self, Hit};
 use crate::database::{Backend, Connection, STATEMENT_TIMEOUT};
 use crate::observe::printable;
 use crate::second_level::outwait_commits;
@@ -45,13 +46,13 @@ pub enum Progress {
 }
 
 struct Run<'a, DB: Backend> {
-    guest: &'a Guest<DB>,
+    client: &'a AdminClient<DB>,
     walker: Walker,
     found: Verification,
     report: &'a dyn Fn(Progress),
 }
 
-impl<DB: Backend> Guest<DB> {
+impl<DB: Backend> AdminClient<DB> {
     /// Holds at most `batch` keys at once, and reads the table once for each such batch.
     pub async fn verify(
         &self,
@@ -60,7 +61,7 @@ impl<DB: Backend> Guest<DB> {
         report: &dyn Fn(Progress),
     ) -> Result<Verification> {
         // A clone's control table still leads to the original's entries.
-        if self.node.has_moved().await? {
+        if self.cluster.database_has_moved().await? {
             let message = "the database has restarted or been cloned since a process last used it, so \
                            its cache will start empty; start the application first";
             return Err(Error::new(ErrorKind::Usage, message));
@@ -68,7 +69,7 @@ impl<DB: Backend> Guest<DB> {
         let name = self.cached_table(given).await?;
         let catalog =
             tables::read_catalog(&mut Connection::acquire(&self.pool).await?, &[&name]).await?;
-        let (id, view) = (name.to_string(), self.node.view());
+        let (id, view) = (name.to_string(), self.cluster.view());
         let table = catalog.tables.into_iter().flatten().next().ok_or_else(|| {
             Error::new(ErrorKind::Schema, format!("{} has just been dropped", printable(&id)))
         })?;
@@ -88,7 +89,7 @@ impl<DB: Backend> Guest<DB> {
 
         let found =
             Verification { table: id, first_level: !whole.is_empty(), ..Verification::default() };
-        let mut run = Run { guest: self, walker: Walker::new(table, keyed), found, report };
+        let mut run = Run { client: self, walker: Walker::new(table, keyed), found, report };
         let mut after = String::new();
         loop {
             let keys = run.list(&after, batch.get()).await?;
@@ -107,7 +108,7 @@ impl<DB: Backend> Run<'_, DB> {
     /// resumed nor left waiting.
     async fn list(&mut self, after: &str, batch: usize) -> Result<Vec<String>> {
         (self.report)(Progress::Listing);
-        let (view, indexes) = (self.guest.node.refresh().await?, &self.walker.indexes);
+        let (view, indexes) = (self.client.cluster.refresh().await?, &self.walker.indexes);
         let (prefix, mut keys) = (view.entry_key(""), BTreeSet::new());
         let mut keep = |key: &str| {
             let key = key.strip_prefix(&prefix).unwrap_or_default();
@@ -120,12 +121,12 @@ impl<DB: Backend> Run<'_, DB> {
         };
         let used: BTreeSet<_> =
             indexes.iter().flat_map(|it| view.servers_in(&it.route.set)).collect();
-        for entry in used.into_iter().map(|at| &view.servers[at]) {
-            if entry.health != Health::Up {
+        for (at, entry) in used.into_iter().map(|at| (at, &view.servers[at])) {
+            if view.health(at) != Health::Up {
                 self.found.unread.insert(entry.name.clone());
                 continue;
             }
-            if let Err(error) = async { entry.server.clone()?.list(&prefix, &mut keep).await }.await
+            if let Err(error) = async { entry.client.clone()?.list(&prefix, &mut keep).await }.await
             {
                 self.found.unlisted.insert(entry.name.clone(), cause(&error));
             }
@@ -137,7 +138,7 @@ impl<DB: Backend> Run<'_, DB> {
         let mut entries = Entries::default();
         for (n, part) in keys.chunks(ENTRIES_PER_CALL).enumerate() {
             (self.report)(Progress::Entries { read: n * ENTRIES_PER_CALL, of: keys.len() });
-            let view = self.guest.node.valid_view().await?;
+            let view = self.client.cluster.valid_view().await?;
             for (key, hit) in self.hits(&view, part).await {
                 match self.walker.summarize(&hit) {
                     Some(cached) => _ = entries.insert(key.clone(), (cached, None)),
@@ -155,18 +156,18 @@ impl<DB: Backend> Run<'_, DB> {
     /// An entry is stale only if it outlasts any commit under way, and its rows stay as they were.
     async fn confirm(&mut self, first: Entries) -> Result<()> {
         (self.report)(Progress::Confirming { entries: first.len() });
-        outwait_commits(&self.guest.node).await;
+        outwait_commits(&self.client.cluster).await;
         let mut second = Entries::default();
         for part in first.keys().cloned().collect::<Vec<_>>().chunks(ENTRIES_PER_CALL) {
-            let view = self.guest.node.valid_view().await?;
+            let view = self.client.cluster.valid_view().await?;
             let lasting = self.still_cached(&view, part, &first).await;
             second.extend(lasting.into_iter().map(|(key, _)| (key.clone(), first[key])));
         }
         self.keep_differing(&mut second).await?;
 
-        self.guest.node.refresh().await?;
+        self.client.cluster.refresh().await?;
         for part in second.keys().cloned().collect::<Vec<_>>().chunks(ENTRIES_PER_CALL) {
-            let (view, mut stale) = (self.guest.node.valid_view().await?, Vec::new());
+            let (view, mut stale) = (self.client.cluster.valid_view().await?, Vec::new());
             for (key, hit) in self.still_cached(&view, part, &second).await {
                 match first[key] == second[key] {
                     true => stale.push(hit),
@@ -175,7 +176,7 @@ impl<DB: Backend> Run<'_, DB> {
             }
             self.found.checked += stale.len() as u64;
             self.found.mismatched += stale.len() as u64;
-            self.found.repaired += view.evict(&stale).await as u64;
+            self.found.repaired += inspect::evict(&view, &stale).await as u64;
         }
         Ok(())
     }
@@ -186,7 +187,7 @@ impl<DB: Backend> Run<'_, DB> {
             return Ok(());
         }
         // In the state in which the entries were filled, whatever the server's defaults.
-        let mut connection = Connection::open(&self.guest.pool, STATEMENT_TIMEOUT).await?;
+        let mut connection = Connection::open(&self.client.pool, STATEMENT_TIMEOUT).await?;
         let report = |read| (self.report)(Progress::Rows { read });
         self.walker.walk(&mut connection, entries, report).await?;
         connection.discard().await;
@@ -205,8 +206,9 @@ impl<DB: Backend> Run<'_, DB> {
     async fn hits<'k>(&mut self, view: &View, keys: &'k [String]) -> Vec<(&'k String, Hit)> {
         let (names, mut hits): (Vec<_>, _) =
             (keys.iter().map(String::as_str).collect(), Vec::new());
-        for (key, hit) in
-            keys.iter().zip(self.guest.node.hits(view, &self.walker.indexes, &names).await)
+        for (key, hit) in keys
+            .iter()
+            .zip(inspect::hits(&self.client.cluster, view, &self.walker.indexes, &names).await)
         {
             match hit {
                 Ok(Some(hit)) => hits.push((key, hit)),

@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::Result;
-use crate::coherence::Hit;
+use crate::coherence::inspect::Hit;
 use crate::database::{Adapter, Connection, Statement, decode};
+use crate::ids::IndexId;
 use crate::schema::catalog::CatalogTable;
 use crate::schema::encoding::{Shape, fingerprint};
 use crate::schema::key::IndexSpec;
@@ -20,7 +21,7 @@ const REPORT_EVERY: u64 = 4096;
 /// A cached entry, without its rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Summary {
-    index: u64,
+    index: IndexId,
     shape: u64,
     pub(super) digest: u128,
 }

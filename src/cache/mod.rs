@@ -2,10 +2,8 @@
 
 mod builder;
 mod operate;
-pub(crate) mod servers;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use sqlx::Pool;
 
@@ -13,13 +11,14 @@ pub use builder::Builder;
 pub use operate::{ServerStatus, Status};
 
 use crate::Result;
-use crate::coherence::route::require_set;
+use crate::cluster::servers::Credentials;
 use crate::database::Backend;
 use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Hooks, Retry};
 use crate::first_level::{Shelf, Snapshot};
-use crate::last_level::{Key, Keyspace, KeyspaceBuilder, Remote, Values};
+use crate::last_level::{Key, Keyspace, KeyspaceBuilder, OneOffStore, Remote, Values};
 use crate::observe::Trace;
+use crate::routing::sets::require_set;
 use crate::schema::Model;
 
 /// All three levels over one database. Like sqlx's `Pool`, it is cheap to clone and to share.
@@ -27,12 +26,11 @@ pub struct Cache<DB: Backend>(pub(crate) Arc<Shared<DB>>);
 
 pub(crate) struct Shared<DB: Backend> {
     pub(crate) engine: Arc<Engine<DB>>,
-    /// It stops the background work, once no keyspace or lock has it either.
-    remote: Remote,
+    /// Its remote stops the background work, once no keyspace or lock has that either.
+    pub(crate) values: OneOffStore,
     pub(crate) hooks: Hooks,
     pub(crate) retry: Retry,
-    pub(crate) value_ttl: Duration,
-    servers: Arc<servers::Logins>,
+    servers: Arc<Credentials>,
 }
 
 impl<DB: Backend> Cache<DB> {
@@ -80,12 +78,12 @@ impl<DB: Backend> Cache<DB> {
     /// This cache's servers, for locks and keyspaces. They keep following the ring if the cache is
     /// dropped, and count as unreachable once it is [closed](Self::close).
     pub fn remote(&self) -> &Remote {
-        &self.0.remote
+        &self.0.values.remote
     }
 
     /// The second-level entries and values that this process reads most.
     pub fn hot_keys(&self) -> crate::hot_keys::Report {
-        self.0.remote.hot_keys()
+        self.0.values.remote.hot_keys()
     }
 
     /// One of this cache's [server sets](Builder::server_set), to pin keyspaces or locks to.
@@ -94,13 +92,12 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// [`Config`](crate::ErrorKind::Config) if the set has no servers.
     pub fn remote_on(&self, set: &str) -> Result<Remote> {
-        require_set(self.0.engine.node.view().seats(), set)?;
-        Ok(self.0.remote.on_set(set))
+        require_set(self.0.engine.cluster.view().vnodes(), set)?;
+        Ok(self.0.values.remote.on_set(set))
     }
 
     fn values(&self) -> Values<'_> {
-        let node = &self.0.engine.node;
-        Values { node, ttl: self.0.value_ttl, stash: None, trace: Trace::begin(&node.observer) }
+        Values::new(&self.0.values, None, Trace::begin(&self.0.engine.cluster.observer))
     }
 
     crate::last_level::methods!();

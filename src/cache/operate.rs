@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cache, servers};
-use crate::coherence::{Changes, Health, Mode};
+use super::Cache;
+use crate::cluster::servers;
+use crate::cluster::{Health, Mode};
+use crate::coherence::Changes;
 use crate::database::{Backend, Isolation};
 use crate::engine::Level;
 use crate::engine::registry::ModelId;
@@ -44,32 +46,32 @@ pub struct ServerStatus {
 impl<DB: Backend> Cache<DB> {
     /// Counts of what this cache has done.
     pub fn stats(&self) -> Stats {
-        Stats::of(&self.metrics(), self.0.engine.node.round_trips())
+        Stats::of(&self.metrics(), self.0.engine.cluster.clients.round_trips())
     }
 
     /// Every metric, with its labels: the counts by table, index and server, latencies and states.
     pub fn metrics(&self) -> Metrics {
-        self.0.remote.metrics()
+        self.remote().metrics()
     }
 
     /// The servers' health, the tables' modes, and whatever keeps the cache from serving.
     pub fn status(&self) -> Status {
-        let node = &self.0.engine.node;
-        let view = node.view();
-        let servers = view.servers.iter().map(|entry| ServerStatus {
+        let cluster = &self.0.engine.cluster;
+        let view = cluster.view();
+        let servers = view.servers.iter().enumerate().map(|(at, entry)| ServerStatus {
             name: entry.name.clone(),
-            health: entry.health,
+            health: view.health(at),
             breaker: entry
-                .server
+                .client
                 .as_ref()
                 .map_or(BreakerState::Open, |server| server.breaker_state()),
         });
         let tables = view.modes().map(|(table, mode)| (table.to_owned(), mode)).collect();
         Status {
-            current: view.is_valid(node.env.now()),
+            current: view.is_valid(cluster.env.now()),
             servers: servers.collect(),
             tables,
-            warnings: node.observer.warnings.list(),
+            warnings: cluster.observer.warnings.list(),
         }
     }
 
@@ -91,7 +93,7 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// As for [`add_server`](Self::add_server).
     pub async fn add_server_to(&self, set: &str, url: &str, weight: u32) -> Result<()> {
-        self.0.servers.add(&self.0.engine.node, Address::parse(url)?, set, weight).await
+        self.0.servers.add(&self.0.engine.cluster, Address::parse(url)?, set, weight).await
     }
 
     /// Takes a server out of the ring of every process, and returns once it can be shut down.
@@ -100,7 +102,7 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// If it is not in the ring or is the last of a set, or the control table cannot be written.
     pub async fn remove_server(&self, url: &str) -> Result<()> {
-        servers::remove(&self.0.engine.node, &Address::parse(url)?, None).await
+        servers::remove(&self.0.engine.cluster, &Address::parse(url)?, None).await
     }
 
     /// Takes a server out of one [server set](crate::Builder::server_set), `""` for the main one,
@@ -110,7 +112,7 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// If it is not in that set or is its last, or the control table cannot be written.
     pub async fn remove_server_from(&self, set: &str, url: &str) -> Result<()> {
-        servers::remove(&self.0.engine.node, &Address::parse(url)?, Some(set)).await
+        servers::remove(&self.0.engine.cluster, &Address::parse(url)?, Some(set)).await
     }
 
     /// Switches `T`'s table to `mode` in every process, and returns once they have all followed.
@@ -125,7 +127,7 @@ impl<DB: Backend> Cache<DB> {
             let message = format!("{} is registered as uncached, so it has no mode", T::DEF.name);
             return Err(Error::new(ErrorKind::Usage, message));
         }
-        self.0.engine.node.set_mode(&registered.table.id, mode).await
+        self.0.engine.cluster.set_mode(&registered.table.id, mode).await
     }
 
     /// Fills every second-level entry that holds one of the query's rows, and counts those rows.
@@ -197,16 +199,16 @@ impl<DB: Backend> Cache<DB> {
     }
 
     async fn announce(&self, changes: Changes) -> Result<()> {
-        let node = &self.0.engine.node;
+        let cluster = &self.0.engine.cluster;
         let announced = async {
-            node.env.sleep_until(node.invalidate(changes).await?).await;
+            cluster.env.sleep_until(self.0.engine.invalidator.invalidate(changes).await?).await;
             Ok(())
         };
         self.called("invalidate", announced).await
     }
 
     async fn called<T>(&self, command: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        Trace::begin(&self.0.engine.node.observer).called(command, work).await
+        Trace::begin(&self.0.engine.cluster.observer).called(command, work).await
     }
 
     /// Removes this database's rows and values from the cache servers, and nobody else's keys.
@@ -217,7 +219,7 @@ impl<DB: Backend> Cache<DB> {
     /// [`Unavailable`](ErrorKind::Unavailable) if a server could not be purged. Its rows are
     /// invalidated even so, but its last-level values stay.
     pub async fn flush(&self) -> Result<()> {
-        self.called("flush", self.0.engine.node.flush()).await
+        self.called("flush", self.0.engine.cluster.flush()).await
     }
 
     /// Reads the catalog now rather than at the next periodic check, as after a migration.
@@ -233,7 +235,7 @@ impl<DB: Backend> Cache<DB> {
     /// Stops the background work, and waits for commits that are under way and for the access log.
     /// Call it before the process exits. The pool stays open.
     pub async fn close(&self) {
-        self.0.engine.node.close().await;
-        self.0.remote.flush_log().await;
+        self.0.engine.cluster.close().await;
+        self.remote().flush_log().await;
     }
 }

@@ -6,38 +6,35 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::view::Layout;
+use crate::cluster::{EVERY_TABLE, Layout};
+use crate::ids::IndexId;
 use crate::schema::key::IndexSpec;
-
-/// Stands for all tables at once, for a write whose reach is unknown. No table has this name,
-/// since theirs hold a dot.
-pub(crate) const EVERY_TABLE: &str = "*";
 
 /// Past this many entries in one transaction, a table is invalidated whole.
 const MAX_ENTRIES: usize = 50_000;
 
 /// Past this many bytes, rows are left for their next reader to fill.
-const MAX_FRESH_BYTES: usize = 8 << 20;
+const MAX_WRITE_THROUGH_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
     pub(super) tables: BTreeMap<String, TableChanges>,
     entries: usize,
-    fresh_bytes: usize,
-    stale: bool,
+    row_bytes: usize,
+    rows_in_doubt: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct TableChanges {
     /// The indexes whose affected entries are all known. Any other takes a new epoch for the table.
-    captured: Vec<u64>,
-    pub(super) entries: BTreeMap<String, Option<Fresh>>,
+    captured: Vec<IndexId>,
+    pub(super) entries: BTreeMap<String, Option<WriteThrough>>,
 }
 
 /// What a unique entry holds once the transaction has committed.
 #[derive(Debug, Clone)]
-pub(crate) struct Fresh {
-    pub(crate) index: u64,
+pub(crate) struct WriteThrough {
+    pub(crate) index: IndexId,
     pub(crate) payload: Bytes,
     pub(crate) ttl: Duration,
 }
@@ -60,7 +57,7 @@ impl Changes {
                 let before = changes.captured.len();
                 changes.captured.retain(|id| ids().any(|other| other == *id));
                 // A row noted for an index that is left out now may be overwritten unseen.
-                self.stale |= changes.captured.len() < before;
+                self.rows_in_doubt |= changes.captured.len() < before;
             }
             None => drop(self.tables.insert(
                 table.to_owned(),
@@ -88,15 +85,15 @@ impl Changes {
         self.tables.get(table).is_some_and(|changes| !changes.captured.is_empty())
     }
 
-    pub(crate) fn touch(&mut self, table: &str, key: String, fresh: Option<Fresh>) {
+    pub(crate) fn touch(&mut self, table: &str, key: String, row: Option<WriteThrough>) {
         let Some(changes) =
             self.tables.get_mut(table).filter(|changes| !changes.captured.is_empty())
         else {
             return;
         };
-        self.fresh_bytes += fresh.as_ref().map_or(0, |fresh| fresh.payload.len());
-        let fresh = fresh.filter(|_| self.fresh_bytes <= MAX_FRESH_BYTES);
-        self.entries += usize::from(changes.entries.insert(key, fresh).is_none());
+        self.row_bytes += row.as_ref().map_or(0, |row| row.payload.len());
+        let row = row.filter(|_| self.row_bytes <= MAX_WRITE_THROUGH_BYTES);
+        self.entries += usize::from(changes.entries.insert(key, row).is_none());
         if self.entries > MAX_ENTRIES {
             self.write_all(table);
         }
@@ -104,11 +101,11 @@ impl Changes {
 
     /// From now on, no row that was noted is known to be what the transaction will commit.
     pub(crate) fn distrust_rows(&mut self) {
-        self.stale = true;
+        self.rows_in_doubt = true;
     }
 
     pub(crate) fn trusts_rows(&self) -> bool {
-        !self.stale
+        !self.rows_in_doubt
     }
 
     /// Whether the transaction's own writes may have changed any of these entries.

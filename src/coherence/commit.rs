@@ -1,21 +1,21 @@
-//! Committing: mark, commit, release, and wait out any process that could not be told.
+//! Committing: mark, commit, release, and wait until the view of any process that could not be
+//! told has expired.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join;
+use tokio_util::task::TaskTracker;
 
-use super::Epoch;
 use super::changes::Changes;
-use super::env::Instant;
-use super::marks::{MARK_TTL, Marks, Unreached};
-use super::node::Node;
-use super::view::View;
+use super::marks::{MARK_TTL, Marks, Unreached, mark, release};
+use crate::cluster::{Cluster, Renewal, Uptime, View};
+use crate::ids::{Digest, TransactionId, WriterId};
 use crate::{Error, ErrorKind, Result};
 
-/// How long a ticket is believed across a database restart, after which it may name another
+/// How long a transaction's id is believed across a database restart, after which it may name another
 /// transaction or none.
-const TICKET_TRUST: Duration = Duration::from_secs(60);
+const ID_TRUST: Duration = Duration::from_secs(60);
 
 /// With this many commits being retried in the background, a new one renews its tables' epochs
 /// itself, and so needs no retry whatever its outcome.
@@ -31,28 +31,27 @@ pub(crate) trait Committer: Send {
 
     /// After [`prepare`](Self::prepare): widens `changes` where the transaction's session may have
     /// read keys unlike everyone else, and tells whether its rows may be written through.
-    fn vet(&self, _changes: &mut Changes) -> bool {
+    fn check_session(&self, _changes: &mut Changes) -> bool {
         true
     }
 
     /// Sets the tables' epochs inside the transaction.
-    fn renew(&mut self, epochs: &[Epoch]) -> impl Future<Output = Result<()>> + Send;
+    fn renew(&mut self, epochs: &[Renewal]) -> impl Future<Output = Result<()>> + Send;
 
     fn commit(self) -> impl Future<Output = Outcome> + Send;
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Prepared {
-    /// For [`Control::is_open`](super::Control::is_open).
-    pub(crate) ticket: i64,
+    pub(crate) id: TransactionId,
     /// Of the control table as it is now that the rows are locked, if the transaction can see that.
-    pub(crate) digest: Option<i64>,
+    pub(crate) digest: Option<Digest>,
 }
 
 pub(crate) enum Outcome {
     Committed,
     RolledBack(Error),
-    /// It is over, and may have committed. Its connection lives on, so its ticket tells nothing.
+    /// It is over, and may have committed. Its connection lives on, so its id tells nothing.
     Ended(Error),
     /// It may have committed, or may still.
     Unknown(Error),
@@ -60,34 +59,56 @@ pub(crate) enum Outcome {
 
 /// A transaction's dealings with the cache.
 struct Writer {
-    id: u64,
+    id: WriterId,
     changes: Changes,
     /// The tables whose epochs the transaction itself renews.
     renewed: Vec<String>,
-    /// An invalidation is not: it can simply fail, and be asked for again.
-    is_commit: bool,
+    cause: Cause,
 }
 
-impl Node {
+#[derive(PartialEq, Eq)]
+enum Cause {
+    Commit,
+    /// It can simply fail, and be asked for again.
+    Invalidation,
+}
+
+/// Tells every process of writes, by their entries or else by new epochs.
+#[derive(Clone)]
+pub(crate) struct Invalidator {
+    cluster: Arc<Cluster>,
+    /// Counts the commits that are being retried in the background.
+    follow_ups: TaskTracker,
+}
+
+impl Invalidator {
+    pub(crate) fn new(cluster: &Arc<Cluster>) -> Self {
+        Self { cluster: cluster.clone(), follow_ups: TaskTracker::new() }
+    }
+
     /// Commits, and returns the time from which every process will see the changes. The future
     /// must run to its end.
     pub(crate) async fn commit<C: Committer>(
-        self: &Arc<Self>,
+        &self,
         changes: Changes,
         mut transaction: C,
-    ) -> Result<Instant> {
-        let mut writer =
-            Writer { id: self.env.random(), changes, renewed: Vec::new(), is_commit: true };
-        let view = self.valid_view().await.ok();
-        let incarnation = self.view().state.incarnation;
+    ) -> Result<Uptime> {
+        let mut writer = Writer {
+            id: WriterId(self.cluster.env.random()),
+            changes,
+            renewed: Vec::new(),
+            cause: Cause::Commit,
+        };
+        let view = self.cluster.valid_view().await.ok();
+        let incarnation = self.cluster.view().state.incarnation;
         let may_follow_up = self.may_follow_up();
         let marking = async {
             let view = view.as_ref()?;
-            Some(self.mark(view, writer.id, &writer.changes).await)
+            Some(mark(&self.cluster, view, writer.id, &writer.changes).await)
         };
         let (prepared, marked) = join(transaction.prepare(), marking).await;
         let (mut marks, unreached) = marked.unwrap_or_default();
-        if !transaction.vet(&mut writer.changes) {
+        if !transaction.check_session(&mut writer.changes) {
             marks = marks.without_rows();
         }
 
@@ -103,7 +124,7 @@ impl Node {
             }
             _ => writer.changes.tables.keys().cloned().collect(),
         };
-        let epochs = self.new_epochs(writer.renewed.iter().map(String::as_str));
+        let epochs = self.cluster.new_epochs(writer.renewed.iter().map(String::as_str));
         let ready = match &prepared {
             Ok(_) if epochs.is_empty() => Ok(()),
             Ok(_) => transaction.renew(&epochs).await,
@@ -119,12 +140,19 @@ impl Node {
 
         match outcome {
             Outcome::Committed => {
-                self.count_renewals(&epochs);
+                self.cluster.count_renewals(&epochs);
                 self.confirm(writer, marks, prepared.ok().and_then(|it| it.digest)).await
             }
             Outcome::RolledBack(error) => {
                 // A mark that stays only costs hits, until its deadline.
-                self.release(&self.view(), writer.id, &writer.changes, marks.without_rows()).await;
+                release(
+                    &self.cluster,
+                    &self.cluster.view(),
+                    writer.id,
+                    &writer.changes,
+                    marks.without_rows(),
+                )
+                .await;
                 Err(error)
             }
             Outcome::Ended(error) => {
@@ -135,7 +163,7 @@ impl Node {
             }
             Outcome::Unknown(error) => {
                 if may_follow_up {
-                    self.follow_up(writer, prepared.ok().map(|it| (it.ticket, incarnation)));
+                    self.follow_up(writer, prepared.ok().map(|it| (it.id, incarnation)));
                 }
                 Err(Error::unknown_outcome(error))
             }
@@ -143,32 +171,31 @@ impl Node {
     }
 
     /// Invalidates entries whose rows have already changed, and returns when all will see that.
-    pub(crate) async fn invalidate(self: &Arc<Self>, changes: Changes) -> Result<Instant> {
-        self.confirm(
-            Writer { id: self.env.random(), changes, renewed: Vec::new(), is_commit: false },
-            Marks::default(),
-            Some(self.view().digest()),
-        )
-        .await
+    pub(crate) async fn invalidate(&self, changes: Changes) -> Result<Uptime> {
+        let (id, digest) = (WriterId(self.cluster.env.random()), self.cluster.view().digest());
+        let writer = Writer { id, changes, renewed: Vec::new(), cause: Cause::Invalidation };
+        self.confirm(writer, Marks::default(), Some(digest)).await
     }
 
     async fn confirm(
-        self: &Arc<Self>,
+        &self,
         writer: Writer,
         marks: Marks,
-        digest: Option<i64>,
-    ) -> Result<Instant> {
+        digest: Option<Digest>,
+    ) -> Result<Uptime> {
         let renewal_seen = if writer.renewed.is_empty() {
-            Instant::ZERO
+            Uptime::ZERO
         } else {
-            self.env.now() + self.view().lease()
+            self.cluster.env.now() + self.cluster.view().lease()
         };
         match self.announce(&writer, marks).await {
             Ok(visible) => {
                 Ok(visible.max(renewal_seen).max(self.settled_from(&writer, digest).await))
             }
             Err(_) if writer.renewed.len() == writer.changes.tables.len() => Ok(renewal_seen),
-            Err(error) if !writer.is_commit && !self.may_follow_up() => Err(error),
+            Err(error) if writer.cause == Cause::Invalidation && !self.may_follow_up() => {
+                Err(error)
+            }
             Err(error) => {
                 self.follow_up(writer, None);
                 let message = "the rows are committed, but other processes could not be told yet";
@@ -179,34 +206,34 @@ impl Node {
 
     /// When no process can read an entry that a fence or a new epoch has yet to hide from it. That
     /// may be this writer's entry, or one that shows its rows as they were before an earlier writer,
-    /// who has committed and is still waiting. Our commit vouches for that one's too.
-    async fn settled_from(&self, writer: &Writer, digest: Option<i64>) -> Instant {
-        let mut view = self.view();
+    /// who has committed and is still waiting. Once our commit returns, that one must be seen too.
+    async fn settled_from(&self, writer: &Writer, digest: Option<Digest>) -> Uptime {
+        let mut view = self.cluster.view();
         if digest != Some(view.digest()) {
-            match tokio::time::timeout(view.lease(), self.refresh()).await {
+            match tokio::time::timeout(view.lease(), self.cluster.refresh()).await {
                 Ok(Ok(latest)) => view = latest,
-                _ => return self.env.now() + view.lease(),
+                _ => return self.cluster.env.now() + view.lease(),
             }
         }
         view.settled_from(writer.changes.tables())
     }
 
     /// Makes sure that no view will read an entry from before the commit.
-    async fn announce(&self, writer: &Writer, marks: Marks) -> Result<Instant> {
+    async fn announce(&self, writer: &Writer, marks: Marks) -> Result<Uptime> {
         // The view of the marks may be too old to show a server or an index that is read by now.
-        let view = self.valid_view().await?;
-        let unreached = self.release(&view, writer.id, &writer.changes, marks).await;
+        let view = self.cluster.valid_view().await?;
+        let unreached = release(&self.cluster, &view, writer.id, &writer.changes, marks).await;
         self.fence_all(&view, &unreached).await?;
 
         let renewed = |table: &&str| writer.renewed.iter().any(|renewed| renewed == table);
         let missed: Vec<_> =
             writer.changes.uncaptured(&view).filter(|table| !renewed(table)).collect();
-        if missed.is_empty() { Ok(Instant::ZERO) } else { self.renew(&missed).await }
+        if missed.is_empty() { Ok(Uptime::ZERO) } else { self.cluster.renew(&missed).await }
     }
 
     async fn fence_all(&self, view: &View, servers: &Unreached) -> Result<()> {
         for (&server, cause) in servers {
-            self.fence(&view.servers[server].name, cause).await?;
+            self.cluster.fence(&view.servers[server].name, cause).await?;
         }
         Ok(())
     }
@@ -216,35 +243,35 @@ impl Node {
     }
 
     /// Keeps trying to announce a commit in the background. One whose outcome is open, as its
-    /// ticket tells, keeps its marks until then: it could otherwise land after the next fill.
-    fn follow_up(self: &Arc<Self>, writer: Writer, mut open: Option<(i64, u64)>) {
-        let (node, counted) = (self.clone(), self.follow_ups.token());
-        self.spawn(async move {
-            let _counted = counted;
+    /// id tells, keeps its marks until then: it could otherwise land after the next fill.
+    fn follow_up(&self, writer: Writer, mut open: Option<(TransactionId, u64)>) {
+        let (this, counted) = (self.clone(), self.follow_ups.token());
+        self.cluster.tasks.spawn(async move {
+            let (cluster, _counted) = (&this.cluster, counted);
             let retries = async {
-                let mut marked = node.env.now();
-                let doubted = marked + TICKET_TRUST;
+                let mut marked = cluster.env.now();
+                let doubted = marked + ID_TRUST;
                 loop {
-                    let view = node.view();
+                    let view = cluster.view();
                     // The view of the commit may have been from before the restart, so a new
                     // incarnation does not prove that the transaction has ended.
-                    if let Some((ticket, incarnation)) = open
-                        && (view.state.incarnation != incarnation && node.env.now() > doubted
-                            || matches!(node.control.is_open(ticket).await, Ok(false)))
+                    if let Some((id, incarnation)) = open
+                        && (view.state.incarnation != incarnation && cluster.env.now() > doubted
+                            || matches!(cluster.control.is_open(id).await, Ok(false)))
                     {
                         open = None;
                     }
-                    if open.is_none() && node.announce(&writer, Marks::default()).await.is_ok() {
+                    if open.is_none() && this.announce(&writer, Marks::default()).await.is_ok() {
                         return;
                     }
-                    if open.is_some() && node.env.now() > marked + MARK_TTL / 4 {
-                        marked = node.env.now();
-                        node.mark(&view, writer.id, &writer.changes).await;
+                    if open.is_some() && cluster.env.now() > marked + MARK_TTL / 4 {
+                        marked = cluster.env.now();
+                        mark(cluster, &view, writer.id, &writer.changes).await;
                     }
                     tokio::time::sleep(view.lease() / 10).await;
                 }
             };
-            node.abandoned.run_until_cancelled(retries).await;
+            cluster.tasks.abandoned.run_until_cancelled(retries).await;
         });
     }
 }

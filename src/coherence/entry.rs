@@ -1,11 +1,13 @@
 //! What an entry's bytes mean.
 //!
-//! An entry is an optional base, which is a value, a lease or a note that the rows are too many,
+//! An entry is an optional base, which is a value, a fill lease or a note that the rows are too many,
 //! followed by the records that writers have appended. Appending never loses to another client, so
 //! a hot key cannot starve a writer, and any record at all voids a value or a lease.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+
+use crate::ids::{FillId, ProcessId, Stamp, WriterId};
 
 const VALUE: u8 = b'V';
 const LEASE: u8 = b'L';
@@ -20,19 +22,20 @@ pub(super) enum Entry {
     /// Nothing of use: any reader may take the lease.
     Absent,
     Value {
-        stamp: u64,
+        stamp: Stamp,
         payload: Range<usize>,
     },
-    Lease(Lease),
+    Leased(FillLease),
     /// Stays through writes, until its deadline.
     TooLarge,
     Marked,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Lease {
-    pub(super) node: u64,
-    pub(super) load: u64,
+/// A reader's right to fill the entry. Any write voids it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct FillLease {
+    pub(super) process: ProcessId,
+    pub(super) fill: FillId,
     /// The stamp and the columns that the load is for.
     pub(super) terms: u64,
     pub(super) deadline_ms: u64,
@@ -42,28 +45,28 @@ fn record(tag: u8, numbers: &[u64]) -> Vec<u8> {
     std::iter::once(tag).chain(numbers.iter().flat_map(|n| n.to_be_bytes())).collect()
 }
 
-pub(super) fn value(stamp: u64, payload: &[u8]) -> Vec<u8> {
-    [&record(VALUE, &[stamp, payload.len() as u64]), payload].concat()
+pub(super) fn value(stamp: Stamp, payload: &[u8]) -> Vec<u8> {
+    [&record(VALUE, &[stamp.0, payload.len() as u64]), payload].concat()
 }
 
 pub(super) fn fits(payload: &[u8]) -> bool {
     VALUE_HEADER + payload.len() <= crate::store::MAX_VALUE
 }
 
-pub(super) fn lease(lease: Lease) -> Vec<u8> {
-    record(LEASE, &[lease.node, lease.load, lease.terms, lease.deadline_ms])
+pub(super) fn lease(lease: FillLease) -> Vec<u8> {
+    record(LEASE, &[lease.process.0, lease.fill.0, lease.terms, lease.deadline_ms])
 }
 
 pub(super) fn too_large(deadline_ms: u64) -> Vec<u8> {
     record(TOO_LARGE, &[deadline_ms])
 }
 
-pub(super) fn hold(writer: u64, deadline_ms: u64) -> Vec<u8> {
-    record(HOLD, &[writer, deadline_ms])
+pub(super) fn hold(writer: WriterId, deadline_ms: u64) -> Vec<u8> {
+    record(HOLD, &[writer.0, deadline_ms])
 }
 
-pub(super) fn release(writer: u64) -> Vec<u8> {
-    record(RELEASE, &[writer])
+pub(super) fn release(writer: WriterId) -> Vec<u8> {
+    record(RELEASE, &[writer.0])
 }
 
 /// An entry, taken apart.
@@ -73,9 +76,9 @@ pub(super) struct Log {
     /// Set while the base says that the rows are too many.
     pub(super) too_large_until: Option<u64>,
     /// The writers that have neither released nor run out of time, with their deadlines.
-    holds: Vec<(u64, u64)>,
+    holds: Vec<(WriterId, u64)>,
     /// Set if the last record is a hold.
-    last_holder: Option<u64>,
+    last_holder: Option<WriterId>,
     pub(super) records: usize,
 }
 
@@ -101,12 +104,14 @@ impl Log {
                 VALUE if first => {
                     let [stamp, len] = numbers(&mut bytes)?;
                     let len = bytes.split_off(..usize::try_from(len).ok()?)?.len();
-                    log.base = Entry::Value { stamp, payload: VALUE_HEADER..VALUE_HEADER + len };
+                    let payload = VALUE_HEADER..VALUE_HEADER + len;
+                    log.base = Entry::Value { stamp: Stamp(stamp), payload };
                 }
                 LEASE if first => {
-                    let [node, load, terms, deadline_ms] = numbers(&mut bytes)?;
+                    let [process, fill, terms, deadline_ms] = numbers(&mut bytes)?;
+                    let (process, fill) = (ProcessId(process), FillId(fill));
                     if now_ms < deadline_ms {
-                        log.base = Entry::Lease(Lease { node, load, terms, deadline_ms });
+                        log.base = Entry::Leased(FillLease { process, fill, terms, deadline_ms });
                     }
                 }
                 TOO_LARGE if first => {
@@ -115,11 +120,12 @@ impl Log {
                 }
                 HOLD => {
                     let [writer, deadline_ms] = numbers(&mut bytes)?;
+                    let writer = WriterId(writer);
                     log.holds.push((writer, deadline_ms));
                     (log.last_holder, log.records) = (Some(writer), log.records + 1);
                 }
                 RELEASE => {
-                    released.insert(numbers::<1>(&mut bytes)?[0]);
+                    released.insert(WriterId(numbers::<1>(&mut bytes)?[0]));
                     (log.last_holder, log.records) = (None, log.records + 1);
                 }
                 _ => return None,
@@ -142,13 +148,13 @@ impl Log {
     }
 
     /// Whether `writer` alone holds the mark, and nobody has touched it since.
-    pub(super) fn is_held_only_by(&self, writer: u64) -> bool {
+    pub(super) fn is_held_only_by(&self, writer: WriterId) -> bool {
         self.last_holder == Some(writer) && self.holds.iter().all(|hold| hold.0 == writer)
     }
 
     /// The same entry without what no longer matters. It ends with `writer`'s release, so that it
     /// never equals the bytes that another writer saw when it marked.
-    pub(super) fn compacted(&self, writer: u64) -> Vec<u8> {
+    pub(super) fn compacted(&self, writer: WriterId) -> Vec<u8> {
         let holds = self.holds.iter().map(|&(holder, deadline_ms)| hold(holder, deadline_ms));
         self.too_large_until
             .map(too_large)
@@ -170,36 +176,39 @@ mod tests {
 
     #[test]
     fn any_record_voids_a_value() {
-        let value = value(7, b"rows");
+        let value = value(Stamp(7), b"rows");
         assert_eq!(
             entry(std::slice::from_ref(&value), 0),
-            Entry::Value { stamp: 7, payload: 17..21 }
+            Entry::Value { stamp: Stamp(7), payload: 17..21 }
         );
-        assert_eq!(entry(&[value.clone(), hold(1, 10)], 0), Entry::Marked);
-        assert_eq!(entry(&[value.clone(), hold(1, 10)], 10), Entry::Absent);
-        assert_eq!(entry(&[value, release(1)], 0), Entry::Absent);
+        assert_eq!(entry(&[value.clone(), hold(WriterId(1), 10)], 0), Entry::Marked);
+        assert_eq!(entry(&[value.clone(), hold(WriterId(1), 10)], 10), Entry::Absent);
+        assert_eq!(entry(&[value, release(WriterId(1))], 0), Entry::Absent);
     }
 
     #[test]
     fn a_mark_lasts_until_every_holder_is_done() {
-        let both = [hold(1, 10), hold(2, 20), release(2)];
+        let both = [hold(WriterId(1), 10), hold(WriterId(2), 20), release(WriterId(2))];
         assert_eq!(entry(&both, 5), Entry::Marked);
         assert_eq!(entry(&both, 15), Entry::Absent);
         let log = Log::parse(&both.concat(), 5).unwrap();
-        assert!(!log.is_held_only_by(1));
-        assert_eq!(log.compacted(2), [hold(1, 10), release(2)].concat());
+        assert!(!log.is_held_only_by(WriterId(1)));
+        assert_eq!(
+            log.compacted(WriterId(2)),
+            [hold(WriterId(1), 10), release(WriterId(2))].concat()
+        );
     }
 
     #[test]
     fn too_large_outlives_writes_but_not_its_deadline() {
-        let written = [too_large(10), hold(1, 5), release(1)];
+        let written = [too_large(10), hold(WriterId(1), 5), release(WriterId(1))];
         assert_eq!(entry(&written, 0), Entry::TooLarge);
         assert_eq!(entry(&written, 10), Entry::Absent);
     }
 
     #[test]
     fn a_cut_value_is_absent() {
-        let whole = value(7, b"rows");
+        let whole = value(Stamp(7), b"rows");
         for len in 0..whole.len() {
             assert_eq!(entry(&[whole[..len].to_vec()], 0), Entry::Absent);
         }

@@ -4,25 +4,40 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::FutureExt;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::entry::{self, Lease};
-use super::node::Node;
-use super::read::{Answer, Loaded, Loader, Lookup, Misses, Ttl, Wanted, terms};
-use super::send::Purpose;
-use super::view::View;
+use super::entry::{self, FillLease};
+use super::lookup::{
+    EntryResult, FillResults, Loaded, Loader, LocatedEntry, Lookup, Misses, Ttl, terms,
+};
 use crate::Result;
+use crate::cluster::{Cluster, View};
+use crate::ids::{FillId, ProcessId};
 use crate::observe::{ReadMeters, Trace, names};
+use crate::routing::Purpose;
 use crate::store::{Op, Reply, Token};
 
 /// How long a reader that died keeps others from filling.
 const LEASE_TTL: Duration = Duration::from_secs(5);
 
-impl Node {
-    /// Waits for the fills that are under way.
-    pub(crate) async fn await_fills(&self) {
-        let loads: Vec<_> = self.flights.lock().keys().copied().collect();
-        while loads.iter().any(|load| self.flights.lock().contains_key(load)) {
+/// This process's loads that hold fill leases.
+pub(crate) struct Fills {
+    cluster: Arc<Cluster>,
+    pub(super) process: ProcessId,
+    pub(super) running: Mutex<foldhash::HashMap<FillId, FillResults>>,
+}
+
+impl Fills {
+    pub(super) fn new(cluster: &Arc<Cluster>) -> Arc<Self> {
+        let process = ProcessId(cluster.env.random());
+        Arc::new(Self { cluster: cluster.clone(), process, running: Mutex::default() })
+    }
+
+    /// Waits for those that are under way.
+    pub(crate) async fn wait(&self) {
+        let fills: Vec<_> = self.running.lock().keys().copied().collect();
+        while fills.iter().any(|fill| self.running.lock().contains_key(fill)) {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
     }
@@ -32,37 +47,37 @@ impl Node {
         view: &Arc<View>,
         lookup: &Lookup<'_>,
         loader: &mut impl Loader,
-        answers: &mut [Answer],
+        results: &mut [EntryResult],
         misses: &mut Misses,
     ) -> Result<()> {
-        let (announce, flight) = oneshot::channel();
+        let (announce, outcome) = oneshot::channel();
         let mut fill = Fill {
-            node: self.clone(),
+            fills: self.clone(),
             view: view.clone(),
-            id: self.env.random(),
+            id: FillId(self.cluster.env.random()),
             ttl: lookup.ttl,
             meters: lookup.meters.clone(),
             leased: Vec::new(),
         };
-        self.flights.lock().insert(fill.id, flight.shared());
+        self.running.lock().insert(fill.id, outcome.shared());
 
         let free = std::mem::take(&mut misses.free);
-        let deadline_ms = view.shared_ms(self.env.now()) + LEASE_TTL.as_millis() as u64;
+        let deadline_ms = view.shared_ms(self.cluster.env.now()) + LEASE_TTL.as_millis() as u64;
         let lease = |wanted| {
-            entry::lease(Lease {
-                node: self.id,
-                load: fill.id,
+            entry::lease(FillLease {
+                process: self.process,
+                fill: fill.id,
                 terms: terms(wanted, lookup),
                 deadline_ms,
             })
         };
         let leases: Vec<_> = free.iter().map(|(wanted, _)| lease(wanted)).collect();
-        let claims = free.iter().zip(&leases).map(
-            |((Wanted { server, key, .. }, token), value)| match token {
-                Some(token) => (*server, Op::Swap { key, token, value, ttl: Some(LEASE_TTL) }),
-                None => (*server, Op::Add { key, value, ttl: Some(LEASE_TTL) }),
-            },
-        );
+        let claims = free.iter().zip(&leases).map(|((wanted, token), lease)| {
+            (
+                wanted.server,
+                Op::compare_and_set(&wanted.key, token.as_ref(), Some((lease, LEASE_TTL))),
+            )
+        });
         let (servers, ops): (Vec<_>, Vec<_>) = claims.unzip();
         let replies = view.send(Purpose::Lease, &servers, &ops).await;
         for ((wanted, _), reply) in free.into_iter().zip(replies) {
@@ -86,16 +101,16 @@ impl Node {
             .leased
             .iter()
             .map(|(wanted, ..)| wanted.position)
-            .chain(misses.take_direct(lookup, answers))
+            .chain(misses.take_direct(lookup, results))
             .collect();
         for (&position, loaded) in positions.iter().zip(loader.load(&positions).await?) {
-            answers[position].loaded = loaded;
+            results[position].loaded = loaded;
         }
-        let results = fill.leased.iter_mut().map(|(wanted, _, loaded)| {
-            *loaded = answers[wanted.position].loaded.clone();
+        let by_key = fill.leased.iter_mut().map(|(wanted, _, loaded)| {
+            *loaded = results[wanted.position].loaded.clone();
             (lookup.keys[wanted.position].clone(), loaded.clone())
         });
-        let _ = announce.send(Arc::new(results.collect()));
+        let _ = announce.send(Arc::new(by_key.collect()));
         Ok(())
     }
 }
@@ -103,42 +118,44 @@ impl Node {
 /// Leases that a reader holds. When it is dropped, a task swaps them for what was loaded, or gives
 /// them up, so that the reader need not wait for that.
 struct Fill {
-    node: Arc<Node>,
+    fills: Arc<Fills>,
     view: Arc<View>,
-    id: u64,
+    id: FillId,
     ttl: Ttl,
     meters: Arc<ReadMeters>,
-    leased: Vec<(Wanted, Token, Loaded)>,
+    leased: Vec<(LocatedEntry, Token, Loaded)>,
 }
 
 impl Drop for Fill {
     fn drop(&mut self) {
-        let (node, view, id, ttl) = (self.node.clone(), self.view.clone(), self.id, self.ttl);
+        let (fills, view, id, ttl) = (self.fills.clone(), self.view.clone(), self.id, self.ttl);
         let (leased, meters) = (std::mem::take(&mut self.leased), self.meters.clone());
-        self.node.spawn(Trace::current().run(tracing::Span::current(), async move {
-            let until_ms = view
-                .shared_ms(node.env.now())
-                .saturating_add(ttl.base.as_millis().try_into().unwrap_or(u64::MAX));
-            let values = leased.iter().map(|(wanted, _, loaded)| match loaded {
-                Loaded::Rows(rows) if entry::fits(rows) => Some(entry::value(wanted.stamp, rows)),
-                Loaded::Rows(_) | Loaded::TooLarge => Some(entry::too_large(until_ms)),
-                Loaded::Incomplete => None,
-            });
-            let values: Vec<_> = values.collect();
-            let fills = leased.iter().zip(&values).map(
-                |((Wanted { server, key, .. }, token, _), value)| match value {
-                    Some(value) => {
-                        (*server, Op::Swap { key, token, value, ttl: Some(ttl.draw(&node.env)) })
+        self.fills.cluster.tasks.spawn(Trace::current().run(
+            tracing::Span::current(),
+            async move {
+                let env = &fills.cluster.env;
+                let until_ms = view
+                    .shared_ms(env.now())
+                    .saturating_add(ttl.base.as_millis().try_into().unwrap_or(u64::MAX));
+                let values = leased.iter().map(|(wanted, _, loaded)| match loaded {
+                    Loaded::Rows(rows) if entry::fits(rows) => {
+                        Some(entry::value(wanted.stamp, rows))
                     }
-                    None => (*server, Op::DeleteIf { key, token }),
-                },
-            );
-            let (servers, ops): (Vec<_>, Vec<_>) = fills.unzip();
-            let replies = view.send(Purpose::Fill, &servers, &ops).await;
-            meters
-                .counter(names::FILLS)
-                .add(replies.iter().filter(|reply| matches!(reply, Ok(Reply::Stored(_)))).count());
-            node.flights.lock().remove(&id);
-        }));
+                    Loaded::Rows(_) | Loaded::TooLarge => Some(entry::too_large(until_ms)),
+                    Loaded::Incomplete => None,
+                });
+                let values: Vec<_> = values.collect();
+                let swaps = leased.iter().zip(&values).map(|((wanted, token, _), value)| {
+                    let item = value.as_deref().map(|value| (value, ttl.draw(env)));
+                    (wanted.server, Op::compare_and_set(&wanted.key, Some(token), item))
+                });
+                let (servers, ops): (Vec<_>, Vec<_>) = swaps.unzip();
+                let replies = view.send(Purpose::Fill, &servers, &ops).await;
+                meters.counter(names::FILLS).add(
+                    replies.iter().filter(|reply| matches!(reply, Ok(Reply::Stored(_)))).count(),
+                );
+                fills.running.lock().remove(&id);
+            },
+        ));
     }
 }

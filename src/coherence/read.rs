@@ -3,144 +3,53 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::future::Shared;
-use parking_lot::Mutex;
 use smallvec::SmallVec;
-use tokio::sync::oneshot;
 
-use super::cold::Coldness;
 use super::entry::{Entry, Log};
-use super::env::{Env, combine};
-use super::gets::{self, Accept, Gets};
-use super::node::Node;
-use super::queue::SHARE_TIMEOUT;
-use super::send::Purpose;
-use super::view::View;
+use super::fill::Fills;
+use super::lookup::{EntryResult, Loaded, Loader, LocatedEntry, Lookup, Misses, terms};
 use crate::Result;
-use crate::observe::{ReadMeters, Served};
-use crate::schema::encoding::Shape;
-use crate::store::{Op, Reply, Token};
+use crate::cluster::{Cluster, View};
+use crate::observe::Served;
+use crate::routing::{Gets, Purpose};
+use crate::single_flight::{KeyedSingleFlight, Scope};
+use crate::store::{Op, Reply};
+
+/// How long a reader waits for another's load before it sends its own.
+const SHARE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Milliseconds between looks at an entry that another process is filling.
 const WAITS: [u64; 6] = [0, 1, 2, 4, 8, 16];
 
-pub(crate) struct Lookup<'a> {
-    pub(crate) index: u64,
-    pub(crate) keys: &'a [String],
-    pub(crate) shape: &'a Shape,
-    pub(crate) ttl: Ttl,
-    pub(crate) coldness: &'a Coldness,
-    pub(crate) meters: &'a Arc<ReadMeters>,
-    pub(crate) accept: Accept,
+pub(crate) struct EntryReader {
+    cluster: Arc<Cluster>,
+    pub(crate) fills: Arc<Fills>,
+    /// Shares the database reads that stand in for the cache, so that a cache outage or a hot row
+    /// that is being written does not become the database's outage.
+    direct: KeyedSingleFlight<Result<Vec<Loaded>>>,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Ttl {
-    pub(crate) base: Duration,
-    /// The most that is added at random, as a share of `base`.
-    pub(crate) jitter: f64,
-}
-
-impl Ttl {
-    pub(crate) fn draw(self, env: &Env) -> Duration {
-        let share = self.jitter * env.random() as f64 / u64::MAX as f64;
-        let extra = Duration::try_from_secs_f64(self.base.as_secs_f64() * share);
-        self.base.saturating_add(extra.unwrap_or_default())
-    }
-}
-
-/// Reads entries from the database.
-pub(crate) trait Loader: Send {
-    /// How long the reader may wait for entries that are not hits, before it gets an error.
-    fn patience(&self) -> Option<Duration> {
-        None
+impl EntryReader {
+    pub(crate) fn new(cluster: &Arc<Cluster>) -> Self {
+        let (fills, direct) = (Fills::new(cluster), KeyedSingleFlight::new());
+        Self { cluster: cluster.clone(), fills, direct }
     }
 
-    /// Takes a value that lacks some of the reader's columns. Loading the value's own too keeps
-    /// readers of different columns from replacing each other's entries for ever.
-    fn keep_columns_of(&mut self, _payload: &[u8]) {}
-
-    /// The entries at these positions of the lookup's keys, on a snapshot that starts after the call.
-    fn load(&mut self, positions: &[usize]) -> impl Future<Output = Result<Vec<Loaded>>> + Send;
-}
-
-#[derive(Debug, Clone, Default)]
-pub(crate) enum Loaded {
-    Rows(Bytes),
-    TooLarge,
-    /// The load was cut short before it was certain to have all of these rows.
-    #[default]
-    Incomplete,
-}
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Answer {
-    pub(crate) loaded: Loaded,
-    pub(crate) served: Served,
-}
-
-type Flight = Shared<oneshot::Receiver<Arc<foldhash::HashMap<String, Loaded>>>>;
-
-/// This process's loads that hold leases, by their ids.
-pub(super) type Flights = Mutex<foldhash::HashMap<u64, Flight>>;
-
-/// An entry that has no answer yet, on a server that is up.
-pub(super) struct Wanted {
-    pub(super) position: usize,
-    pub(super) server: usize,
-    pub(super) key: String,
-    pub(super) stamp: u64,
-}
-
-/// Entries that were not hits, by what is to be done about them.
-#[derive(Default)]
-pub(super) struct Misses {
-    /// Free to lease, with the token of whatever useless item is there.
-    pub(super) free: Vec<(Wanted, Option<Token>)>,
-    /// Leased by a load that cannot be shared.
-    pub(super) busy: Vec<Wanted>,
-    joined: Vec<(usize, Flight)>,
-    /// Payloads that are current, but lack some of the reader's columns.
-    narrow: Vec<Bytes>,
-    /// To be read from the database without a fill, and why.
-    pub(super) direct: Vec<(usize, &'static str)>,
-}
-
-impl Misses {
-    /// The positions of the `direct` entries, which are counted as bypasses.
-    pub(super) fn take_direct(
-        &mut self,
-        lookup: &Lookup<'_>,
-        answers: &mut [Answer],
-    ) -> Vec<usize> {
-        for alike in self.direct.chunk_by(|a, b| a.1 == b.1) {
-            lookup.meters.bypass(alike[0].1, alike.len());
-        }
-        let note = |(position, reason): (usize, _)| {
-            answers[position].served = Served::Bypass(reason);
-            position
-        };
-        self.direct.drain(..).map(note).collect()
-    }
-}
-
-impl Node {
     /// Answers each key of the lookup. `view` must have been taken after the caller was asked.
     pub(crate) async fn read(
-        self: &Arc<Self>,
+        &self,
         view: &Arc<View>,
         lookup: &Lookup<'_>,
         loader: &mut impl Loader,
-    ) -> Result<Vec<Answer>> {
-        let (mut answers, mut misses) =
-            (vec![Answer::default(); lookup.keys.len()], Misses::default());
+    ) -> Result<Vec<EntryResult>> {
+        let (mut results, mut misses) =
+            (vec![EntryResult::default(); lookup.keys.len()], Misses::default());
         let wanted = self.locate(view, lookup, &mut misses);
         if lookup.coldness.is_cold() {
-            wanted.iter().for_each(|wanted| gets::record(view, &wanted.key));
+            wanted.iter().for_each(|wanted| view.count_read(&wanted.key));
             misses.free.extend(wanted.into_iter().map(|wanted| (wanted, None)));
         } else {
-            self.look(view, lookup, wanted, &mut answers, &mut misses).await;
+            self.look(view, lookup, wanted, &mut results, &mut misses).await;
         }
         if !(misses.free.is_empty()
             && misses.busy.is_empty()
@@ -149,7 +58,7 @@ impl Node {
         {
             // Boxed, so that the future of a hit stays small.
             let patience = loader.patience();
-            let resolved = Box::pin(self.resolve(view, lookup, loader, &mut answers, misses));
+            let resolved = Box::pin(self.resolve(view, lookup, loader, &mut results, misses));
             match patience {
                 Some(patience) => {
                     let resolved = tokio::time::timeout(patience, resolved).await;
@@ -158,22 +67,7 @@ impl Node {
                 None => resolved.await?,
             }
         }
-        Ok(answers)
-    }
-
-    /// The first key's rows if they are a hit now. It fills nothing and counts nothing.
-    pub(crate) async fn peek(&self, lookup: &Lookup<'_>) -> Option<Bytes> {
-        let view = self.view();
-        let wanted = self.locate(&view, lookup, &mut Misses::default()).into_iter().next()?;
-        let reply = view
-            .send(Purpose::Get, &[wanted.server], &[Op::Get { key: &wanted.key }])
-            .await
-            .pop()?;
-        let Ok(Reply::Found(bytes, _)) = reply else { return None };
-        match Log::parse(&bytes, view.shared_ms(self.env.now()))?.entry() {
-            Entry::Value { stamp, payload } if stamp == wanted.stamp => Some(bytes.slice(payload)),
-            _ => None,
-        }
+        Ok(results)
     }
 
     fn locate(
@@ -181,17 +75,17 @@ impl Node {
         view: &View,
         lookup: &Lookup<'_>,
         misses: &mut Misses,
-    ) -> SmallVec<[Wanted; 1]> {
-        let index = view.index(lookup.index).filter(|_| view.is_valid(self.env.now()));
+    ) -> SmallVec<[LocatedEntry; 1]> {
+        let index = view.index(lookup.index).filter(|_| view.is_valid(self.cluster.env.now()));
         let mut wanted = SmallVec::with_capacity(lookup.keys.len());
         for (position, key) in lookup.keys.iter().enumerate() {
             match index.and_then(|index| view.readable(index, key)) {
                 Some((server, stamp)) => {
-                    wanted.push(Wanted { position, server, key: view.entry_key(key), stamp })
+                    wanted.push(LocatedEntry { position, server, key: view.entry_key(key), stamp })
                 }
                 None => {
-                    // A hot key matters most while the database answers for it.
-                    gets::record(view, &view.entry_key(key));
+                    // A hot key matters most while the database results for it.
+                    view.count_read(&view.entry_key(key));
                     misses
                         .direct
                         .push((position, if index.is_some() { "fenced" } else { "lapsed" }));
@@ -205,8 +99,8 @@ impl Node {
         &self,
         view: &View,
         lookup: &Lookup<'_>,
-        wanted: SmallVec<[Wanted; 1]>,
-        answers: &mut [Answer],
+        wanted: SmallVec<[LocatedEntry; 1]>,
+        results: &mut [EntryResult],
         misses: &mut Misses,
     ) {
         let replies = {
@@ -214,12 +108,13 @@ impl Node {
                 wanted.iter().map(|wanted| (wanted.server, Op::Get { key: &wanted.key })).unzip();
             // Only a value is copied, and only under the stamp that this reader wants.
             let is_hit = |at: usize, item: &[u8]| {
-                let entry = Log::parse(item, view.shared_ms(self.env.now())).map(Log::entry);
+                let entry =
+                    Log::parse(item, view.shared_ms(self.cluster.env.now())).map(Log::entry);
                 matches!(entry, Some(Entry::Value { stamp, payload })
                     if stamp == wanted[at].stamp && lookup.shape.accepts(&item[payload.clone()]))
             };
             Gets {
-                view,
+                router: view,
                 purpose: Purpose::Get,
                 accept: lookup.accept,
                 servers: &servers,
@@ -231,7 +126,7 @@ impl Node {
         lookup.coldness.note(
             replies.iter().all(|reply| matches!(reply, Ok(Reply::Missing))) && !replies.is_empty(),
         );
-        let (now_ms, mut hits) = (view.shared_ms(self.env.now()), 0);
+        let (now_ms, mut hits) = (view.shared_ms(self.cluster.env.now()), 0);
         for (wanted, reply) in wanted.into_iter().zip(replies) {
             let (bytes, token) = match reply {
                 Ok(Reply::Found(bytes, token)) => (bytes, token),
@@ -248,21 +143,25 @@ impl Node {
                 Entry::Value { stamp, payload }
                     if stamp == wanted.stamp && lookup.shape.accepts(&bytes[payload.clone()]) =>
                 {
-                    answers[wanted.position] =
-                        Answer { loaded: Loaded::Rows(bytes.slice(payload)), served: Served::Hit };
+                    results[wanted.position] = EntryResult {
+                        loaded: Loaded::Rows(bytes.slice(payload)),
+                        served: Served::Hit,
+                    };
                     hits += 1;
                 }
                 Entry::Value { stamp, payload } if stamp == wanted.stamp => {
                     misses.narrow.push(bytes.slice(payload));
                     misses.free.push((wanted, Some(token)));
                 }
-                Entry::TooLarge => answers[wanted.position].loaded = Loaded::TooLarge,
+                Entry::TooLarge => results[wanted.position].loaded = Loaded::TooLarge,
                 Entry::Marked => misses.direct.push((wanted.position, "being_written")),
-                Entry::Lease(lease) if lease.node != self.id => misses.busy.push(wanted),
+                Entry::Leased(lease) if lease.process != self.fills.process => {
+                    misses.busy.push(wanted)
+                }
                 // The lease is intact after we asked, so no write has ended since the load began.
-                Entry::Lease(lease) => match self.flights.lock().get(&lease.load) {
-                    Some(flight) if lease.terms == terms(&wanted, lookup) => {
-                        misses.joined.push((wanted.position, flight.clone()));
+                Entry::Leased(lease) => match self.fills.running.lock().get(&lease.fill) {
+                    Some(fill) if lease.terms == terms(&wanted, lookup) => {
+                        misses.joined.push((wanted.position, fill.clone()));
                     }
                     Some(_) => misses.busy.push(wanted),
                     None => misses.free.push((wanted, Some(token))),
@@ -274,17 +173,17 @@ impl Node {
     }
 
     async fn resolve(
-        self: &Arc<Self>,
+        &self,
         view: &Arc<View>,
         lookup: &Lookup<'_>,
         loader: &mut impl Loader,
-        answers: &mut [Answer],
+        results: &mut [EntryResult],
         mut misses: Misses,
     ) -> Result<()> {
         for wait in WAITS {
             misses.narrow.drain(..).for_each(|payload| loader.keep_columns_of(&payload));
             if !misses.free.is_empty() {
-                self.lease_and_load(view, lookup, loader, answers, &mut misses).await?;
+                self.fills.lease_and_load(view, lookup, loader, results, &mut misses).await?;
             }
             if misses.busy.is_empty() {
                 break;
@@ -292,35 +191,32 @@ impl Node {
             if wait > 0 {
                 tokio::time::sleep(Duration::from_millis(wait)).await;
             }
-            self.look(view, lookup, std::mem::take(&mut misses.busy).into(), answers, &mut misses)
+            self.look(view, lookup, std::mem::take(&mut misses.busy).into(), results, &mut misses)
                 .await;
         }
         let left = misses.free.iter().map(|(wanted, _)| wanted).chain(&misses.busy);
         misses.direct.extend(left.map(|wanted| (wanted.position, "being_filled")));
 
         let patience = tokio::time::Instant::now() + SHARE_TIMEOUT;
-        for (position, flight) in std::mem::take(&mut misses.joined) {
-            let results = tokio::time::timeout_at(patience, flight).await.ok().and_then(Result::ok);
-            match results.as_ref().and_then(|results| results.get(&lookup.keys[position])) {
+        for (position, fill) in std::mem::take(&mut misses.joined) {
+            let by_key = tokio::time::timeout_at(patience, fill).await.ok().and_then(Result::ok);
+            match by_key.as_ref().and_then(|by_key| by_key.get(&lookup.keys[position])) {
                 Some(loaded) => {
-                    answers[position].loaded = loaded.clone();
+                    results[position].loaded = loaded.clone();
                     lookup.meters.misses.add(1);
                 }
                 None => misses.direct.push((position, "being_filled")),
             }
         }
-        let direct = misses.take_direct(lookup, answers);
+        let direct = misses.take_direct(lookup, results);
         if direct.is_empty() {
             return Ok(());
         }
         let mut name = lookup.shape.hash.to_be_bytes().to_vec();
         direct.iter().for_each(|&at| name.extend(lookup.keys[at].bytes().chain([b' '])));
-        let loaded = self.queue.share(name, async { loader.load(&direct).await }).await?;
-        direct.iter().zip(loaded).for_each(|(&position, loaded)| answers[position].loaded = loaded);
+        let load = async { loader.load(&direct).await };
+        let loaded = self.direct.share(&name, Scope::default(), SHARE_TIMEOUT, load).await?;
+        direct.iter().zip(loaded).for_each(|(&position, loaded)| results[position].loaded = loaded);
         Ok(())
     }
-}
-
-pub(super) fn terms(wanted: &Wanted, lookup: &Lookup<'_>) -> u64 {
-    combine(wanted.stamp, lookup.shape.hash)
 }

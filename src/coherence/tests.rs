@@ -1,5 +1,6 @@
 //! What a process may pile up while its control table fails.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -8,14 +9,18 @@ use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 
 use super::*;
+use crate::cluster::{
+    self, Cluster, Control, EVERY_TABLE, Env, Member, Reading, Renewal, Settings, Uptime,
+};
+use crate::ids::{Revision, TableEpoch, TransactionId};
 use crate::store::StoreError;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 /// Once `locked`, it fails each write after a while, and finds every transaction still open.
 #[derive(Default)]
 struct Table {
-    row: Mutex<(Option<i64>, String)>,
-    epochs: Mutex<BTreeMap<String, i64>>,
+    row: Mutex<(Option<Revision>, String)>,
+    epochs: Mutex<BTreeMap<String, TableEpoch>>,
     locked: AtomicBool,
 }
 
@@ -34,21 +39,17 @@ impl Table {
 }
 
 impl Control for Arc<Table> {
-    fn read(&self, _: Option<i64>) -> BoxFuture<'_, Result<Reading>> {
+    fn read(&self, _: Option<Revision>) -> BoxFuture<'_, Result<Reading>> {
         let ((revision, state), epochs) = (self.row.lock().clone(), self.epochs.lock().clone());
-        Box::pin(std::future::ready(Ok(Reading {
-            revision,
-            state,
-            epochs,
-            now_ms: 0,
-            place: 0,
-            incarnation: 0,
-            recovery: 0,
-            read_only: false,
-        })))
+        Box::pin(std::future::ready(Ok(Reading { revision, state, epochs, ..Reading::default() })))
     }
 
-    fn swap(&self, _: Option<i64>, to: i64, state: String) -> BoxFuture<'_, Result<bool>> {
+    fn swap(
+        &self,
+        _: Option<Revision>,
+        to: Revision,
+        state: String,
+    ) -> BoxFuture<'_, Result<bool>> {
         Box::pin(async move {
             self.lock().await?;
             *self.row.lock() = (Some(to), state);
@@ -56,7 +57,7 @@ impl Control for Arc<Table> {
         })
     }
 
-    fn renew<'a>(&'a self, epochs: &'a [Epoch]) -> BoxFuture<'a, Result<()>> {
+    fn renew<'a>(&'a self, epochs: &'a [Renewal]) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             self.lock().await?;
             self.epochs.lock().extend(epochs.iter().cloned());
@@ -64,7 +65,7 @@ impl Control for Arc<Table> {
         })
     }
 
-    fn is_open(&self, _: i64) -> BoxFuture<'_, Result<bool>> {
+    fn is_open(&self, _: TransactionId) -> BoxFuture<'_, Result<bool>> {
         Box::pin(std::future::ready(Ok(self.locked.load(SeqCst))))
     }
 
@@ -80,10 +81,10 @@ impl Committer for Lost<'_> {
     const BLOCKS_CONTROL: bool = false;
 
     async fn prepare(&mut self) -> Result<Prepared> {
-        Ok(Prepared { ticket: 0, digest: None })
+        Ok(Prepared { id: TransactionId(0), digest: None })
     }
 
-    async fn renew(&mut self, epochs: &[Epoch]) -> Result<()> {
+    async fn renew(&mut self, epochs: &[Renewal]) -> Result<()> {
         self.0.fetch_add(epochs.len(), SeqCst);
         Ok(())
     }
@@ -93,21 +94,17 @@ impl Committer for Lost<'_> {
     }
 }
 
-async fn locked_out() -> (Arc<Node>, Arc<Table>) {
+async fn locked_out() -> (Arc<Cluster>, Arc<Table>) {
     let table = Arc::new(Table::default());
-    let node = Node::start(Settings {
+    let settings = Settings {
         env: Env::simulated(0),
         observer: Arc::default(),
         control: Box::new(table.clone()),
         open: Box::new(|_| Err(StoreError::Timeout)),
-        servers: Vec::new(),
-        pins: Default::default(),
-        lease: None,
-        declared: Vec::new(),
-    });
-    let node = node.await.unwrap();
+    };
+    let cluster = cluster::join(settings, Member::default()).await.unwrap();
     table.locked.store(true, SeqCst);
-    (node, table)
+    (cluster, table)
 }
 
 fn write_to(table: &str) -> Changes {
@@ -118,26 +115,26 @@ fn write_to(table: &str) -> Changes {
 
 #[tokio::test(start_paused = true)]
 async fn past_64_unconfirmed_commits_each_renews_its_own_epochs() {
-    let ((node, table), renewed) = (locked_out().await, AtomicUsize::new(0));
-    let standing = node.tasks.len();
+    let ((cluster, table), renewed) = (locked_out().await, AtomicUsize::new(0));
+    let (invalidator, standing) = (Invalidator::new(&cluster), cluster.tasks.tracker.len());
     for _ in 0..100 {
-        let error = node.commit(write_to("db.t"), Lost(&renewed)).await.unwrap_err();
+        let error = invalidator.commit(write_to("db.t"), Lost(&renewed)).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::OutcomeUnknown);
     }
-    let refused = node.invalidate(write_to(EVERY_TABLE)).await.unwrap_err();
-    assert_eq!((node.tasks.len() - standing, renewed.load(SeqCst)), (64, 36));
+    let refused = invalidator.invalidate(write_to(EVERY_TABLE)).await.unwrap_err();
+    assert_eq!((cluster.tasks.tracker.len() - standing, renewed.load(SeqCst)), (64, 36));
     assert_eq!(refused.kind(), ErrorKind::Database, "it promises no retry");
 
     table.locked.store(false, SeqCst);
     tokio::time::sleep(Duration::from_secs(1)).await;
-    node.commit(write_to("db.t"), Lost(&renewed)).await.unwrap_err();
-    assert_eq!((node.tasks.len() - standing, renewed.load(SeqCst)), (1, 36));
+    invalidator.commit(write_to("db.t"), Lost(&renewed)).await.unwrap_err();
+    assert_eq!((cluster.tasks.tracker.len() - standing, renewed.load(SeqCst)), (1, 36));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_change_does_not_sit_out_the_failures_of_all_before_it() {
-    let (node, _) = locked_out().await;
-    let changes = join_all((0..100).map(|_| node.update(|state| state.epoch ^= 1))).await;
+    let (cluster, _) = locked_out().await;
+    let changes = join_all((0..100).map(|_| cluster.update(|state| state.epoch.0 ^= 1))).await;
     assert!(changes.iter().all(Result::is_err));
-    assert!(node.env.now() < Duration::from_secs(20), "{:?}", node.env.now());
+    assert!(cluster.env.now() < Uptime::ZERO + Duration::from_secs(20), "{:?}", cluster.env.now());
 }

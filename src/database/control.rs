@@ -9,7 +9,9 @@ use sqlx::Pool;
 use super::identity::Identity;
 use super::session::SessionState;
 use super::{Adapter, Backend, Connection, Record, Reserved, Statement};
-use crate::coherence::{Control, DIGEST_MODULUS, Epoch, Prepared, Reading};
+use crate::cluster::{Control, DIGEST_MODULUS, Reading, Renewal};
+use crate::coherence::Prepared;
+use crate::ids::{Digest, Revision, TableEpoch, TransactionId};
 use crate::schema::catalog::TableName;
 use crate::schema::sql_type::{Dialect, SqlType};
 use crate::{Error, ErrorKind, Result, Value};
@@ -42,7 +44,7 @@ pub(crate) fn table_name(schema: &str) -> TableName {
 }
 
 /// Renews the epochs, in the order given, so that concurrent writers cannot deadlock on them.
-pub(crate) fn renewal(dialect: Dialect, control: &TableName, epochs: &[Epoch]) -> Statement {
+pub(crate) fn renewal(dialect: Dialect, control: &TableName, epochs: &[Renewal]) -> Statement {
     let mut statement = Statement::new(dialect, "INSERT INTO ");
     statement.table(control).push(" (name, epoch) VALUES ").list(
         ", ",
@@ -51,7 +53,7 @@ pub(crate) fn renewal(dialect: Dialect, control: &TableName, epochs: &[Epoch]) -
             s.push("(")
                 .bind_text(&format!("{TABLE_ROW}{table}"))
                 .push(", ")
-                .bind_int(*epoch)
+                .bind_int(epoch.0)
                 .push(")");
         },
     );
@@ -70,7 +72,7 @@ pub(crate) async fn prepare<DB: Adapter>(
     connection: &mut Connection<DB>,
     control: Option<&TableName>,
 ) -> Result<(Prepared, SessionState)> {
-    let (ticket, integer) = match DB::DIALECT {
+    let (id, integer) = match DB::DIALECT {
         Dialect::MySql => (", CONNECTION_ID(), ", "SIGNED"),
         Dialect::Postgres => (", txid_current(), ", "BIGINT"),
         // It commits in this process, so the outcome is never in doubt.
@@ -78,7 +80,7 @@ pub(crate) async fn prepare<DB: Adapter>(
     };
     let mut statement = Statement::new(DB::DIALECT, "SELECT ").returning("tttii");
     statement.overhead = true;
-    statement.push(DB::SESSION).push(ticket);
+    statement.push(DB::SESSION).push(id);
     match control {
         Some(control) => statement
             .push(&format!("CAST(SUM(epoch % {DIGEST_MODULUS}) AS {integer}) FROM "))
@@ -87,8 +89,8 @@ pub(crate) async fn prepare<DB: Adapter>(
     };
     statement.push(" LIMIT 1");
     let record = connection.record(statement).await?;
-    let digest = record.0.get(4).and_then(Value::as_int);
-    Ok((Prepared { ticket: record.int(3), digest }, SessionState::new(&record)))
+    let digest = record.0.get(4).and_then(Value::as_int).map(Digest);
+    Ok((Prepared { id: TransactionId(record.int(3)), digest }, SessionState::new(&record)))
 }
 
 pub(crate) struct ControlTable<DB: sqlx::Database> {
@@ -130,11 +132,15 @@ impl<DB: Adapter> ControlTable<DB> {
         .await
     }
 
-    async fn poll(&self, mut connection: Connection<DB>, known: Option<i64>) -> Result<Reading> {
+    async fn poll(
+        &self,
+        mut connection: Connection<DB>,
+        known: Option<Revision>,
+    ) -> Result<Reading> {
         let mut s =
             Statement::new(DB::DIALECT, "SELECT ").returning(&[Identity::COLUMNS, "itit"].concat());
         s.push(DB::IDENTITY).push(", ").push(DB::NOW_MS).push(", name, epoch, CASE WHEN epoch = ");
-        s.bind(known.map_or(Value::Null, Value::Int), &SqlType::INT);
+        s.bind(known.map_or(Value::Null, |it| Value::Int(it.0)), &SqlType::INT);
         s.push(" THEN NULL ELSE state END FROM (SELECT 1) AS one LEFT JOIN ");
         s.table(&self.name).push(" ON 1 = 1");
 
@@ -147,14 +153,15 @@ impl<DB: Adapter> ControlTable<DB> {
             connection.discard().await;
         }
         let cluster = records.iter().find(|record| record.text(5) == CLUSTER_ROW);
-        let epoch = |it: &Record| Some((it.text(5).strip_prefix(TABLE_ROW)?.to_owned(), it.int(6)));
+        let epoch = |it: &Record| {
+            Some((it.text(5).strip_prefix(TABLE_ROW)?.to_owned(), TableEpoch(it.int(6))))
+        };
         Ok(Reading {
-            revision: cluster.map(|record| record.int(6)),
+            revision: cluster.map(|record| Revision(record.int(6))),
             state: cluster.map(|record| record.text(7).to_owned()).unwrap_or_default(),
             epochs: records.iter().filter_map(epoch).collect(),
             now_ms: facts.int(4).unsigned_abs(),
-            place: database.0,
-            incarnation: database.1,
+            database,
             recovery,
             read_only,
         })
@@ -168,20 +175,25 @@ async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 impl<DB: Adapter> Control for ControlTable<DB> {
-    fn read(&self, known: Option<i64>) -> BoxFuture<'_, Result<Reading>> {
+    fn read(&self, known: Option<Revision>) -> BoxFuture<'_, Result<Reading>> {
         let poll = move |connection| self.poll(connection, known);
         Box::pin(in_time(self.reader.run(None, TIMEOUT, poll)))
     }
 
-    fn swap(&self, from: Option<i64>, to: i64, state: String) -> BoxFuture<'_, Result<bool>> {
+    fn swap(
+        &self,
+        from: Option<Revision>,
+        to: Revision,
+        state: String,
+    ) -> BoxFuture<'_, Result<bool>> {
         let mut s =
             Statement::new(DB::DIALECT, if from.is_some() { "UPDATE " } else { "INSERT INTO " });
         s.table(&self.name);
         if let Some(from) = from {
-            s.push(" SET epoch = ").bind_int(to).push(", state = ").bind_text(&state);
-            s.push(" WHERE name = ").bind_text(CLUSTER_ROW).push(" AND epoch = ").bind_int(from);
+            s.push(" SET epoch = ").bind_int(to.0).push(", state = ").bind_text(&state);
+            s.push(" WHERE name = ").bind_text(CLUSTER_ROW).push(" AND epoch = ").bind_int(from.0);
         } else {
-            s.push(" (epoch, state, name) VALUES (").bind_int(to).push(", ").bind_text(&state);
+            s.push(" (epoch, state, name) VALUES (").bind_int(to.0).push(", ").bind_text(&state);
             s.push(", ").bind_text(CLUSTER_ROW).push(")");
         }
         Box::pin(async move {
@@ -193,12 +205,12 @@ impl<DB: Adapter> Control for ControlTable<DB> {
         })
     }
 
-    fn renew<'a>(&'a self, epochs: &'a [Epoch]) -> BoxFuture<'a, Result<()>> {
+    fn renew<'a>(&'a self, epochs: &'a [Renewal]) -> BoxFuture<'a, Result<()>> {
         let statement = renewal(DB::DIALECT, &self.name, epochs);
         Box::pin(async move { self.write(statement).await.map(drop) })
     }
 
-    fn is_open(&self, ticket: i64) -> BoxFuture<'_, Result<bool>> {
+    fn is_open(&self, transaction: TransactionId) -> BoxFuture<'_, Result<bool>> {
         let (before, after) = match DB::DIALECT {
             Dialect::MySql => {
                 ("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE ID = ", "")
@@ -207,7 +219,7 @@ impl<DB: Adapter> Control for ControlTable<DB> {
             Dialect::Sqlite => return Box::pin(async { Ok(false) }),
         };
         let mut statement = Statement::new(DB::DIALECT, before).returning("i");
-        statement.bind_int(ticket).push(after);
+        statement.bind_int(transaction.0).push(after);
         let ask = move |mut connection: Connection<DB>| {
             let statement = statement.clone();
             async move { Ok(connection.int(statement).await? != 0) }

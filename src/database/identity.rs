@@ -4,10 +4,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Adapter, Connection, Record, Statement};
 use crate::Result;
+use crate::ids::DatabaseId;
 use crate::schema::catalog::TableName;
-
-/// A [`Reading`](crate::coherence::Reading)'s `place` and `incarnation`.
-pub(crate) type DatabaseId = (u64, u64);
 
 /// The server at the other end of a connection.
 pub(crate) struct Identity {
@@ -38,6 +36,7 @@ impl Identity {
         let place = xxh3_64(format!("{} {control_table}", record.text(0)).as_bytes());
         let incarnation = xxh3_64(format!("{} {boot}", record.text(1)).as_bytes());
         let recovery = xxh3_64(record.text(2).as_bytes());
-        Self { database: (place, incarnation), recovery, read_only: record.flag(3), boot }
+        let database = DatabaseId { place, incarnation };
+        Self { database, recovery, read_only: record.flag(3), boot }
     }
 }

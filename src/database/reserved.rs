@@ -14,8 +14,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use super::connection::Holder;
-use super::identity::{DatabaseId, Identity};
+use super::identity::Identity;
 use super::{Adapter, Connection};
+use crate::ids::DatabaseId;
 use crate::schema::catalog::{SessionSettings, TableName};
 use crate::{Error, ErrorKind, Result};
 

@@ -9,9 +9,10 @@ use std::time::Duration;
 use sqlx::{AssertSqlSafe, Pool, SqlSafeStr};
 
 use super::connection::Holder;
-use super::identity::DatabaseId;
 use super::report::Reporter;
 use super::{Adapter, Connection, Reserved, Statement};
+use crate::cluster::Cluster;
+use crate::ids::DatabaseId;
 use crate::observe::Observer;
 use crate::query::ast::Select;
 use crate::schema::Table;
@@ -121,6 +122,16 @@ impl<DB: Adapter> Source<DB> {
             connection.session().await.map(|_| self.reported(connection))
         };
         self.reserved.run(Some(database), self.patience(), alive).await
+    }
+
+    /// Runs rare `work` on a reserved connection to whichever server is the primary now.
+    pub(crate) async fn on_primary<T, F: Future<Output = Result<T>>>(
+        &self,
+        cluster: &Cluster,
+        work: impl Fn(Connection<DB>) -> F,
+    ) -> Result<T> {
+        let database = cluster.refresh().await?.state.database();
+        self.reserved.run(Some(database), self.acquire_timeout(), work).await
     }
 
     pub(crate) fn adopt(&self, transaction: sqlx::Transaction<'static, DB>) -> Connection<DB> {

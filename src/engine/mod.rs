@@ -1,4 +1,4 @@
-//! What the levels share: the pool, this process's node, and the tables as last read.
+//! What the levels share: the pool, the cluster, and the tables as last read.
 
 mod checks;
 mod hooks;
@@ -21,8 +21,10 @@ pub(crate) use watch::Watch;
 
 use self::registry::ModelId;
 use crate::Result;
-use crate::coherence::{Mode, Node};
+use crate::cluster::{Cluster, Mode};
+use crate::coherence::{EntryReader, Invalidator};
 use crate::database::{Adapter, Connection, Source};
+use crate::ids::IndexId;
 use crate::query::ast::Select;
 use crate::schema::catalog::TableName;
 
@@ -30,7 +32,9 @@ pub(crate) type MismatchHook = Arc<dyn Fn(&Mismatch) + Send + Sync>;
 
 pub(crate) struct Engine<DB: sqlx::Database> {
     pub(crate) database: Source<DB>,
-    pub(crate) node: Arc<Node>,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) entries: EntryReader,
+    pub(crate) invalidator: Invalidator,
     pub(crate) registry: ArcSwap<Registry>,
     pub(crate) watch: Watch,
     pub(crate) control_table: TableName,
@@ -55,17 +59,8 @@ impl<DB: Adapter> Engine<DB> {
         if registered.level == Level::Database || registered.outdated {
             return self.database.pooled(waited).await;
         }
-        let primary = self.node.glance().database();
+        let primary = self.cluster.borrow_view().state.database();
         self.database.reader((&registered.table, select), primary, waited).await
-    }
-
-    /// Runs rare `work` on a reserved connection to whichever server is the primary now.
-    pub(crate) async fn on_primary<T, F: Future<Output = Result<T>>>(
-        &self,
-        work: impl Fn(Connection<DB>) -> F,
-    ) -> Result<T> {
-        let database = self.node.refresh().await?.database();
-        self.database.reserved.run(Some(database), self.database.acquire_timeout(), work).await
     }
 }
 
@@ -77,7 +72,10 @@ impl<DB: sqlx::Database> Engine<DB> {
 
     /// Whether the application gets its rows from the index with this id.
     #[inline]
-    pub(crate) fn serves(&self, index: u64) -> bool {
-        self.node.glance().index(index).is_some_and(|index| index.active && index.mode == Mode::On)
+    pub(crate) fn serves(&self, index: IndexId) -> bool {
+        self.cluster
+            .borrow_view()
+            .index(index)
+            .is_some_and(|index| index.active && index.mode == Mode::On)
     }
 }

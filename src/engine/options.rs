@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::coherence::Mode;
+use crate::cluster::Mode;
 
 /// Where rows come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

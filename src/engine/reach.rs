@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Effects;
-use crate::coherence::EVERY_TABLE;
+use crate::cluster::EVERY_TABLE;
 use crate::schema::catalog::{Action, Catalog, ForeignKey, TableName, Trigger};
 
 /// An application's word on one trigger.

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::checks::{level_fault, secrets};
 use super::reach::{Declaration, Reach};
 use super::{Level, TableOptions};
-use crate::coherence::{Coldness, Declared, Ttl};
+use crate::cluster::DeclaredIndex;
+use crate::coherence::{Coldness, Ttl};
 use crate::database::Wanted;
 use crate::observe::{Observer, ReadMeters};
 use crate::schema::catalog::{Catalog, SessionSettings, TableName};
@@ -220,16 +221,17 @@ impl Registry {
     }
 
     /// The indexes that this process reads.
-    pub(crate) fn declared(&self) -> Vec<Declared> {
+    pub(crate) fn declared(&self) -> Vec<DeclaredIndex> {
         let mut declared = Vec::new();
         for registered in self.models.values().filter(|registered| !registered.outdated) {
             let (table, mode) = (&registered.table, registered.options.mode);
             let keyed = table.indexes.iter().filter(|index| table.can_share(index));
             match registered.level {
-                Level::First => declared.push(Declared { index: registered.whole.clone(), mode }),
-                Level::Second => {
-                    declared.extend(keyed.map(|index| Declared { index: index.spec.clone(), mode }))
+                Level::First => {
+                    declared.push(DeclaredIndex { index: registered.whole.clone(), mode })
                 }
+                Level::Second => declared
+                    .extend(keyed.map(|index| DeclaredIndex { index: index.spec.clone(), mode })),
                 Level::Database => {}
             }
         }

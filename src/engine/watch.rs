@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, Notify};
 use super::reach::Declaration;
 use super::registry::Registration;
 use super::{Engine, Registry};
-use crate::coherence::EVERY_TABLE;
+use crate::cluster::EVERY_TABLE;
 use crate::database::{Adapter, Connection, Learned, Source};
 use crate::observe::Observer;
 use crate::schema::catalog::Catalog;
@@ -99,7 +99,7 @@ fn report(problems: &[String]) -> Result<()> {
 impl<DB: Adapter> Engine<DB> {
     pub(crate) fn watch_schema(self: &Arc<Self>, interval: Duration) {
         let engine = self.clone();
-        self.node.spawn(async move {
+        self.cluster.tasks.spawn(async move {
             let checks = async {
                 loop {
                     let pause = interval.min(Duration::from_secs(1));
@@ -112,7 +112,7 @@ impl<DB: Adapter> Engine<DB> {
                     }
                 }
             };
-            engine.node.stopped.run_until_cancelled(checks).await;
+            engine.cluster.tasks.stopped.run_until_cancelled(checks).await;
             engine.database.reserved.close().await;
         });
     }
@@ -121,9 +121,9 @@ impl<DB: Adapter> Engine<DB> {
     pub(crate) async fn check_schema(&self) -> Result<()> {
         let last = &mut *self.watch.last.lock().await;
         // Taken first: an index that it shows had its columns before the catalog was read.
-        let view = self.node.view();
-        let warnings = &self.node.observer.warnings;
-        let catalog = self.on_primary(|connection| self.watch.read(connection)).await;
+        let view = self.cluster.view();
+        let warnings = &self.cluster.observer.warnings;
+        let catalog = self.database.on_primary(&self.cluster, |it| self.watch.read(it)).await;
         warnings.track("checking the schema", &catalog);
         let catalog = catalog?;
         if catalog != last.catalog {
@@ -141,7 +141,7 @@ impl<DB: Adapter> Engine<DB> {
                     Some(new.as_ref().or(old.as_ref())?.name.to_string())
                 }));
             last.doubtful.extend(registry.reach.missed_by(&previous.reach).map(str::to_owned));
-            *self.node.declared.lock() = registry.declared();
+            self.cluster.member.iter().for_each(|it| *it.indexes.lock() = registry.declared());
             self.registry.store(registry.into());
             (last.catalog, last.problems) = (catalog, problems);
         }
@@ -159,12 +159,12 @@ impl<DB: Adapter> Engine<DB> {
             );
         }
         if !gone.is_empty() {
-            self.node.drop_indexes(&gone).await?;
+            self.cluster.drop_indexes(&gone).await?;
         }
         let cached = |table: &&str| *table == EVERY_TABLE || !view.indexes_of(table).is_empty();
         let doubtful: Vec<_> = last.doubtful.iter().map(String::as_str).filter(cached).collect();
         if !doubtful.is_empty() {
-            self.node.env.sleep_until(self.node.renew(&doubtful).await?).await;
+            self.cluster.env.sleep_until(self.cluster.renew(&doubtful).await?).await;
         }
         last.doubtful.clear();
         report(&last.problems)

@@ -58,7 +58,7 @@ impl<DB: Backend> Executor<'_, DB> {
 
     fn trace(&self) -> Trace {
         match &self.0 {
-            On::Cache(cache) => Trace::begin(&cache.0.engine.node.observer),
+            On::Cache(cache) => Trace::begin(&cache.0.engine.cluster.observer),
             On::Transaction(transaction) => transaction.trace.clone(),
         }
     }

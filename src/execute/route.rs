@@ -166,10 +166,10 @@ impl<'a, DB: Backend> Route<'a, DB> {
         if ready.is_some() || pinned {
             return Ok(ready.ok_or("reloading"));
         }
-        let (node, started) = (&engine.node, Instant::now());
-        let is_current = node.glance().is_valid(node.env.now())
-            || !node.is_cut_off() && {
-                let view = tokio::time::timeout(engine.database.patience(), node.valid_view());
+        let (cluster, started) = (&engine.cluster, Instant::now());
+        let is_current = cluster.borrow_view().is_valid(cluster.env.now())
+            || !cluster.last_poll_failed() && {
+                let view = tokio::time::timeout(engine.database.patience(), cluster.valid_view());
                 matches!(Box::pin(view).await, Ok(Ok(_)))
             };
         if !is_current {

@@ -12,10 +12,11 @@ use parking_lot::Mutex;
 use super::held::{Held, not_first_level};
 use super::rows::Rows;
 use super::snapshot::Indexed;
-use crate::coherence::View;
+use crate::cluster::View;
 use crate::database::{Adapter, Connection, Statement};
 use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Registered};
+use crate::ids::Stamp;
 use crate::observe::{Trace, names};
 use crate::query::ast::Select;
 use crate::schema::{Model, Table, Value};
@@ -52,13 +53,13 @@ struct Loads {
 #[derive(Clone)]
 struct RunningLoad {
     number: u64,
-    stamp: u64,
+    stamp: Stamp,
     outcome: Shared<BoxFuture<'static, Result<Erased>>>,
 }
 
 pub(crate) struct Shelf {
     /// With the epochs that it was loaded under.
-    current: ArcSwapOption<(u64, Erased)>,
+    current: ArcSwapOption<(Stamp, Erased)>,
     loads: Mutex<Loads>,
     start: fn(Arc<Table>) -> Box<dyn Load>,
 }
@@ -98,9 +99,9 @@ impl Shelf {
         engine: &Engine<DB>,
         registered: &Registered,
     ) -> Result<Option<Erased>> {
-        let view = engine.node.glance();
+        let view = engine.cluster.borrow_view();
         let matching = Self::of(registered)?.matching(registered, &view);
-        Ok(matching.filter(|_| view.is_valid(engine.node.env.now())))
+        Ok(matching.filter(|_| view.is_valid(engine.cluster.env.now())))
     }
 
     /// The current snapshot. The work goes on if the caller gives up, so that callers with short
@@ -110,7 +111,7 @@ impl Shelf {
         model: ModelId,
     ) -> Result<Erased> {
         let registered = engine.registered(model)?;
-        let (shelf, node) = (Self::of(&registered)?, &engine.node);
+        let (shelf, cluster) = (Self::of(&registered)?, &engine.cluster);
         if registered.outdated {
             let message = format!(
                 "{} no longer matches its table; Cache::check_schema says how",
@@ -119,15 +120,15 @@ impl Shelf {
             return Err(Error::new(ErrorKind::Schema, message));
         }
         let asked = shelf.loads.lock().started;
-        let valid = tokio::time::timeout(engine.database.acquire_timeout(), node.valid_view());
+        let valid = tokio::time::timeout(engine.database.acquire_timeout(), cluster.valid_view());
         valid.await.map_err(|_| sqlx::Error::PoolTimedOut)??;
         // A load is only as good as writers' knowledge that there are snapshots.
         let stamp =
             |view: &View| Some(view.index(registered.whole.id).filter(|it| it.active)?.stamp);
-        let view = node.wait_until(|view| stamp(view).is_some()).await?;
+        let view = cluster.wait_until(|view| stamp(view).is_some()).await?;
         loop {
             let load = {
-                let (loads, latest) = (&mut *shelf.loads.lock(), node.view());
+                let (loads, latest) = (&mut *shelf.loads.lock(), cluster.view());
                 let matching = |view: &View| shelf.matching(&registered, view);
                 if let Some(snapshot) = matching(&view).or_else(|| matching(&latest)) {
                     return Ok(snapshot);
@@ -147,7 +148,7 @@ impl Shelf {
         &self,
         engine: &Engine<DB>,
         registered: &Registered,
-        stamp: u64,
+        stamp: Stamp,
     ) -> Result<Erased> {
         let scan = |connection: Connection<DB>| async move {
             let mut rows = (self.start)(registered.table.clone());
@@ -156,12 +157,12 @@ impl Shelf {
             connection.fetch(everything, &mut |values| rows.add(values)).await?;
             Ok(rows)
         };
-        let rows = engine.on_primary(scan).await?;
+        let rows = engine.database.on_primary(&engine.cluster, scan).await?;
         let indexed = tokio::task::spawn_blocking(move || rows.index())
             .await
             .map_err(Error::stopped(LOADING))?;
         self.current.store(Some(Arc::new((stamp, indexed.clone()))));
-        engine.node.observer.counter(names::TABLE_LOADS, [&registered.table.id]).add(1);
+        engine.cluster.observer.counter(names::TABLE_LOADS, [&registered.table.id]).add(1);
         Ok(indexed)
     }
 }
@@ -171,13 +172,13 @@ impl Loads {
         &mut self,
         engine: &Arc<Engine<DB>>,
         registered: &Arc<Registered>,
-        stamp: u64,
+        stamp: Stamp,
     ) -> RunningLoad {
         if let Some(running) = &self.running {
             return running.clone();
         }
         let span = tracing::debug_span!("rapidash.reload", table = registered.table.def.table);
-        let trace = Trace::join(&engine.node.observer);
+        let trace = Trace::join(&engine.cluster.observer);
         let (engine, registered) = (engine.clone(), registered.clone());
         let task = tokio::spawn(trace.run(span, async move {
             let shelf = Shelf::of(&registered)?;
@@ -187,7 +188,7 @@ impl Loads {
                 .await
                 .unwrap_or_else(|_| Err(Error::conversion(format!("{LOADING} panicked"))));
             let subject = format!("{} cannot be loaded", registered.table.id);
-            engine.node.observer.warnings.track(&subject, &loaded);
+            engine.cluster.observer.warnings.track(&subject, &loaded);
             shelf.loads.lock().running = None;
             loaded
         }));

@@ -1,5 +1,5 @@
 //! A B+tree over one index. A snapshot never changes, so the tree is built bottom-up with full
-//! nodes and no pointers: each level is an array, and a node's children follow from its position.
+//! nodes and no pointers: each level is an array, and a cluster's children follow from its position.
 //!
 //! Keys are 64-bit prefixes of the values. Where a prefix does not settle a comparison, the row does.
 
@@ -106,7 +106,7 @@ impl Tree {
                 && level.len() > FANOUT
             {
                 let parents =
-                    level.chunks(FANOUT).filter_map(|node| node.last().copied()).collect();
+                    level.chunks(FANOUT).filter_map(|cluster| cluster.last().copied()).collect();
                 branches.insert(0, parents);
             }
         }
@@ -119,21 +119,21 @@ impl Tree {
         if leaves.last().is_none_or(|&last| last < number) {
             return leaves.len();
         }
-        let down = |node: usize, level: &[u64]| {
-            node * FANOUT + count_below(&level[node * FANOUT..], number)
+        let down = |cluster: usize, level: &[u64]| {
+            cluster * FANOUT + count_below(&level[cluster * FANOUT..], number)
         };
-        down(self.branches.iter().fold(0, |node, level| down(node, level)), leaves)
+        down(self.branches.iter().fold(0, |cluster, level| down(cluster, level)), leaves)
     }
 }
 
-/// How many of the first node's `keys` are below `number`, which is not above all of them.
+/// How many of the first cluster's `keys` are below `number`, which is not above all of them.
 #[inline]
 fn count_below(keys: &[u64], number: u64) -> usize {
-    let Some(node) = keys.first_chunk::<FANOUT>() else {
+    let Some(cluster) = keys.first_chunk::<FANOUT>() else {
         return keys.partition_point(|&key| key < number);
     };
     // The quarter and then the key, with no branch to mispredict.
-    let below = |at: usize| usize::from(node[at] < number);
+    let below = |at: usize| usize::from(cluster[at] < number);
     let start = 4 * (below(3) + below(7) + below(11));
     start + below(start) + below(start + 1) + below(start + 2)
 }

@@ -6,20 +6,20 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use quick_cache::sync::Cache;
 
-use super::lanes::Scope;
 use super::{Keys, LocalCopy};
+use crate::single_flight::Scope;
 
 /// A write also drops the copies of one in this many other keys.
 const STRIPES: usize = 4096;
 
 /// One policy's copies.
-pub(crate) struct Shelf<V> {
+pub(crate) struct LocalCopies<V> {
     pub(super) keys: Keys,
     policy: LocalCopy,
-    copies: Cache<u64, Arc<Held<V>>>,
+    copies: Cache<u64, Arc<StoredCopy<V>>>,
 }
 
-struct Held<V> {
+struct StoredCopy<V> {
     key: Box<[u8]>,
     scope: Scope,
     value: V,
@@ -30,7 +30,7 @@ struct Held<V> {
 }
 
 /// A read of one key, at one moment.
-pub(super) struct Moment<'a> {
+pub(super) struct KeyRead<'a> {
     pub(super) hash: u64,
     pub(super) key: &'a [u8],
     pub(super) scope: Scope,
@@ -38,26 +38,26 @@ pub(super) struct Moment<'a> {
     pub(super) now: u64,
 }
 
-impl<V: Clone> Shelf<V> {
+impl<V: Clone> LocalCopies<V> {
     pub(super) fn new((keys, policy): (Keys, LocalCopy)) -> Self {
         Self { keys, copies: Cache::new(policy.capacity), policy }
     }
 
     /// `None` also for the one reader whose turn it is to renew the copy.
-    pub(super) fn get(&self, at: &Moment<'_>) -> Option<V> {
-        let held = self.copies.get(&at.hash)?;
-        let current = (&*held.key, held.scope, held.version) == (at.key, at.scope, at.version)
-            && at.now < held.expires;
-        (current && (at.now < held.renew_from || held.renewing.swap(true, SeqCst)))
-            .then(|| held.value.clone())
+    pub(super) fn get(&self, at: &KeyRead<'_>) -> Option<V> {
+        let copy = self.copies.get(&at.hash)?;
+        let current = (&*copy.key, copy.scope, copy.version) == (at.key, at.scope, at.version)
+            && at.now < copy.expires;
+        (current && (at.now < copy.renew_from || copy.renewing.swap(true, SeqCst)))
+            .then(|| copy.value.clone())
     }
 
     /// `asked` is from before the request was sent, so neither a slow reply nor a write that
     /// overtook it can make the copy staler than its TTL.
-    pub(super) fn put(&self, asked: &Moment<'_>, value: V) {
+    pub(super) fn put(&self, asked: &KeyRead<'_>, value: V) {
         let life = self.policy.ttl.mul_f64(1.0 - self.policy.jitter * fastrand::f64());
         let after = |span: std::time::Duration| asked.now.saturating_add(span.as_nanos() as u64);
-        let held = Held {
+        let copy = StoredCopy {
             key: asked.key.into(),
             scope: asked.scope,
             value,
@@ -66,7 +66,7 @@ impl<V: Clone> Shelf<V> {
             expires: after(life),
             renewing: AtomicBool::new(false),
         };
-        self.copies.insert(asked.hash, Arc::new(held));
+        self.copies.insert(asked.hash, Arc::new(copy));
     }
 
     pub(super) fn remove(&self, hash: u64) {
@@ -76,12 +76,12 @@ impl<V: Clone> Shelf<V> {
 
 /// Counts this process's writes. A copy is good only while its key's count stands, so a write
 /// needs no lock and no search.
-pub(super) struct Versions {
+pub(super) struct WriteCounts {
     stripes: Box<[AtomicU64]>,
     all: AtomicU64,
 }
 
-impl Versions {
+impl WriteCounts {
     pub(super) fn new() -> Self {
         Self { stripes: (0..STRIPES).map(|_| AtomicU64::new(0)).collect(), all: AtomicU64::new(0) }
     }

@@ -6,7 +6,6 @@
 
 mod copies;
 mod detector;
-mod lanes;
 mod meters;
 pub(crate) mod names;
 mod options;
@@ -21,7 +20,7 @@ pub(crate) mod split;
 pub use detector::Detector;
 pub use options::{HotKeyOptions, Keys, LocalCopy};
 pub use report::{HotKey, Point, Report, Source, Trend};
-pub(crate) use shield::Ask;
+pub(crate) use shield::HotRead;
 pub use shield::Shield;
 
 #[cfg(feature = "redis")]

@@ -2,59 +2,18 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::percent_decode;
-
-use super::{Keys, Source};
-use crate::observe::Secrets;
+use super::options::Keys;
+use super::report::Source;
 
 pub(crate) struct Name<'a> {
     pub(crate) source: Source,
     pub(crate) text: Cow<'a, [u8]>,
-    /// Its server set.
-    pub(crate) set: &'a str,
-    escaped: &'a [u8],
 }
 
 impl<'a> Name<'a> {
     pub(crate) fn plain(key: &'a [u8]) -> Self {
-        Self { source: Source::Value, text: key.into(), set: "", escaped: key }
+        Self { source: Source::Value, text: key.into() }
     }
-
-    /// The name in a key of the library's own, which is `rd1:<prefix>:<kind>:` and then either a
-    /// second-level key or `<salt>:<name>`. `None` for locks, tags and the like.
-    pub(crate) fn stored(key: &'a [u8]) -> Option<Self> {
-        let rest = after_colon(after_colon(key)?)?;
-        let (source, text) = match rest.split_at_checked(2)? {
-            (b"r:", text) => (Source::Rows, text),
-            (b"v:", salted) => (Source::Value, after_colon(salted)?),
-            // Failover copies are read only when a loader fails.
-            (b"k:", salted) if !salted.contains(&b'!') => (Source::Keyspace, after_colon(salted)?),
-            _ => return None,
-        };
-        // A route, `/set/shard/`, is no part of the name.
-        let mut parts = text.splitn(4, |&byte| byte == b'/');
-        let (set, text) = match std::array::from_fn(|_| parts.next()) {
-            [Some(b""), Some(set), Some(_), Some(text)] => (str::from_utf8(set).ok()?, text),
-            _ => ("", text),
-        };
-        Some(Self { source, text: percent_decode(text).into(), set, escaped: text })
-    }
-}
-
-/// A key of the library's own, as reports and logs give it.
-pub(crate) fn shown(key: &[u8], secrets: &Secrets) -> (Source, String) {
-    let text = |escaped: &[u8]| percent_decode(escaped).decode_utf8_lossy().into_owned();
-    match Name::stored(key) {
-        Some(Name { source: Source::Rows, escaped, .. }) => {
-            (Source::Rows, text(secrets.mask(&String::from_utf8_lossy(escaped)).as_bytes()))
-        }
-        Some(name) => (name.source, text(name.escaped)),
-        None => (Source::Value, text(after_colon(key).and_then(after_colon).unwrap_or(key))),
-    }
-}
-
-fn after_colon(text: &[u8]) -> Option<&[u8]> {
-    text.splitn(2, |&byte| byte == b':').nth(1)
 }
 
 impl Keys {
@@ -99,34 +58,4 @@ pub(crate) fn glob(pattern: &[u8], text: &[u8]) -> bool {
         }
     }
     pattern[in_pattern..].iter().all(|&byte| byte == b'*')
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_allow_list_takes_only_its_own_keys() {
-        let stored = [
-            "rd1:0a:r:/rows/00ff/app.users:id:1",
-            "rd1:0a:r:app.users_old:id:1",
-            "rd1::v:00ff:ranks%3Aeu",
-            "rd1::k:00ff:/values//ranks:eu%20west",
-        ];
-        let cases = [
-            (Keys::table("users"), [true, false, false, false]),
-            (Keys::table("app.users"), [true, false, false, false]),
-            (Keys::rows("*:id:?"), [true, true, false, false]),
-            (Keys::pattern("*"), [false, false, true, true]),
-            (Keys::pattern("r*s:*e*t"), [false, false, false, true]),
-            (Keys::pattern("ranks:e"), [false; 4]),
-            (Keys::key("ranks:eu"), [false, false, true, false]),
-            (Keys::keyspace("ranks"), [false, false, false, true]),
-        ];
-        for (keys, expected) in cases {
-            let allowed = stored.map(|key| keys.allow(&Name::stored(key.as_bytes()).unwrap()));
-            assert_eq!(allowed, expected, "{keys:?}");
-        }
-        assert!(Name::stored(b"rd1::l:00ff:a-lock").is_none());
-    }
 }

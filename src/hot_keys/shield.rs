@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::copies::{Moment, Shelf, Versions};
-use super::lanes::{Lanes, Scope};
+use super::copies::{KeyRead, LocalCopies, WriteCounts};
 use super::meters::Meters;
 use super::names::Name;
 use super::{Detector, HotKeyOptions, Report, hash};
 use crate::observe::Observer;
+use crate::single_flight::{KeyedSingleFlight, Scope};
 use crate::{Clock, Error, ErrorKind, Result};
 
 /// How long a reader waits for its turn at a source whose timeout is not known.
@@ -26,18 +26,18 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 /// ```
 pub struct Shield<V, E> {
     pub(crate) detector: Detector,
-    lanes: Lanes<Result<V, E>>,
-    shelves: Vec<Shelf<V>>,
-    /// Present if there are shelves.
-    versions: Option<Versions>,
+    requests: KeyedSingleFlight<Result<V, E>>,
+    copies: Vec<LocalCopies<V>>,
+    /// Present if any policy keeps copies.
+    writes: Option<WriteCounts>,
 }
 
 /// A read of a hot key.
-pub(crate) struct Ask<'a, V> {
+pub(crate) struct HotRead<'a, V> {
     pub(crate) key: &'a [u8],
     pub(crate) scope: Scope,
     /// Where its copy is, if it may have one.
-    pub(crate) shelf: Option<&'a Shelf<V>>,
+    pub(crate) copies: Option<&'a LocalCopies<V>>,
     pub(crate) patience: Duration,
 }
 
@@ -69,9 +69,9 @@ impl<V: Clone, E: Clone> Shield<V, E> {
     pub(crate) fn for_servers(options: HotKeyOptions, clock: Clock) -> Result<Self> {
         let detector = Detector::with_clock(options, clock)?;
         let policies = detector.options.local_copies.iter().cloned();
-        let shelves: Vec<_> = policies.map(Shelf::new).collect();
-        let versions = (!shelves.is_empty()).then(Versions::new);
-        Ok(Self { detector, lanes: Lanes::new(), shelves, versions })
+        let copies: Vec<_> = policies.map(LocalCopies::new).collect();
+        let writes = (!copies.is_empty()).then(WriteCounts::new);
+        Ok(Self { detector, requests: KeyedSingleFlight::new(), copies, writes })
     }
 
     pub(crate) fn metered(mut self, observer: &Observer) -> Self {
@@ -93,35 +93,35 @@ impl<V: Clone, E: Clone> Shield<V, E> {
         if !self.detector.record(key) {
             return fetch().await;
         }
-        let shelf = self.shelf(&Name::plain(key));
-        let ask = Ask { key, scope: Scope::default(), shelf, patience: PATIENCE };
-        self.read_hot(ask, |_| true, async { fetch().await }).await
+        let copies = self.copies_for(&Name::plain(key));
+        let read = HotRead { key, scope: Scope::default(), copies, patience: PATIENCE };
+        self.read_hot(read, |_| true, async { fetch().await }).await
     }
 
     /// Only a `usable` value is kept as a copy, or taken from one.
     pub(crate) async fn read_hot(
         &self,
-        Ask { key, scope, shelf, patience }: Ask<'_, V>,
+        HotRead { key, scope, copies, patience }: HotRead<'_, V>,
         usable: impl Fn(&V) -> bool,
         fetch: impl Future<Output = Result<V, E>>,
     ) -> Result<V, E> {
         let hash = hash(key);
-        let moment = || {
-            let (shelf, version) = (shelf?, self.versions.as_ref()?.of(hash));
-            Some((shelf, Moment { hash, key, scope, version, now: self.detector.clock.ticks() }))
+        let read_now = || {
+            let (copies, version) = (copies?, self.writes.as_ref()?.of(hash));
+            Some((copies, KeyRead { hash, key, scope, version, now: self.detector.clock.ticks() }))
         };
-        if let Some(copy) = moment().and_then(|(shelf, now)| shelf.get(&now)).filter(&usable) {
+        if let Some(copy) = read_now().and_then(|(copies, now)| copies.get(&now)).filter(&usable) {
             self.detector.meter(|meters| meters.local_copy.add(1));
             return Ok(copy);
         }
         let mut sent = false;
         let request = async {
             sent = true;
-            let asked = moment();
+            let asked = read_now();
             let value = fetch.await?;
             match asked {
-                Some((shelf, asked)) if usable(&value) => shelf.put(&asked, value.clone()),
-                Some((shelf, _)) => shelf.remove(hash),
+                Some((copies, asked)) if usable(&value) => copies.put(&asked, value.clone()),
+                Some((copies, _)) => copies.remove(hash),
                 None => {}
             }
             Ok(value)
@@ -129,7 +129,7 @@ impl<V: Clone, E: Clone> Shield<V, E> {
         if !self.detector.options.share_reads {
             return request.await;
         }
-        let answer = self.lanes.share(hash, key, scope, patience, request).await;
+        let answer = self.requests.share(key, scope, patience, request).await;
         self.detector.meter(|meters| meters.shared.add((!sent).into()));
         answer
     }
@@ -138,14 +138,14 @@ impl<V: Clone, E: Clone> Shield<V, E> {
 impl<V, E> Shield<V, E> {
     /// Drops the key's local copy, and any that a read under way would leave. Call it after each write.
     pub fn forget(&self, key: impl AsRef<[u8]>) {
-        if let Some(versions) = &self.versions {
-            versions.bump(hash(key.as_ref()));
+        if let Some(writes) = &self.writes {
+            writes.bump(hash(key.as_ref()));
         }
     }
 
     /// [`forget`](Self::forget)s every key.
     pub fn forget_all(&self) {
-        self.versions.iter().for_each(Versions::bump_all);
+        self.writes.iter().for_each(WriteCounts::bump_all);
     }
 
     /// The most read keys as of now.
@@ -154,15 +154,15 @@ impl<V, E> Shield<V, E> {
     }
 
     pub(crate) fn has_copies(&self) -> bool {
-        self.versions.is_some()
+        self.writes.is_some()
     }
 
     pub(crate) fn has_splits(&self) -> bool {
         !self.detector.options.splits.is_empty()
     }
 
-    pub(crate) fn shelf(&self, name: &Name<'_>) -> Option<&Shelf<V>> {
-        self.shelves.iter().find(|shelf| shelf.keys.allow(name))
+    pub(crate) fn copies_for(&self, name: &Name<'_>) -> Option<&LocalCopies<V>> {
+        self.copies.iter().find(|copies| copies.keys.allow(name))
     }
 
     /// Over how many servers the key is split. 1 if it is not.

@@ -6,15 +6,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::coherence::{Node, View};
+use crate::routing::Router;
 use crate::store::{Breaker, Identity, Op, Reply, Server, ServerOptions, Store, StoreError};
 use crate::{Error, ErrorKind};
-
-/// Not while `close` still waits for commits, since they have values to apply.
-#[inline]
-pub(super) fn is_closed(node: &Node) -> bool {
-    node.tasks.is_closed() && node.tasks.is_empty()
-}
 
 const CAUSE: &str = "the cache has been closed; call close() only after its last use";
 
@@ -23,11 +17,13 @@ pub(super) fn error() -> Error {
 }
 
 /// The same servers as in `last`, each of which refuses everything.
-pub(super) fn view(last: &View) -> View {
+pub(super) fn router(last: &Router) -> Router {
     let options = ServerOptions { breaker: Breaker::disabled(), ..ServerOptions::default() };
-    let refusing = |name: &str| Arc::new(Server::new(name, Arc::new(Closed), &options));
-    let servers = last.servers.iter().map(|server| (server.name.clone(), refusing(&server.name)));
-    View::fixed(servers.collect(), last.seats().to_vec(), "")
+    let mut router = last.clone();
+    for server in &mut router.servers {
+        server.client = Ok(Server::new(&server.name, Arc::new(Closed), &options).into());
+    }
+    router
 }
 
 struct Closed;

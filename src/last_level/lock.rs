@@ -8,11 +8,10 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::remote::Remote;
-use super::spot::{Spot, confirmed, name_of};
+use super::routed_key::{RoutedKey, confirmed, name_of};
+use crate::routing::keys::ItemKind;
 use crate::store::{Op, Reply};
 use crate::{Error, ErrorKind, Result};
-
-const KIND: char = 'l';
 
 /// A held lock. Dropping it releases it in the background.
 ///
@@ -87,10 +86,11 @@ impl Remote {
             self.resume_lock_in(scope, name, &format!("{:016x}{:016x}", unique(), unique()));
         let mut backoff = Backoff::new(wait);
         loop {
-            let view = self.view();
-            let Spot { server, key } = &Spot::of(&view, KIND, &lock.name)?;
+            let router = self.router();
+            let RoutedKey { server, key } = &RoutedKey::of(&router, ItemKind::Lock, &lock.name)?;
             let take = Op::Add { key, value: lock.token.as_bytes(), ttl: Some(ttl) };
-            if confirmed(&view, *server, view.send_one(*server, take).await)? != Reply::Refused {
+            if confirmed(&router, *server, router.send_one(*server, take).await)? != Reply::Refused
+            {
                 return Ok(lock);
             }
             if !backoff.pause().await {
@@ -116,20 +116,16 @@ impl Remote {
 
 /// Renews or, with no TTL, deletes the lock. `false` if `owner` no longer has it.
 async fn settle(remote: &Remote, name: &str, owner: &str, ttl: Option<Duration>) -> Result<bool> {
-    let view = remote.view();
-    let Spot { server, key } = &Spot::of(&view, KIND, name)?;
+    let router = remote.router();
+    let RoutedKey { server, key } = &RoutedKey::of(&router, ItemKind::Lock, name)?;
     let Reply::Found(value, token) =
-        &confirmed(&view, *server, view.send_one(*server, Op::Get { key }).await)?
+        &confirmed(&router, *server, router.send_one(*server, Op::Get { key }).await)?
     else {
         return Ok(false);
     };
-    let op = if ttl.is_some() {
-        Op::Swap { key, token, value, ttl }
-    } else {
-        Op::DeleteIf { key, token }
-    };
+    let op = Op::compare_and_set(key, Some(token), ttl.map(|ttl| (&**value, ttl)));
     Ok(value == owner
-        && confirmed(&view, *server, view.send_one(*server, op).await)? != Reply::Refused)
+        && confirmed(&router, *server, router.send_one(*server, op).await)? != Reply::Refused)
 }
 
 impl Lock {

@@ -5,10 +5,10 @@ mod keyspace;
 pub(crate) mod local;
 mod lock;
 mod notices;
-mod plain;
+mod one_off;
 mod put;
 mod remote;
-mod spot;
+mod routed_key;
 mod stash;
 mod values;
 
@@ -18,10 +18,11 @@ pub use keyspace::{
     Cached, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Set, Staging, Version,
 };
 pub use lock::Lock;
+pub(crate) use one_off::{Change, OneOffStore, Pins};
 pub use put::Put;
 pub use remote::{Remote, RemoteBuilder};
 pub(crate) use stash::{Stash, StashMark};
-pub(crate) use values::{Change, Values, methods};
+pub(crate) use values::{Values, methods};
 
 /// The nearest number from 0 to 1, and 0 for NaN.
 fn share(share: f64) -> f64 {

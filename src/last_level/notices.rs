@@ -10,8 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::remote::{Inner, Remote};
-use crate::coherence::View;
+use crate::routing::Router;
 use crate::store::Server;
 
 /// How often a lost subscription is tried again, and the ring is looked at for new servers.
@@ -43,8 +42,8 @@ impl<'a> Notice<'a> {
     }
 }
 
-pub(super) fn channel(view: &View) -> String {
-    format!("{}notices", view.prefix)
+pub(super) fn channel(router: &Router) -> String {
+    format!("{}notices", router.prefix)
 }
 
 pub(super) trait Listener: Send + Sync {
@@ -52,82 +51,76 @@ pub(super) trait Listener: Send + Sync {
     fn hear(&self, notice: Option<&Notice<'_>>);
 }
 
+/// The router and the server set to subscribe to, until their remote is dropped.
+type Servers = Box<dyn Fn() -> Option<(Arc<Router>, String)> + Send>;
+
+type Listeners = Mutex<Vec<Weak<dyn Listener>>>;
+
 /// One subscription to each server, for all of a remote's keyspaces.
 #[derive(Default)]
 pub(super) struct Notices {
-    listeners: Mutex<Vec<Weak<dyn Listener>>>,
+    listeners: Arc<Listeners>,
     task: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
-impl Remote {
+impl Notices {
     /// Must be called on a runtime.
-    pub(super) fn listen(&self, listener: Weak<dyn Listener>) {
+    pub(super) fn listen(&self, listener: Weak<dyn Listener>, servers: Servers) {
         {
-            let mut listeners = self.0.notices.listeners.lock();
+            let mut listeners = self.listeners.lock();
             listeners.retain(|listener| listener.strong_count() > 0);
             listeners.push(listener);
         }
-        let mut task = self.0.notices.task.lock();
+        let mut task = self.task.lock();
         if task.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
-            *task =
-                Some(AbortOnDropHandle::new(tokio::spawn(follow_ring(Arc::downgrade(&self.0)))));
+            let follow = follow_ring(self.listeners.clone(), servers);
+            *task = Some(AbortOnDropHandle::new(tokio::spawn(follow)));
         }
     }
 }
 
-fn tell(remote: &Weak<Inner>, notice: Option<&Notice<'_>>) {
-    let Some(remote) = remote.upgrade() else { return };
+fn tell(listeners: &Listeners, notice: Option<&Notice<'_>>) {
     let mut alive = Vec::new();
-    remote
-        .notices
-        .listeners
-        .lock()
-        .retain(|listener| listener.upgrade().map(|it| alive.push(it)).is_some());
+    listeners.lock().retain(|listener| listener.upgrade().map(|it| alive.push(it)).is_some());
     for listener in alive {
         // A user's eviction listener that panics must not end the subscription.
         let _ = std::panic::catch_unwind(AssertUnwindSafe(|| listener.hear(notice)));
     }
 }
 
-async fn follow_ring(remote: Weak<Inner>) {
+async fn follow_ring(listeners: Arc<Listeners>, servers: Servers) {
     let mut subscriptions = BTreeMap::new();
-    while let Some((view, set)) = remote.upgrade().map(|remote| (remote.view(), remote.set.clone()))
-    {
+    while let Some((router, set)) = servers() {
         let mut before = std::mem::take(&mut subscriptions);
-        for entry in view.servers_in(&set).into_iter().map(|server| &view.servers[server]) {
-            let (Ok(server), name) = (&entry.server, (entry.name.clone(), channel(&view))) else {
-                continue;
-            };
-            let start = || {
-                AbortOnDropHandle::new(tokio::spawn(subscribe(
-                    remote.clone(),
-                    server.clone(),
-                    channel(&view),
-                )))
-            };
-            let task = before.remove(&name).unwrap_or_else(start);
+        for server in router.servers_in(&set).into_iter().map(|server| &router.servers[server]) {
+            let Ok(client) = &server.client else { continue };
+            let name = (server.name.clone(), channel(&router));
+            let task = before.remove(&name).unwrap_or_else(|| {
+                let subscription = subscribe(listeners.clone(), client.clone(), channel(&router));
+                AbortOnDropHandle::new(tokio::spawn(subscription))
+            });
             subscriptions.insert(name, task);
         }
         // Nobody watches over the copies from a server that has left.
         if !before.is_empty() {
-            tell(&remote, None);
+            tell(&listeners, None);
         }
-        drop((before, view));
+        drop((before, router));
         tokio::time::sleep(RETRY).await;
     }
 }
 
-async fn subscribe(remote: Weak<Inner>, server: Arc<Server>, channel: String) {
+async fn subscribe(listeners: Arc<Listeners>, server: Arc<Server>, channel: String) {
     loop {
         match server.subscribe(&channel).await {
             Ok(None) => return,
             Ok(Some(mut messages)) => {
                 // Copies that were made before now had nobody watching over them.
-                tell(&remote, None);
+                tell(&listeners, None);
                 while let Some(message) = messages.next().await {
-                    tell(&remote, Notice::parse(&message).as_ref());
+                    tell(&listeners, Notice::parse(&message).as_ref());
                 }
-                tell(&remote, None);
+                tell(&listeners, None);
             }
             Err(error) => tracing::debug!(%error, "subscribing to notices"),
         }

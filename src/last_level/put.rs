@@ -6,7 +6,8 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-use super::values::{Change, Values, encode};
+use super::one_off::Change;
+use super::values::{Values, encode};
 use crate::{Error, ErrorKind, Result};
 
 /// A `set` or `add` that has yet to be awaited.

@@ -1,16 +1,18 @@
 //! The cache servers that last-level values live on.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use tokio_util::sync::DropGuard;
 
 use super::closed;
-use super::notices::Notices;
-use crate::coherence::route::{Seating, head};
-use crate::coherence::{Node, View, gets};
+use super::notices::{Listener, Notices};
+use crate::cluster::Cluster;
 use crate::hot_keys::{HotKeyOptions, Report};
 use crate::observe::{AccessLog, Metrics, Observer};
+use crate::routing::Router;
+use crate::routing::keys::route_to;
+use crate::routing::sets::ServerList;
 use crate::store::{Address, Breaker, Server, ServerOptions};
 use crate::{Error, ErrorKind, Result};
 
@@ -20,31 +22,31 @@ use crate::{Error, ErrorKind, Result};
 pub struct Remote(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
-    ring: Ring,
+    routing: Routing,
     /// The server set; empty for the main one.
     pub(super) set: String,
-    pub(super) notices: Notices,
+    notices: Notices,
     pub(super) observer: Arc<Observer>,
 }
 
 #[derive(Clone)]
-enum Ring {
-    /// The one that a database's processes share.
+enum Routing {
+    /// By the ring that a database's processes share.
     Shared(Arc<Membership>),
-    Fixed(Arc<View>),
+    Fixed(Arc<Router>),
 }
 
 /// Keeps the process following the ring until its cache and the last of its remotes are dropped.
 struct Membership {
-    node: Arc<Node>,
-    after_close: OnceLock<Arc<View>>,
+    cluster: Arc<Cluster>,
+    after_close: OnceLock<Arc<Router>>,
     _stop: DropGuard,
 }
 
 /// Settings for a [`Remote`].
 #[must_use]
 pub struct RemoteBuilder {
-    servers: Seating,
+    servers: ServerList,
     prefix: String,
     options: ServerOptions,
     hot_keys: HotKeyOptions,
@@ -55,7 +57,7 @@ impl Remote {
     /// Starts setting up these servers, named as for [`Builder::servers`](crate::Builder::servers).
     /// Every process must give the same list.
     pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> RemoteBuilder {
-        let mut servers = Seating::default();
+        let mut servers = ServerList::default();
         servers.add("", urls);
         RemoteBuilder {
             servers,
@@ -66,73 +68,89 @@ impl Remote {
         }
     }
 
-    /// Dropping this, and all that are made from it, stops the node.
-    pub(crate) fn shared(node: Arc<Node>, set: &str) -> Self {
-        let (observer, _stop) = (node.observer.clone(), node.stopped.clone().drop_guard());
-        let membership = Membership { node, after_close: OnceLock::new(), _stop };
-        Self::new(Ring::Shared(membership.into()), set, observer)
+    /// Dropping this, and all that are made from it, stops the cluster's background work.
+    pub(crate) fn shared(cluster: Arc<Cluster>, set: &str) -> Self {
+        let (observer, _stop) =
+            (cluster.observer.clone(), cluster.tasks.stopped.clone().drop_guard());
+        let membership = Membership { cluster, after_close: OnceLock::new(), _stop };
+        Self::new(Routing::Shared(membership.into()), set, observer)
     }
 
     /// Another set of the same ring.
     pub(crate) fn on_set(&self, set: &str) -> Self {
-        Self::new(self.0.ring.clone(), set, self.0.observer.clone())
+        Self::new(self.0.routing.clone(), set, self.0.observer.clone())
     }
 
-    fn new(ring: Ring, set: &str, observer: Arc<Observer>) -> Self {
-        Self(Arc::new(Inner { ring, set: set.to_owned(), notices: Notices::default(), observer }))
+    fn new(routing: Routing, set: &str, observer: Arc<Observer>) -> Self {
+        Self(Arc::new(Inner {
+            routing,
+            set: set.to_owned(),
+            notices: Notices::default(),
+            observer,
+        }))
     }
 
     fn fixed(
         addresses: &[Address],
-        seats: Vec<String>,
+        vnodes: &[String],
         prefix: &str,
         options: &ServerOptions,
     ) -> Self {
         let open =
             |address: &Address| Server::new(address.name(), address.open(options.timeout), options);
-        let servers =
-            addresses.iter().map(|address| (address.name().to_owned(), Arc::new(open(address))));
-        Self::of(View::fixed(servers.collect(), seats, prefix), options.observer.clone())
+        let router = Router::fixed(prefix, addresses.iter().map(open).collect(), vnodes);
+        Self::of(router, options.observer.clone())
     }
 
-    pub(super) fn of(view: View, observer: Arc<Observer>) -> Self {
-        Self::new(Ring::Fixed(view.into()), "", observer)
+    pub(super) fn of(router: Router, observer: Arc<Observer>) -> Self {
+        Self::new(Routing::Fixed(router.into()), "", observer)
     }
 
     /// Stands in where a keyspace has no servers.
     pub(super) fn in_process() -> Self {
         let memory: Vec<_> = Address::parse("memory://").into_iter().collect();
-        let seats = memory.iter().map(|address| address.name().to_owned()).collect();
-        Self::fixed(&memory, seats, "", &ServerOptions::default())
+        let vnodes: Vec<_> = memory.iter().map(|address| address.name().to_owned()).collect();
+        Self::fixed(&memory, &vnodes, "", &ServerOptions::default())
     }
 
-    pub(super) fn view(&self) -> Arc<View> {
-        self.0.view()
+    pub(super) fn router(&self) -> Arc<Router> {
+        self.0.router()
+    }
+
+    pub(super) fn observer(&self) -> &Arc<Observer> {
+        &self.0.observer
+    }
+
+    /// Passes other processes' notices on. Must be called on a runtime.
+    pub(super) fn listen(&self, listener: Weak<dyn Listener>) {
+        let remote = Arc::downgrade(&self.0);
+        let servers = move || remote.upgrade().map(|it| (it.router(), it.set.clone()));
+        self.0.notices.listen(listener, Box::new(servers));
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        matches!(&self.0.ring, Ring::Shared(membership) if closed::is_closed(&membership.node))
+        matches!(&self.0.routing, Routing::Shared(membership) if membership.cluster.tasks.are_closed())
     }
 
     /// The same for remotes of this process that are known to be the same servers.
     pub(super) fn identity(&self) -> u64 {
-        let ring = match &self.0.ring {
-            Ring::Shared(membership) => Arc::as_ptr(membership).addr(),
-            Ring::Fixed(view) => Arc::as_ptr(view).addr(),
+        let ring = match &self.0.routing {
+            Routing::Shared(membership) => Arc::as_ptr(membership).addr(),
+            Routing::Fixed(router) => Arc::as_ptr(router).addr(),
         };
         xxhash_rust::xxh3::xxh3_64_with_seed(self.0.set.as_bytes(), ring as u64)
     }
 
     /// The keys that this process reads most from these servers.
     pub fn hot_keys(&self) -> Report {
-        gets::report(&self.0.last_view())
+        self.0.last_router().hot_keys(&self.0.observer.secrets.load())
     }
 
     /// Every metric of these servers and of the keyspaces on them. For a cache's remote, they are
     /// the cache's own.
     pub fn metrics(&self) -> Metrics {
         // Keys cool when the detector is next used, which on an idle process is now.
-        gets::catch_up(&self.0.last_view());
+        self.0.last_router().age_hot_keys();
         self.0.observer.metrics()
     }
 
@@ -141,39 +159,39 @@ impl Remote {
         self.0.observer.flush().await;
     }
 
-    /// `scope`, with the head that leads names to this remote's set.
+    /// `scope`, with the route that leads names to this remote's set.
     pub(super) fn scope(&self, scope: &str) -> String {
-        head(&self.0.set) + scope
+        route_to(&self.0.set) + scope
     }
 
     /// Batches of commands sent to the servers so far.
     pub fn round_trips(&self) -> u64 {
         self.0
-            .last_view()
+            .last_router()
             .servers
             .iter()
-            .flat_map(|entry| &entry.server)
+            .flat_map(|entry| &entry.client)
             .map(|server| server.round_trips())
             .sum()
     }
 }
 
 impl Inner {
-    /// The view to send commands by.
-    pub(super) fn view(&self) -> Arc<View> {
-        match &self.ring {
-            Ring::Shared(it) if closed::is_closed(&it.node) => {
-                it.after_close.get_or_init(|| closed::view(&it.node.view()).into()).clone()
+    /// The router to send commands by.
+    pub(super) fn router(&self) -> Arc<Router> {
+        match &self.routing {
+            Routing::Shared(it) if it.cluster.tasks.are_closed() => {
+                it.after_close.get_or_init(|| closed::router(&self.last_router()).into()).clone()
             }
-            _ => self.last_view(),
+            _ => self.last_router(),
         }
     }
 
-    /// The view that has the servers' figures, even after the cache is closed.
-    fn last_view(&self) -> Arc<View> {
-        match &self.ring {
-            Ring::Shared(membership) => membership.node.view(),
-            Ring::Fixed(view) => view.clone(),
+    /// The router that has the servers' figures, even after the cache is closed.
+    fn last_router(&self) -> Arc<Router> {
+        match &self.routing {
+            Routing::Shared(membership) => membership.cluster.borrow_view().router.clone(),
+            Routing::Fixed(router) => router.clone(),
         }
     }
 }
@@ -227,7 +245,7 @@ impl RemoteBuilder {
     /// servers.
     pub fn build(mut self) -> Result<Remote> {
         self.options.observe(self.hot_keys, self.access_log.as_ref())?;
-        let (addresses, seats) = self.servers.resolve()?;
+        let (addresses, vnodes) = self.servers.resolve()?;
         let plain =
             self.prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         let fault = if addresses.is_empty() {
@@ -237,7 +255,7 @@ impl RemoteBuilder {
         } else if let Some(fault) = self.options.fault() {
             fault
         } else {
-            return Ok(Remote::fixed(&addresses, seats, &self.prefix, &self.options));
+            return Ok(Remote::fixed(&addresses, &vnodes, &self.prefix, &self.options));
         };
         Err(Error::new(ErrorKind::Config, fault))
     }
@@ -245,7 +263,7 @@ impl RemoteBuilder {
 
 impl std::fmt::Debug for Remote {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.view().servers.iter().map(|server| &server.name)).finish()
+        f.debug_list().entries(self.router().servers.iter().map(|server| &server.name)).finish()
     }
 }
 

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, join, join_all};
 
 use super::lock::Lock;
-use super::{Change, plain};
+use super::one_off::{Change, OneOffStore};
 use crate::Result;
-use crate::coherence::Node;
 
 /// Writes in order, so that a savepoint can cut the list.
 pub(super) struct Log<T> {
@@ -121,7 +120,7 @@ impl Stash {
 
     /// Tells whether every write took effect. Unless the commit is `certain`, either the old values
     /// or the new ones are wrong, so the keys are deleted.
-    pub(crate) async fn apply(&self, node: &Node, certain: bool) -> Result<bool> {
+    pub(crate) async fn apply(&self, store: &OneOffStore, certain: bool) -> Result<bool> {
         let change = |(key, change): &(String, Change)| {
             (key.clone(), if certain { change.clone() } else { Change::Delete })
         };
@@ -130,7 +129,7 @@ impl Stash {
         for (key, write) in self.staged.outcome() {
             staged.push(write.apply(self.versions.get(key).copied(), certain));
         }
-        let (plain, staged) = join(plain::apply(node, &plain), join_all(staged)).await;
+        let (plain, staged) = join(store.apply(&plain), join_all(staged)).await;
         Ok(!plain?.contains(&false)
             & !staged.into_iter().collect::<Result<Vec<_>>>()?.contains(&false))
     }

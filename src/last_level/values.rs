@@ -6,11 +6,11 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Stash, plain};
-use crate::coherence::Accept;
-use crate::coherence::Node;
+use super::one_off::{Change, OneOffStore};
+use super::stash::Stash;
 use crate::message_pack::{self, MAX_DEPTH};
 use crate::observe::Trace;
+use crate::routing::Accept;
 use crate::store::MAX_VALUE;
 use crate::{Error, ErrorKind, Result};
 
@@ -18,34 +18,17 @@ use crate::{Error, ErrorKind, Result};
 /// gain and lose fields.
 pub(super) const FORMAT: u8 = 1;
 
-/// One write to one key.
-#[derive(Debug, Clone)]
-pub(crate) enum Change {
-    Set(Bytes, Duration),
-    Add(Bytes, Duration),
-    Delete,
-}
-
-impl Change {
-    fn bytes(&self) -> Option<&Bytes> {
-        match self {
-            Self::Set(bytes, _) | Self::Add(bytes, _) => Some(bytes),
-            Self::Delete => None,
-        }
-    }
-}
-
 fn span() -> tracing::Span {
     tracing::debug_span!("rapidash.values")
 }
 
 /// The last level as a cache or a transaction sees it.
 pub(crate) struct Values<'a> {
-    pub(crate) node: &'a Node,
-    pub(crate) ttl: Duration,
+    store: &'a OneOffStore,
+    pub(super) ttl: Duration,
     /// Where a transaction's writes wait for its commit.
-    pub(crate) stash: Option<&'a mut Stash>,
-    pub(crate) trace: Trace,
+    stash: Option<&'a mut Stash>,
+    trace: Trace,
 }
 
 pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Bytes> {
@@ -91,15 +74,19 @@ pub(super) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<Option<V>> {
     })
 }
 
-impl Values<'_> {
+impl<'a> Values<'a> {
+    pub(crate) fn new(store: &'a OneOffStore, stash: Option<&'a mut Stash>, trace: Trace) -> Self {
+        Self { store, ttl: store.ttl, stash, trace }
+    }
+
     async fn get_raw(&self, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
         let Some(stash) = self.stash.as_deref().filter(|stash| !stash.is_empty()) else {
             let accept = if self.stash.is_none() { Accept::Copies } else { Accept::Latest };
-            return plain::get(self.node, keys, accept).await;
+            return self.store.get(keys, accept).await;
         };
         let unwritten: Vec<_> =
             keys.iter().copied().filter(|key| stash.plain.get(key).is_none()).collect();
-        let mut found = plain::get(self.node, &unwritten, Accept::Latest).await?.into_iter();
+        let mut found = self.store.get(&unwritten, Accept::Latest).await?.into_iter();
         let value = |key: &&str| match stash.plain.get(key) {
             Some(change) => change.bytes().cloned(),
             None => found.next().flatten(),
@@ -114,7 +101,7 @@ impl Values<'_> {
         let mut step = self.trace.call("get");
         let found = step.check(self.trace.clone().run(span(), self.get_raw(keys)).await)?;
         step.with(|draft| {
-            draft.place(&self.node.values);
+            draft.place(&self.store.meters);
             draft.keys(keys.iter());
             draft.outcomes(found.iter().map(|it| if it.is_some() { "hit" } else { "miss" }));
             draft.packed(found.iter().map(|bytes| bytes.as_ref()?.get(1..)));
@@ -130,7 +117,7 @@ impl Values<'_> {
             _ => "set",
         });
         step.with(|draft| {
-            draft.place(&self.node.values);
+            draft.place(&self.store.meters);
             draft.keys(changes.iter().map(|(key, _)| key));
             draft.packed(changes.iter().filter_map(|(_, change)| Some(change.bytes()?.get(1..))));
             draft.outcome(if self.stash.is_some() { "staged" } else { "ok" });
@@ -142,9 +129,9 @@ impl Values<'_> {
 
     async fn apply(self, changes: Vec<(String, Change)>) -> Result<Vec<bool>> {
         if self.stash.is_none() {
-            return plain::apply(self.node, &changes).await;
+            return self.store.apply(&changes).await;
         }
-        changes.iter().try_for_each(|(key, _)| plain::require_server(self.node, key))?;
+        changes.iter().try_for_each(|(key, _)| self.store.require_server(key))?;
         let adds = changes.iter().filter(|(_, change)| matches!(change, Change::Add(..)));
         let mut taken =
             self.get_raw(&adds.map(|(key, _)| key.as_str()).collect::<Vec<_>>()).await?.into_iter();

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::Value;
 use super::compare::{as_integer, decimal_parts};
 use super::sql_type::{Class, SqlType};
+use crate::ids::IndexId;
 
 /// Keys longer than this are hashed, which leaves room for the namespace before them.
 const MAX_PLAIN: usize = 200;
@@ -94,7 +95,7 @@ impl Route {
 /// A cached index. One with no columns stands for the whole table, as the first level holds it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct IndexSpec {
-    pub(crate) id: u64,
+    pub(crate) id: IndexId,
     pub(crate) table: String,
     pub(crate) columns: Vec<KeyColumn>,
     pub(crate) route: Route,
@@ -113,9 +114,8 @@ impl IndexSpec {
             prefix.push(if i == 0 { ':' } else { ',' });
             push_escaped(&mut prefix, column.name.as_bytes());
         }
-        // Ids never leave the process, so they need not be the same in the next release.
         let id = xxhash_rust::xxh3::xxh3_64(format!("{table:?}{columns:?}{route:?}").as_bytes());
-        Self { id, table: table.to_owned(), columns, route, prefix }
+        Self { id: IndexId(id), table: table.to_owned(), columns, route, prefix }
     }
 
     /// The key of the entry for `values`, which are as [`KeyColumn::selected_type`] describes.

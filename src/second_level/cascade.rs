@@ -67,7 +67,7 @@ impl<DB: Adapter> Writer<'_, DB> {
     async fn walk(&mut self, root: Expr, event: &Event) -> Result<()> {
         let (reach, view) = (self.notes.reach, self.notes.view.clone());
         let is_cached = |table: &String| {
-            !view.indexes_of(table).is_empty() || table == crate::coherence::EVERY_TABLE
+            !view.indexes_of(table).is_empty() || table == crate::cluster::EVERY_TABLE
         };
         self.pin_reads_of(&reach.of(&self.table.id).reachable).await?;
         if DB::DIALECT == Dialect::Postgres && self.strength != Strength::Exclusive {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::coherence::EVERY_TABLE;
+use crate::cluster::EVERY_TABLE;
 use crate::engine::registry::ModelId;
 use crate::engine::{Registry, reach};
 use crate::query::ast::Select;

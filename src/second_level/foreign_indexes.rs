@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::capture::Capture;
 use crate::Result;
-use crate::coherence::View;
+use crate::cluster::View;
 use crate::database::{Adapter, Connection, Statement};
 use crate::engine::{Engine, Registry};
 

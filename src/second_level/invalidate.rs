@@ -19,7 +19,7 @@ pub(crate) fn invalidate_rows<DB: Adapter>(
     row: &[Value<'_>],
     changes: &mut Changes,
 ) {
-    let view = engine.node.view();
+    let view = engine.cluster.view();
     let indexes = Capture::new(&[], view.indexes_of(&table.id)).indexes;
     changes.write(&table.id, &indexes);
     let key_value = |key: &KeyColumn| {
@@ -45,7 +45,7 @@ pub(crate) async fn invalidate_selected<DB: Adapter>(
     select: &Select,
 ) -> Result<Changes> {
     let (table, mut changes) = (&registered.table, Changes::default());
-    let capture = Capture::new(&[], engine.node.view().indexes_of(&table.id));
+    let capture = Capture::new(&[], engine.cluster.view().indexes_of(&table.id));
     changes.write(&table.id, &capture.indexes);
     if let Ok(plan) = Plan::new(table, select) {
         let own = &table.indexes[plan.entries.index].spec;

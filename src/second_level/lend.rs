@@ -6,7 +6,7 @@ use super::cascade::Event;
 use super::declared::{Target, Writes, is_view};
 use super::session::{Session, interrupted};
 use super::writer::{Keys, MAX_ROWS};
-use crate::coherence::EVERY_TABLE;
+use crate::cluster::EVERY_TABLE;
 use crate::database::Adapter;
 use crate::engine::{Engine, Registered};
 use crate::query::ast::Select;

@@ -100,7 +100,7 @@ impl<DB: Adapter> Loader for EntryLoader<'_, DB> {
             }
             Ok(loaded)
         };
-        let primary = self.engine.node.glance().database();
+        let primary = self.engine.cluster.borrow_view().state.database();
         let loaded = database.reserved.run(Some(primary), wait, load).await;
         loaded.map_err(|error| failure.filter(|_| error.is_pool_timeout()).unwrap_or(error))
     }
@@ -159,7 +159,7 @@ impl<DB: Adapter> EntryLoader<'_, DB> {
         if astray {
             let cause = "the database matched a row to a key that it does not have";
             let subject = format!("some lookups of {} are not cached", table.id);
-            self.engine.node.observer.warnings.raise(&subject, cause);
+            self.engine.cluster.observer.warnings.raise(&subject, cause);
         }
         let columns = self.kept.iter().copied().chain(table.columns.iter().map(|it| &it.column));
         let wider = (kept > 0).then(|| Shape::new(columns.map(CatalogColumn::id)));

@@ -7,7 +7,8 @@ use rmp::encode::ByteBuf;
 
 use super::capture::Capture;
 use super::read_set::ReadSet;
-use crate::coherence::{Changes, Fresh, Node, View};
+use crate::cluster::{Cluster, View};
+use crate::coherence::{Changes, WriteThrough};
 use crate::database::Sink;
 use crate::engine::Registered;
 use crate::engine::reach::Reach;
@@ -17,7 +18,7 @@ use crate::schema::encoding::{MAX_ROW_BYTES, write_row};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Notes<'a> {
-    pub(super) node: &'a Node,
+    pub(super) cluster: &'a Cluster,
     pub(super) registered: &'a Registered,
     pub(super) reach: &'a Reach,
     pub(super) view: Arc<View>,
@@ -69,10 +70,10 @@ impl Notes<'_> {
                     })
                     .clone()
             });
-            let fresh = payload.flatten().map(|payload| Fresh {
+            let fresh = payload.flatten().map(|payload| WriteThrough {
                 index: spec.id,
                 payload,
-                ttl: self.registered.ttl().draw(&self.node.env),
+                ttl: self.registered.ttl().draw(&self.cluster.env),
             });
             self.changes.touch(&table.id, key, fresh);
         }
@@ -82,7 +83,7 @@ impl Notes<'_> {
 
     pub(super) fn conflict(&mut self, what: &str, row: Option<&[Value<'_>]>) -> Error {
         row.inspect(|row| self.reads.lost.add(&self.registered.table, row));
-        self.node.observer.counter(names::CONFLICTS, [&self.registered.table.id]).add(1);
+        self.cluster.observer.counter(names::CONFLICTS, [&self.registered.table.id]).add(1);
         let name = self.registered.table.def.name;
         Error::new(
             ErrorKind::Conflict,

@@ -8,13 +8,15 @@ use smallvec::SmallVec;
 use super::load::{EntryLoader, Requester};
 use super::plan::{Entries, Plan};
 use super::verify;
-use crate::coherence::{Accept, Answer, Changes, Loaded, Lookup, Mode};
+use crate::cluster::Mode;
+use crate::coherence::{Changes, EntryResult, Loaded, Lookup};
 use crate::database::{Adapter, Sink, Statement};
 use crate::engine::{Engine, Registered};
 use crate::observe::Served;
 use crate::query::ast::Select;
 use crate::query::evaluate::{arrange, matches, page_end};
 use crate::query::prove::Reason;
+use crate::routing::Accept;
 use crate::schema::{Table, Value};
 use crate::{ErrorKind, Result};
 
@@ -51,7 +53,7 @@ pub(crate) async fn read<DB: Adapter>(
         Ok(plan) => plan,
         Err(reason) => return Ok(Verdict::refused(reason.label())),
     };
-    let (entries, view) = (&plan.entries, engine.node.view());
+    let (entries, view) = (&plan.entries, engine.cluster.view());
     let spec = &table.indexes[entries.index].spec;
     let verdict = |served| Ok(Verdict { index: Some(entries.index), served });
     let Some(index) = view.index(spec.id).filter(|index| index.is_read()) else {
@@ -64,8 +66,8 @@ pub(crate) async fn read<DB: Adapter>(
     let accept = if changes.is_none() { Accept::Copies } else { Accept::Latest };
     let lookup = Lookup { accept, ..lookup(registered, entries) };
     let mut loader = EntryLoader::new(engine, registered, entries, requester);
-    let answers = engine.node.read(&view, &lookup, &mut loader).await;
-    let (warnings, subject) = (&engine.node.observer.warnings, &registered.not_loaded);
+    let answers = engine.entries.read(&view, &lookup, &mut loader).await;
+    let (warnings, subject) = (&engine.cluster.observer.warnings, &registered.not_loaded);
     let answers = match answers {
         Ok(answers) => answers,
         Err(error) => {
@@ -98,7 +100,7 @@ pub(crate) async fn read<DB: Adapter>(
     verdict(Ok(answers.iter().map(|answer| answer.served).max().unwrap_or(Served::Hit)))
 }
 
-pub(super) fn lookup<'a>(registered: &'a Registered, entries: &'a Entries) -> Lookup<'a> {
+fn lookup<'a>(registered: &'a Registered, entries: &'a Entries) -> Lookup<'a> {
     let table = &registered.table;
     Lookup {
         index: table.indexes[entries.index].spec.id,
@@ -116,7 +118,7 @@ fn deliver(
     table: &Table,
     select: &Select,
     plan: &Plan<'_>,
-    answers: &[Answer],
+    answers: &[EntryResult],
     sink: Sink<'_>,
 ) -> Option<Result<()>> {
     let opened = answers.iter().map(|answer| match &answer.loaded {
@@ -174,11 +176,15 @@ pub(crate) async fn preload<DB: Adapter>(
             let entries = &entries.part(start..entries.keys.len().min(start + BATCH));
             let mut loader = EntryLoader::new(engine, registered, entries, Requester::Preload);
             engine
-                .node
-                .read(&engine.node.valid_view().await?, &lookup(registered, entries), &mut loader)
+                .entries
+                .read(
+                    &engine.cluster.valid_view().await?,
+                    &lookup(registered, entries),
+                    &mut loader,
+                )
                 .await?;
         }
     }
-    engine.node.await_fills().await;
+    engine.entries.fills.wait().await;
     Ok(count)
 }

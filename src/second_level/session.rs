@@ -7,7 +7,8 @@ use super::lend::Lent;
 use super::read_set::ReadSet;
 use super::session_state::Deviation;
 use super::unread::Unread;
-use crate::coherence::{Changes, Committer, EVERY_TABLE, Epoch, Instant, Outcome, Prepared};
+use crate::cluster::{EVERY_TABLE, Renewal, Uptime};
+use crate::coherence::{Changes, Committer, Outcome, Prepared};
 use crate::database::{Adapter, Connection, Isolation, control};
 use crate::engine::Engine;
 use crate::engine::reach::Reach;
@@ -160,9 +161,9 @@ impl<DB: Adapter> Session<DB> {
 
     /// Commits a session that is [`ready`](Self::ready), and returns when the changes will be seen
     /// everywhere. The future must run to its end.
-    pub(crate) async fn commit(mut self, engine: &Engine<DB>) -> Result<Instant> {
+    pub(crate) async fn commit(mut self, engine: &Engine<DB>) -> Result<Uptime> {
         let reads_latest = self.reads_latest();
-        let Some(connection) = self.connection else { return Ok(Instant::ZERO) };
+        let Some(connection) = self.connection else { return Ok(Uptime::ZERO) };
         let Self { deviation, saves_times, .. } = self;
         let mut open = Open { connection, engine, reads_latest, deviation, saves_times };
         if self.changes.is_empty() {
@@ -171,7 +172,7 @@ impl<DB: Adapter> Session<DB> {
                 open.prepare().await?;
             }
             return match open.commit().await {
-                Outcome::Committed => Ok(Instant::ZERO),
+                Outcome::Committed => Ok(Uptime::ZERO),
                 Outcome::RolledBack(error) => Err(error),
                 Outcome::Ended(error) | Outcome::Unknown(error) => {
                     Err(Error::unknown_outcome(error))
@@ -181,7 +182,7 @@ impl<DB: Adapter> Session<DB> {
         if self.reach.is_some_and(|reach| !Arc::ptr_eq(&reach, &engine.registry.load().reach)) {
             self.changes.write_all(EVERY_TABLE);
         }
-        engine.node.commit(self.changes, open).await
+        engine.invalidator.commit(self.changes, open).await
     }
 
     pub(crate) async fn roll_back(mut self, engine: &Engine<DB>) -> Result<()> {
@@ -192,7 +193,11 @@ impl<DB: Adapter> Session<DB> {
         };
         if escaped && !self.changes.is_empty() {
             self.changes.widen();
-            engine.node.env.sleep_until(engine.node.invalidate(self.changes).await?).await;
+            engine
+                .cluster
+                .env
+                .sleep_until(engine.invalidator.invalidate(self.changes).await?)
+                .await;
         }
         ended
     }
@@ -224,11 +229,11 @@ impl<DB: Adapter> Committer for Open<'_, DB> {
         Ok(prepared)
     }
 
-    fn vet(&self, changes: &mut Changes) -> bool {
-        self.deviation.apply(changes, &self.engine.node.glance())
+    fn check_session(&self, changes: &mut Changes) -> bool {
+        self.deviation.apply(changes, &self.engine.cluster.borrow_view())
     }
 
-    async fn renew(&mut self, epochs: &[Epoch]) -> Result<()> {
+    async fn renew(&mut self, epochs: &[Renewal]) -> Result<()> {
         let mut renewal = control::renewal(DB::DIALECT, &self.engine.control_table, epochs);
         renewal.overhead = true;
         self.connection.execute(renewal).await.map(drop)

@@ -3,7 +3,8 @@
 //! It comes from the application's pool, and may be lent for raw SQL, so it can have any settings.
 
 use super::session::Session;
-use crate::coherence::{Changes, View};
+use crate::cluster::View;
+use crate::coherence::Changes;
 use crate::database::{Adapter, SessionState};
 use crate::engine::Engine;
 use crate::schema::Table;

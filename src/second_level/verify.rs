@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use super::load::{EntryLoader, Requester};
 use super::plan::Entries;
-use super::read::lookup;
 use crate::Result;
-use crate::coherence::{Answer, Changes, Loaded, Loader, Node, gets};
+use crate::cluster::Cluster;
+use crate::coherence::{Changes, EntryResult, Loaded, Loader, inspect};
 use crate::database::Adapter;
 use crate::engine::{Engine, Mismatch, Registered};
 use crate::observe::{Served, names};
@@ -23,19 +23,21 @@ pub(super) fn sample<DB: Adapter>(
     engine: &Arc<Engine<DB>>,
     registered: &Arc<Registered>,
     entries: &Entries,
-    answers: &[Answer],
+    answers: &[EntryResult],
     share: f64,
 ) {
     for (position, answer) in answers.iter().enumerate() {
-        if let Answer { served: Served::Hit, loaded: Loaded::Rows(cached) } = answer
+        if let EntryResult { served: Served::Hit, loaded: Loaded::Rows(cached) } = answer
             && fastrand::f64() < share
             && let Ok(permit) = engine.verifying.clone().try_acquire_owned()
         {
             let (shared, registered, cached) = (engine.clone(), registered.clone(), cached.clone());
             let entry = entries.part(position..position + 1);
-            engine.node.spawn(async move {
+            engine.cluster.tasks.spawn(async move {
                 let check = check(&shared, &registered, &entry, cached, permit);
-                if let Some(Err(error)) = shared.node.stopped.run_until_cancelled(check).await {
+                if let Some(Err(error)) =
+                    shared.cluster.tasks.stopped.run_until_cancelled(check).await
+                {
                     tracing::debug!(%error, "verifying a hit");
                 }
             });
@@ -50,9 +52,10 @@ async fn check<DB: Adapter>(
     cached: Bytes,
     permit: tokio::sync::OwnedSemaphorePermit,
 ) -> Result<()> {
-    let (node, table, lookup) = (&engine.node, &registered.table, lookup(registered, entry));
+    let (cluster, table) = (&engine.cluster, &registered.table);
+    let meters = registered.meters(Some(entry.index));
     let stored = stored_digest(engine, registered, entry).await?;
-    lookup.meters.counter(names::VERIFIED).add(1);
+    meters.counter(names::VERIFIED).add(1);
     let cached_digest = table.shape.digest(&cached);
     if stored.is_none() || stored == cached_digest {
         return Ok(());
@@ -60,28 +63,25 @@ async fn check<DB: Adapter>(
     // One confirmation for an entry at a time, and few in all.
     let Some(_suspect) = Suspect::new(engine, &entry.keys[0]) else { return Ok(()) };
     drop(permit);
-    outwait_commits(node).await;
-    if node.peek(&lookup).await.as_ref() != Some(&cached) {
-        return Ok(());
-    }
+    outwait_commits(cluster).await;
     let _permit = engine.verifying.acquire().await;
     // Writes may change the rows and change them back, so equal values alone prove nothing.
-    let stored = stored_digest(engine, registered, entry);
-    let stored = gets::while_unwritten(node, &lookup, &cached, stored).await.transpose()?.flatten();
+    let (index, stored) = (&table.indexes[entry.index], stored_digest(engine, registered, entry));
+    let stored = inspect::while_unwritten(cluster, (&index.spec, &entry.keys[0]), &cached, stored);
+    let stored = stored.await.transpose()?.flatten();
     if stored.is_none() || stored == cached_digest {
         return Ok(());
     }
 
-    let index = &table.indexes[entry.index];
     let mut changes = Changes::default();
-    changes.write(&table.id, node.view().indexes_of(&table.id));
+    changes.write(&table.id, cluster.view().indexes_of(&table.id));
     changes.touch(&table.id, entry.keys[0].clone(), None);
-    node.invalidate(changes).await?;
-    lookup.meters.counter(names::MISMATCHES).add(1);
+    engine.invalidator.invalidate(changes).await?;
+    meters.counter(names::MISMATCHES).add(1);
     let mismatch = Mismatch {
         table: table.id.clone(),
         index: table.column_names(index.fields),
-        key: node.observer.secrets.load().mask(&entry.keys[0]).into_owned(),
+        key: cluster.observer.secrets.load().mask(&entry.keys[0]).into_owned(),
     };
     tracing::warn!(table = mismatch.table, index = ?mismatch.index, "a cached entry differed from the database; does something write this table around the library?");
     if let Some(report) = &engine.on_mismatch {
@@ -92,8 +92,8 @@ async fn check<DB: Adapter>(
 
 /// A commit may have been under way when an entry differed from the database. Within a lease it
 /// drops that entry or its epoch.
-pub(crate) async fn outwait_commits(node: &Node) {
-    tokio::time::sleep(node.view().lease() * 3 / 2).await;
+pub(crate) async fn outwait_commits(cluster: &Cluster) {
+    tokio::time::sleep(cluster.view().lease() * 3 / 2).await;
 }
 
 struct Suspect<'a>(&'a Mutex<HashSet<String>>, &'a str);

@@ -84,7 +84,7 @@ impl<DB: Adapter> Session<DB> {
         stored: Option<Sink<'s>>,
     ) -> Result<Writer<'a, DB>> {
         let reach = &**self.reach.get_or_insert_with(|| engine.registry.load().reach.clone());
-        let (table, view) = (&*registered.table, engine.node.view());
+        let (table, view) = (&*registered.table, engine.cluster.view());
         let connection = self.connection.as_mut().ok_or_else(interrupted)?;
         let own = reach.of(&table.id);
         let reached = own.reachable.iter().chain([&table.id]);
@@ -94,10 +94,10 @@ impl<DB: Adapter> Session<DB> {
         let capture = Capture::new(&table.columns, indexes);
         let writes_through =
             registered.level == Level::Second && !registered.outdated && !own.has_triggers;
-        let (changes, reads, node) = (&mut self.changes, &mut self.reads, &*engine.node);
+        let (changes, reads, cluster) = (&mut self.changes, &mut self.reads, &*engine.cluster);
         let stored = stored.map(|sink| sink as Sink<'a>);
         let notes = Notes {
-            node,
+            cluster,
             registered,
             reach,
             view,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::cascade::Event;
 use super::notes::Notes;
 use crate::Result;
-use crate::coherence::EVERY_TABLE;
+use crate::cluster::EVERY_TABLE;
 use crate::database::{Adapter, Connection, Statement};
 use crate::query::ast::{Expr, Lock, Select, Strength};
 use crate::schema::{Table, Value};

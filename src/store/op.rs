@@ -1,8 +1,25 @@
 //! What every store needs to know about a command before running it.
 
+use std::time::Duration;
+
 use super::{MAX_KEY, MAX_VALUE, Op, Reply, Token};
 
 impl<'a> Op<'a> {
+    /// Stores `item` for its TTL, or deletes with `None`, if the key is still as a read found it:
+    /// with this token, or absent. Leases are taken, filled and given up by this.
+    pub(crate) fn compare_and_set(
+        key: &'a str,
+        token: Option<&'a Token>,
+        item: Option<(&'a [u8], Duration)>,
+    ) -> Self {
+        match (token, item) {
+            (Some(token), Some((value, ttl))) => Self::Swap { key, token, value, ttl: Some(ttl) },
+            (None, Some((value, ttl))) => Self::Add { key, value, ttl: Some(ttl) },
+            (Some(token), None) => Self::DeleteIf { key, token },
+            (None, None) => Self::Get { key },
+        }
+    }
+
     /// The key, or the channel of a `Publish`.
     pub(crate) fn key(&self) -> &'a str {
         match *self {

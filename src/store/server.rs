@@ -101,7 +101,6 @@ impl Server {
         }
     }
 
-    #[cfg(all(test, feature = "tls"))]
     pub(crate) fn name(&self) -> &str {
         &self.name
     }

@@ -3,31 +3,25 @@
 use std::sync::Arc;
 
 use super::{Op, Reply, StoreError};
-use crate::hot_keys::names::shown;
-use crate::hot_keys::{HotKeyOptions, Report, Shield};
+use crate::hot_keys::{HotKeyOptions, Shield};
 use crate::observe::Observer;
 use crate::{Clock, Result};
 
 /// One for all the servers of a cache or a remote.
 #[derive(Debug, Clone)]
-pub(crate) struct Tracker(pub(crate) Arc<Shield<Reply, StoreError>>, Arc<Observer>);
+pub(crate) struct Tracker(pub(crate) Arc<Shield<Reply, StoreError>>);
 
 /// Drops the local copies of the keys that some commands write, however those end.
 pub(crate) struct Writing<'a>(&'a Tracker, &'a [Op<'a>]);
 
 impl Tracker {
-    pub(crate) fn new(options: HotKeyOptions, observer: &Arc<Observer>) -> Result<Self> {
+    pub(crate) fn new(options: HotKeyOptions, observer: &Observer) -> Result<Self> {
         let shield = Shield::for_servers(options, Clock::default())?.metered(observer);
-        Ok(Self(Arc::new(shield), observer.clone()))
+        Ok(Self(Arc::new(shield)))
     }
 
     pub(crate) fn writing<'a>(&'a self, ops: &'a [Op<'a>]) -> Option<Writing<'a>> {
         self.0.has_copies().then(|| Writing(self, ops))
-    }
-
-    pub(crate) fn report(&self) -> Report {
-        let secrets = self.1.secrets.load();
-        self.0.detector.report_named(|key| shown(key, &secrets))
     }
 }
 

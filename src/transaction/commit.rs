@@ -6,8 +6,9 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::Transaction;
+use crate::cache::Shared;
 use crate::database::Backend;
-use crate::engine::{Engine, Hooks, Touched};
+use crate::engine::{Hooks, Touched};
 use crate::last_level::Stash;
 use crate::second_level::Session;
 use crate::{Error, ErrorKind, Result};
@@ -88,29 +89,30 @@ impl<DB: Backend> Transaction<DB> {
         // The task keeps the cache alive, and with it the polls that its waits rely on.
         let (session, shared) = (self.take_session(), self.shared.clone());
         let finish = trace.run(tracing::debug_span!("rapidash.commit"), async move {
-            let finished = finish(&shared.engine, session, values, hooks, id, committed).await;
+            let finished = finish(&shared, session, values, hooks, id, committed).await;
             step.end(&finished);
             finished
         });
-        Ok(Deferred(Some(self.shared.engine.node.tasks.spawn(finish))))
+        Ok(Deferred(Some(self.shared.engine.cluster.tasks.tracker.spawn(finish))))
     }
 }
 
 async fn finish<DB: Backend>(
-    engine: &Engine<DB>,
+    shared: &Shared<DB>,
     mut session: Session<DB>,
     mut values: Stash,
     hooks: Hooks,
     id: Option<String>,
     committed: Option<oneshot::Sender<()>>,
 ) -> Result<Committed> {
+    let engine = &shared.engine;
     // PostgreSQL would answer the COMMIT of a failed transaction with success.
     let mut ready = session.ready(engine).await;
     let mut touched = Touched::default();
     if !hooks.is_empty() {
         touched.id = id.unwrap_or_default();
         touched.tables = session.changes.tables().map(str::to_owned).collect();
-        let secrets = engine.node.observer.secrets.load();
+        let secrets = engine.cluster.observer.secrets.load();
         touched.entries =
             session.changes.keys().map(|key| secrets.mask(key).into_owned()).collect();
         touched.values = values.keys();
@@ -133,11 +135,11 @@ async fn finish<DB: Backend>(
     if let Ok(visible) = outcome {
         committed.map(|caller| caller.send(()));
         // First, or a value that is deleted now could be computed again from the old rows.
-        engine.node.env.sleep_until(visible).await;
+        engine.cluster.env.sleep_until(visible).await;
     }
     let applied = match outcome.as_ref().map_err(Error::kind) {
-        Ok(_) | Err(ErrorKind::CommittedUnconfirmed) => values.apply(&engine.node, true).await,
-        Err(ErrorKind::OutcomeUnknown) => values.apply(&engine.node, false).await,
+        Ok(_) | Err(ErrorKind::CommittedUnconfirmed) => values.apply(&shared.values, true).await,
+        Err(ErrorKind::OutcomeUnknown) => values.apply(&shared.values, false).await,
         Err(_) => Ok(false),
     };
     values.unlock().await;

@@ -89,7 +89,7 @@ impl<DB: Backend> Cache<DB> {
 
 impl<DB: Backend> Transaction<DB> {
     pub(crate) fn new(cache: &Cache<DB>, isolation: Isolation) -> Self {
-        let trace = Trace::begin(&cache.0.engine.node.observer);
+        let trace = Trace::begin(&cache.0.engine.cluster.observer);
         trace.call("begin").end(&Ok(()));
         Self {
             trace,
@@ -198,8 +198,9 @@ impl<DB: Backend> Transaction<DB> {
         let rollback = self.start_rollback();
         self.shared
             .engine
-            .node
+            .cluster
             .tasks
+            .tracker
             .spawn(rollback)
             .await
             .map_err(Error::stopped("the rollback"))?
@@ -225,12 +226,7 @@ impl<DB: Backend> Transaction<DB> {
     }
 
     fn values(&mut self) -> Values<'_> {
-        Values {
-            node: &self.shared.engine.node,
-            ttl: self.shared.value_ttl,
-            stash: Some(&mut self.stash),
-            trace: self.trace.clone(),
-        }
+        Values::new(&self.shared.values, Some(&mut self.stash), self.trace.clone())
     }
 
     crate::last_level::methods!(mut);
@@ -240,7 +236,7 @@ impl<DB: Backend> Drop for Transaction<DB> {
     fn drop(&mut self) {
         if self.session.needs_roll_back() {
             let rollback = self.start_rollback();
-            self.shared.engine.node.spawn(async move { drop(rollback.await) });
+            self.shared.engine.cluster.tasks.spawn(async move { drop(rollback.await) });
         }
         let step = self.trace.call("rollback");
         if self.session.connection.is_some() {

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::cache::Cache;
-use crate::coherence::EVERY_TABLE;
+use crate::cluster::EVERY_TABLE;
 use crate::database::Backend;
 use crate::engine::Touched;
 use crate::second_level::Writes;

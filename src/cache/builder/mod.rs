@@ -10,15 +10,16 @@ use sqlx::Pool;
 
 use super::Cache;
 use crate::Result;
-use crate::coherence::route::{Pins, Seating};
 use crate::database::Backend;
 use crate::engine::reach::Declaration;
 use crate::engine::registry::{ModelId, Registration};
 use crate::engine::{Effects, Hooks, Level, Mismatch, MismatchHook, Retry, TableOptions};
 use crate::first_level::Shelf;
 use crate::hot_keys::HotKeyOptions;
+use crate::last_level::Pins;
 use crate::observe::AccessLog;
 use crate::query::Query;
+use crate::routing::sets::ServerList;
 use crate::schema::Model;
 use crate::store::{Breaker, ServerOptions};
 
@@ -29,7 +30,7 @@ type Step<DB> = Box<dyn FnOnce(Cache<DB>) -> BoxFuture<'static, Result<()>> + Se
 pub struct Builder<DB: Backend> {
     pool: Pool<DB>,
     control_pool: Option<Pool<DB>>,
-    servers: Seating,
+    servers: ServerList,
     pins: Pins,
     server_options: ServerOptions,
     hot_keys: HotKeyOptions,
@@ -54,7 +55,7 @@ impl<DB: Backend> Builder<DB> {
         Self {
             pool,
             control_pool: None,
-            servers: Seating::default(),
+            servers: ServerList::default(),
             pins: Pins::default(),
             server_options: ServerOptions::default(),
             hot_keys: HotKeyOptions::default(),
@@ -259,7 +260,7 @@ impl<DB: Backend> Builder<DB> {
     }
 
     /// The settings that the `rapidash` command goes by.
-    pub(crate) fn for_guest(self) -> (Pool<DB>, Seating, Vec<Declaration>) {
+    pub(crate) fn for_admin(self) -> (Pool<DB>, ServerList, Vec<Declaration>) {
         (self.pool, self.servers, self.triggers)
     }
 }

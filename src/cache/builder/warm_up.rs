@@ -7,15 +7,16 @@ use parking_lot::Mutex;
 use sqlx::Pool;
 
 use super::Builder;
-use crate::cache::servers::Logins;
 use crate::cache::{Cache, Shared};
-use crate::coherence::route::require_set;
-use crate::coherence::{Control, Env, Node, Settings};
+use crate::cluster::servers::Credentials;
+use crate::cluster::{self, Control, Env, Member, Settings};
+use crate::coherence::{EntryReader, Invalidator};
 use crate::database::control::{self, ControlTable};
 use crate::database::{Backend, Connection, ServerInfo, Source};
 use crate::engine::registry::{ModelId, Registration};
 use crate::engine::{Engine, Level, Watch};
-use crate::last_level::Remote;
+use crate::last_level::{OneOffStore, Remote};
+use crate::routing::sets::require_set;
 use crate::suggest::suggest;
 use crate::{Error, ErrorKind, Result};
 
@@ -61,20 +62,21 @@ impl<DB: Backend> Builder<DB> {
         let (watch, registry) =
             Watch::begin(&database, self.tables, self.triggers, observer.clone()).await?;
 
-        let logins = Logins::new(addresses, self.server_options);
-        let known = logins.clone();
-        let node = Node::start(Settings {
+        let credentials = Credentials::new(addresses, self.server_options);
+        let known = credentials.clone();
+        let settings = Settings {
             env: Env::system(),
             observer: observer.clone(),
             control: Box::new(control),
             open: Box::new(move |name| known.open(name)),
-            servers,
-            pins: self.pins,
-            lease: self.lease,
-            declared: registry.declared(),
-        });
+        };
+        let member = Member::new(servers, self.lease, registry.declared());
+        let cluster = cluster::join(settings, member).await?;
+        let remote = Remote::shared(cluster.clone(), &self.pins.otherwise);
         let engine = Arc::new(Engine {
-            node: node.await?,
+            entries: EntryReader::new(&cluster),
+            invalidator: Invalidator::new(&cluster),
+            cluster,
             database,
             registry: arc_swap::ArcSwap::from_pointee(registry),
             watch,
@@ -85,14 +87,13 @@ impl<DB: Backend> Builder<DB> {
             suspects: Mutex::default(),
         });
         let cache = Cache(Arc::new(Shared {
-            remote: Remote::shared(engine.node.clone(), &engine.node.pins.otherwise),
+            values: OneOffStore::new(remote, self.pins, self.value_ttl),
             engine,
             hooks: self.hooks,
             retry: self.retry,
-            value_ttl: self.value_ttl,
-            servers: logins,
+            servers: credentials,
         }));
-        sets.iter().try_for_each(|set| require_set(cache.0.engine.node.view().seats(), set))?;
+        sets.iter().try_for_each(|set| require_set(cache.0.engine.cluster.view().vnodes(), set))?;
         cache.0.engine.watch_schema(self.schema_check_interval);
         for load in self.loads {
             load(cache.clone()).await?;
@@ -192,7 +193,6 @@ async fn require_one_server<DB: Backend>(
     database: &Source<DB>,
     control: &ControlTable<DB>,
 ) -> Result<()> {
-    let reading = control.read(None).await?;
-    let primary = Some((reading.place, reading.incarnation));
+    let primary = Some(control.read(None).await?.database);
     database.reserved.run(primary, database.acquire_timeout(), async |_| Ok(())).await
 }

@@ -9,8 +9,9 @@ use super::database::{Server, broken};
 use super::process::Host;
 use super::world::World;
 use crate::Result;
-use crate::coherence::state::{Health, Phase, State};
-use crate::coherence::{Control, Epoch, Reading};
+use crate::cluster::state::{Health, Phase, State};
+use crate::cluster::{Control, Reading, Renewal};
+use crate::ids::{DatabaseId, Epoch, Revision, TransactionId};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -57,7 +58,7 @@ impl ControlTable {
 }
 
 impl Control for ControlTable {
-    fn read(&self, known: Option<i64>) -> BoxFuture<'_, Result<Reading>> {
+    fn read(&self, known: Option<Revision>) -> BoxFuture<'_, Result<Reading>> {
         Box::pin(self.query(move |server| Reading {
             recovery: 0,
             read_only: false,
@@ -65,12 +66,16 @@ impl Control for ControlTable {
             state: if server.revision == known { String::new() } else { server.json.clone() },
             epochs: server.epochs.clone(),
             now_ms: self.0.world.now().as_millis() as u64 + server.clock_ahead_ms,
-            place: 1,
-            incarnation: server.incarnation,
+            database: DatabaseId { place: 1, incarnation: server.incarnation },
         }))
     }
 
-    fn swap(&self, from: Option<i64>, to: i64, json: String) -> BoxFuture<'_, Result<bool>> {
+    fn swap(
+        &self,
+        from: Option<Revision>,
+        to: Revision,
+        json: String,
+    ) -> BoxFuture<'_, Result<bool>> {
         let process = self.0.id;
         Box::pin(self.execute(move |world, server| {
             if server.revision != from {
@@ -90,7 +95,7 @@ impl Control for ControlTable {
         }))
     }
 
-    fn renew<'a>(&'a self, epochs: &'a [Epoch]) -> BoxFuture<'a, Result<()>> {
+    fn renew<'a>(&'a self, epochs: &'a [Renewal]) -> BoxFuture<'a, Result<()>> {
         let (process, epochs) = (self.0.id, epochs.to_vec());
         Box::pin(self.execute(move |world, server| {
             trace!(world, "p{process} renews {epochs:?}");
@@ -98,8 +103,8 @@ impl Control for ControlTable {
         }))
     }
 
-    fn is_open(&self, ticket: i64) -> BoxFuture<'_, Result<bool>> {
-        Box::pin(self.query(move |server| server.open.contains(&(ticket as u16))))
+    fn is_open(&self, transaction: TransactionId) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(self.query(move |server| server.open.contains(&(transaction.0 as u16))))
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
@@ -113,7 +118,7 @@ fn indexes(state: &State) -> usize {
 
 /// Whether entries are about to be read that an earlier writer had no reason to mark.
 fn starts_reading(old: &State, new: &State) -> bool {
-    let read = |state: &State| -> Vec<u64> {
+    let read = |state: &State| -> Vec<Epoch> {
         let servers = state.servers.values().filter(|server| server.health == Health::Up);
         let indexes = state.tables.values().flat_map(|table| &table.indexes);
         let indexes = indexes.filter(|index| index.phase == Phase::Active);
@@ -125,12 +130,12 @@ fn starts_reading(old: &State, new: &State) -> bool {
 
 fn describe(state: &State) -> String {
     let servers: Vec<_> = state.servers.iter().map(|(name, s)| (name, s.health)).collect();
-    let other = state.change.as_ref().map(|change| change.other.members.keys());
+    let other = state.change.as_ref().map(|change| change.other.vnodes().collect::<Vec<_>>());
     let tables = state.tables.values().map(|table| {
         let indexes = table.indexes.iter();
         let indexes = indexes.map(|index| (index.columns.first().map(|c| &c.name), index.phase));
         format!("{:?} {:?}", table.mode, indexes.collect::<Vec<_>>())
     });
-    let (ring, tables) = (state.ring.members.keys(), tables.collect::<String>());
+    let (ring, tables) = (state.ring.vnodes().collect::<Vec<_>>(), tables.collect::<String>());
     format!("{servers:?}, reading {ring:?}, also marking {other:?}, {tables}")
 }

@@ -10,8 +10,10 @@ use super::history::Write;
 use super::plan::LEASE;
 use super::process::Host;
 use super::table::{MAX_ROWS, Row};
-use crate::coherence::state::State;
-use crate::coherence::{Committer, Epoch, Outcome, Prepared, digest};
+use crate::cluster::state::State;
+use crate::cluster::{Renewal, digest};
+use crate::coherence::{Committer, Outcome, Prepared};
+use crate::ids::{Revision, TableEpoch, TransactionId};
 use crate::{Error, ErrorKind, Result};
 
 type Lock = Arc<tokio::sync::Mutex<()>>;
@@ -29,10 +31,10 @@ pub(super) struct Database {
 pub(super) struct Server {
     pub(super) incarnation: u64,
     pub(super) clock_ahead_ms: u64,
-    pub(super) revision: Option<i64>,
+    pub(super) revision: Option<Revision>,
     pub(super) json: String,
     pub(super) state: State,
-    pub(super) epochs: BTreeMap<String, i64>,
+    pub(super) epochs: BTreeMap<String, TableEpoch>,
     pub(super) open: BTreeSet<u16>,
     last_id: u16,
 }
@@ -58,7 +60,7 @@ pub(super) struct Transaction {
     pub(super) id: u16,
     pub(super) locks: Vec<OwnedMutexGuard<()>>,
     pub(super) written: BTreeMap<usize, Option<Row>>,
-    epochs: Vec<Epoch>,
+    epochs: Vec<Renewal>,
     host: Arc<Host>,
 }
 
@@ -113,11 +115,11 @@ impl<const BLOCKS: bool> Committer for Committing<BLOCKS> {
     async fn prepare(&mut self) -> Result<Prepared> {
         self.statement().await?;
         let server = self.0.host.world.database.server.lock();
-        let digest = digest(server.revision.into_iter().chain(server.epochs.values().copied()));
-        Ok(Prepared { ticket: self.0.id.into(), digest: Some(digest) })
+        let digest = digest(server.revision, &server.epochs);
+        Ok(Prepared { id: TransactionId(self.0.id.into()), digest: Some(digest) })
     }
 
-    async fn renew(&mut self, epochs: &[Epoch]) -> Result<()> {
+    async fn renew(&mut self, epochs: &[Renewal]) -> Result<()> {
         self.0.epochs = epochs.to_vec();
         self.statement().await
     }

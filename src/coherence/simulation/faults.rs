@@ -6,7 +6,7 @@ use super::plan::{Fault, LEASE};
 use super::run::Cluster;
 use super::table::TABLE;
 use super::world::STORES;
-use crate::coherence::Mode;
+use crate::cluster::Mode;
 
 impl Cluster {
     pub(super) async fn disturb(self: Arc<Self>) {
@@ -27,7 +27,7 @@ impl Cluster {
             return;
         }
         let (process, store) = (world.pick(&living), world.below(world.plan.stores));
-        let (host, node) = (process.host.clone(), process.node.clone());
+        let (host, cluster) = (process.host.clone(), process.cluster.clone());
         let until = world.now() + world.long_time();
         trace!(world, "{fault:?} (p{}, store {store}, until {} ms)", host.id, until.as_millis());
         match fault {
@@ -38,13 +38,13 @@ impl Cluster {
             Fault::Pause => *host.paused_until.lock() = until,
             Fault::Kill => host.kill(),
             Fault::Close => process.host.spawn(async move {
-                node.close().await;
+                cluster.close().await;
                 host.kill();
             }),
             Fault::ChangeRing if world.plan.private => {}
             Fault::ChangeRing => {
                 let name = STORES[if world.chance(0.3) { store } else { world.plan.stores }];
-                // A second seat changes the server's weight.
+                // A second vnode changes the server's weight.
                 let name = if world.chance(0.25) { format!("#1@{name}") } else { name.to_owned() };
                 let toggle = move |names: &mut Vec<String>| {
                     if names.len() > 1 && names.contains(&name) {
@@ -53,14 +53,14 @@ impl Cluster {
                         names.push(name.clone());
                     }
                 };
-                host.spawn(async move { drop(node.change_servers(toggle).await) });
+                host.spawn(async move { drop(cluster.change_servers(toggle).await) });
             }
             Fault::ChangeMode => {
-                let mode = match node.view().state.tables[TABLE].mode {
+                let mode = match cluster.view().state.tables[TABLE].mode {
                     Mode::On => world.pick(&[Mode::Off, Mode::Off, Mode::InvalidateOnly]),
                     _ => world.pick(&[Mode::On, Mode::On, Mode::Shadow]),
                 };
-                host.spawn(async move { drop(node.set_mode(TABLE, mode).await) });
+                host.spawn(async move { drop(cluster.set_mode(TABLE, mode).await) });
             }
             Fault::RestartDatabase => world.database.server.lock().restart(),
             Fault::Redeploy => {

@@ -1,4 +1,4 @@
-//! Runs real nodes against a fake database and faulty stores, on a virtual clock, and checks what
+//! Runs real processes against a fake database and faulty stores, on a virtual clock, and checks what
 //! every read returns. A seed decides everything.
 //!
 //! `RAPIDASH_SEED=n` replays one run, and `RAPIDASH_SEEDS=n` sets how many there are.

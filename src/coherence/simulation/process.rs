@@ -1,4 +1,4 @@
-//! A process: a real node, on a host that can be paused, cut off and killed.
+//! A process: a real member of the cluster, on a host that can be paused, cut off and killed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,8 +13,10 @@ use super::network::Wire;
 use super::plan::LEASE;
 use super::table::{ID, NAME, Row, TEAM, WHOLE};
 use super::world::{STORES, World};
-use crate::coherence::{Declared, Env, Mode, Node, Settings};
+use crate::cluster::{self, Cluster, DeclaredIndex, Env, Member, Mode, Settings};
+use crate::coherence::{EntryReader, Invalidator};
 use crate::hot_keys::HotKeyOptions;
+use crate::ids::Stamp;
 use crate::observe::{Observer, ReadMeters};
 use crate::store::{Server, ServerOptions, Tracker};
 
@@ -62,12 +64,14 @@ impl Host {
 
 pub(super) struct Process {
     pub(super) host: Arc<Host>,
-    pub(super) node: Arc<Node>,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) entries: EntryReader,
+    pub(super) invalidator: Invalidator,
     pub(super) meters: Arc<ReadMeters>,
     /// The indexes that its build declares.
     pub(super) indexes: Vec<usize>,
     /// The first level's copy of the table, with its stamp.
-    pub(super) snapshot: Mutex<Option<(u64, Vec<Row>)>>,
+    pub(super) snapshot: Mutex<Option<(Stamp, Vec<Row>)>>,
 }
 
 impl Process {
@@ -80,7 +84,7 @@ impl Process {
             indexes.retain(|&index| index == ID || world.chance(0.6));
         }
         trace!(world, "p{} boots with indexes {indexes:?}", host.id);
-        let declare = |&index: &usize| Declared {
+        let declare = |&index: &usize| DeclaredIndex {
             index: world.schema.indexes[index].clone(),
             mode: Mode::On,
         };
@@ -96,19 +100,19 @@ impl Process {
             let options = ServerOptions { timeout, hot_keys, ..ServerOptions::default() };
             Ok(Server::new(name, Arc::new(wire), &options))
         };
-        let started = Node::start(Settings {
+        let settings = Settings {
             env: Env::simulated(world.random()),
             observer,
             control: Box::new(ControlTable(host.clone())),
             open: Box::new(open),
-            servers: servers.iter().map(|&name| name.to_owned()).collect(),
-            pins: Default::default(),
-            lease: Some(LEASE),
-            declared: indexes.iter().map(declare).collect(),
-        });
-        let node = started.await.ok()?;
-        let meters = ReadMeters::new(&node.observer, "", "", "second").into();
-        Some(Arc::new(Self { host, node, meters, indexes, snapshot: Mutex::default() }))
+        };
+        let vnodes = servers.iter().map(|&name| name.to_owned()).collect();
+        let member = Member::new(vnodes, Some(LEASE), indexes.iter().map(declare).collect());
+        let cluster = cluster::join(settings, member).await.ok()?;
+        let meters = ReadMeters::new(&cluster.observer, "", "", "second").into();
+        let (entries, invalidator) = (EntryReader::new(&cluster), Invalidator::new(&cluster));
+        let snapshot = Mutex::default();
+        Some(Arc::new(Self { host, cluster, entries, invalidator, meters, indexes, snapshot }))
     }
 }
 

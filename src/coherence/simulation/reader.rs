@@ -6,7 +6,8 @@ use super::database::broken;
 use super::process::{Host, Process};
 use super::table::{Key, MAX_ROWS, Row, Rows, WHOLE, select};
 use crate::Result;
-use crate::coherence::{Accept, Coldness, Loaded, Loader, Lookup, Ttl};
+use crate::coherence::{Coldness, Loaded, Loader, Lookup, Ttl};
+use crate::routing::Accept;
 
 /// The committed rows at some moment during the call.
 async fn query(host: &Host) -> Result<Rows> {
@@ -60,7 +61,7 @@ impl Process {
             meters: &self.meters,
         };
         let mut load = Load { host: &self.host, keys, asked: Vec::new() };
-        let Ok(answers) = self.node.read(&self.node.view(), &lookup, &mut load).await else {
+        let Ok(answers) = self.entries.read(&self.cluster.view(), &lookup, &mut load).await else {
             return false;
         };
         for (position, answer) in answers.iter().enumerate() {
@@ -83,7 +84,7 @@ impl Process {
 
     /// As the first level does: a copy is good while the view shows its stamp.
     async fn read_whole(&self, floor: usize) -> Result<bool> {
-        let view = self.node.valid_view().await?;
+        let view = self.cluster.valid_view().await?;
         let index = view.index(self.host.world.schema.indexes[WHOLE].id);
         let Some(index) = index.filter(|index| index.active) else { return Ok(false) };
         if let Some((_, rows)) = self.snapshot.lock().as_ref().filter(|s| s.0 == index.stamp) {

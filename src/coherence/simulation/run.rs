@@ -12,13 +12,13 @@ use super::plan::LEASE;
 use super::process::Process;
 use super::table::{Key, TABLE};
 use super::world::{Tally, World};
-use crate::coherence::Mode;
+use crate::cluster::Mode;
 use crate::observe::names;
 
 /// How many times, two leases apart, the entries are read before they must all be hits.
 const RECOVERY: u32 = 25;
 
-/// A node's poll and its upkeep, which run for as long as it does.
+/// A process's poll and its upkeep, which run for as long as it does.
 const STANDING_TASKS: usize = 2;
 
 pub(super) struct Report {
@@ -37,12 +37,13 @@ pub(super) fn run(seed: u64, traced: bool) -> Report {
         if timeout(LEASE * 500, cluster.live()).await.is_err() {
             world.fail("the run does not end".to_owned());
         }
-        let fences =
-            |process: &Arc<Process>| crate::Stats::of(&process.node.observer.metrics(), 0).fences;
+        let fences = |process: &Arc<Process>| {
+            crate::Stats::of(&process.cluster.observer.metrics(), 0).fences
+        };
         let mut tally = world.tally.lock().clone();
         tally.insert("fence", cluster.processes.lock().iter().map(fences).sum());
         let shared = |process: &Arc<Process>| {
-            process.node.observer.metrics().sum(names::HOT_READS.name, &[("policy", "shared")])
+            process.cluster.observer.metrics().sum(names::HOT_READS.name, &[("policy", "shared")])
         };
         tally.insert("shared request", cluster.processes.lock().iter().map(shared).sum());
         let trace = world.trace.as_ref().map(|trace| trace.lock().clone()).unwrap_or_default();
@@ -106,8 +107,8 @@ impl Cluster {
                 process.host.spawn(self.clients.track_future(client));
             }
             process.host.dead.cancelled().await;
-            process.node.stopped.cancel();
-            process.node.abandoned.cancel();
+            process.cluster.tasks.stopped.cancel();
+            process.cluster.tasks.abandoned.cancel();
             process = self.boot().await;
         }
     }
@@ -152,7 +153,8 @@ impl Cluster {
         let unannounced = world.history.lock().unannounced();
         if unannounced > 0 {
             let busy = |process: &Arc<Process>| {
-                process.node.stopped.is_cancelled() || process.node.tasks.len() > STANDING_TASKS
+                process.cluster.tasks.stopped.is_cancelled()
+                    || process.cluster.tasks.tracker.len() > STANDING_TASKS
             };
             while self.living().iter().any(busy) {
                 sleep(LEASE / 4).await;
@@ -177,8 +179,8 @@ impl Cluster {
             }
             if let Some(process) = living.first() {
                 let repair = async {
-                    if process.node.view().state.tables[TABLE].mode != Mode::On {
-                        drop(process.node.set_mode(TABLE, Mode::On).await);
+                    if process.cluster.view().state.tables[TABLE].mode != Mode::On {
+                        drop(process.cluster.set_mode(TABLE, Mode::On).await);
                     }
                     // Entries must recover while they are being written, too.
                     if !world.plan.private {

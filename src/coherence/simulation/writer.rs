@@ -6,12 +6,12 @@ use super::database::{Committing, Transaction};
 use super::history::Write;
 use super::process::Process;
 use super::table::{ID, Key, NAME, Row, TABLE, TEAM, keys_of, select};
-use crate::coherence::{Changes, Fresh};
+use crate::coherence::{Changes, WriteThrough};
 
 impl Process {
     /// Writes a row once or twice, or two rows. Returns their entries if the commit succeeded.
     pub(super) async fn write(&self) -> Option<Vec<Key>> {
-        let (world, node) = (&self.host.world, &self.node);
+        let (world, cluster) = (&self.host.world, &self.cluster);
         self.host.awake().await;
         let (faulty, incarnation) = (world.is_faulty(), world.database.server.lock().incarnation);
         if incarnation == 0 && world.chance(world.plan.restart_before_write) {
@@ -45,14 +45,14 @@ impl Process {
         let (id, writer_died) = (transaction.id, self.host.dead.clone());
         trace!(world, "p{} commits t{id}: {:?}", self.host.id, transaction.written);
         let write = Arc::new(Write { id, keys: keys.clone(), began: world.now(), writer_died });
-        let _closing_waits = node.tasks.token();
+        let _closing_waits = cluster.tasks.tracker.token();
         let outcome = if world.plan.blocks_control {
-            node.commit(changes, Committing::<true>(transaction, write)).await
+            self.invalidator.commit(changes, Committing::<true>(transaction, write)).await
         } else {
-            node.commit(changes, Committing::<false>(transaction, write)).await
+            self.invalidator.commit(changes, Committing::<false>(transaction, write)).await
         };
         let visible = outcome.inspect_err(|error| trace!(world, "t{id} fails: {error}")).ok()?;
-        node.env.sleep_until(visible).await;
+        cluster.env.sleep_until(visible).await;
         trace!(world, "t{id} is acknowledged");
         world.count("commit");
         if !world.history.lock().acknowledge(id) {
@@ -96,7 +96,7 @@ impl Process {
         if world.chance(world.plan.table_wide) {
             return changes.write_all(TABLE);
         }
-        let mut captured = self.node.view().indexes_of(TABLE).to_vec();
+        let mut captured = self.cluster.view().indexes_of(TABLE).to_vec();
         captured.retain(|index| !index.columns.is_empty());
         changes.write(TABLE, &captured);
         for index in [ID, NAME, TEAM] {
@@ -109,10 +109,8 @@ impl Process {
                 changes.touch(TABLE, key(row), None);
             }
             if let Some(row) = new {
-                let fresh = (index != TEAM && self.indexes.contains(&index)).then(|| Fresh {
-                    index: id,
-                    payload: schema.encode(&[row]),
-                    ttl: world.plan.ttl,
+                let fresh = (index != TEAM && self.indexes.contains(&index)).then(|| {
+                    WriteThrough { index: id, payload: schema.encode(&[row]), ttl: world.plan.ttl }
                 });
                 changes.touch(TABLE, key(row), fresh);
             }

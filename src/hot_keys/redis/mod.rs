@@ -13,7 +13,7 @@ use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
 use self::commands::{Effect, effect, words};
 use self::session::{Session, Written};
 use super::names::Name;
-use super::shield::{Ask, PATIENCE};
+use super::shield::{HotRead, PATIENCE};
 use super::{HotKeyOptions, Report, Shield};
 use crate::{Clock, Result};
 
@@ -88,7 +88,7 @@ impl<C> HotKeyConnection<C> {
         let (shield, mut written) = (&self.shield, Written::default());
         let covers = |key: &[u8]| {
             let name = Name::plain(key);
-            shield.shelf(&name).is_some() || shield.ways(&name) > 1
+            shield.copies_for(&name).is_some() || shield.ways(&name) > 1
         };
         for command in commands {
             let reads = match effect(command) {
@@ -109,7 +109,7 @@ impl<C: ConnectionLike + Send> HotKeyConnection<C> {
     async fn get_hot(&mut self, get: &Cmd, key: &[u8]) -> RedisResult<Value> {
         let (Self { inner, shield, session }, name) = (self, Name::plain(key));
         let (scope, ways) = ([inner.get_db() as usize, 0], shield.ways(&name));
-        let ask = Ask { key, scope, shelf: shield.shelf(&name), patience: PATIENCE };
+        let read = HotRead { key, scope, copies: shield.copies_for(&name), patience: PATIENCE };
         let usable = |value: &Value| matches!(value, Value::BulkString(_));
         let mut asked = false;
         let fetch = async {
@@ -120,7 +120,7 @@ impl<C: ConnectionLike + Send> HotKeyConnection<C> {
             }
             split::read(inner, get, key, ways).await
         };
-        match shield.read_hot(ask, usable, fetch).await {
+        match shield.read_hot(read, usable, fetch).await {
             // Another connection's fault says nothing of this one.
             Ok(Value::ServerError(_)) | Err(_) if !asked => inner.req_packed_command(get).await,
             reply => reply,

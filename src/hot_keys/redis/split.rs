@@ -5,7 +5,7 @@ use redis::aio::ConnectionLike;
 use redis::{Cmd, RedisResult, Value, cmd};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::hot_keys::split::{ABSENT, COPY_TTL, PRESENT, new_lease};
+use crate::hot_keys::split::{COPY_TTL, SplitCopy, new_lease};
 
 const SWAP: &str = "if redis.call('GET', KEYS[1]) == ARGV[1] then \
                     redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end";
@@ -27,11 +27,11 @@ pub(super) async fn read(
     }
     let (key, ttl) = (copy_key(key, copy), COPY_TTL.as_millis() as u64);
     match connection.req_packed_command(cmd("GET").arg(&key)).await {
-        Ok(Value::BulkString(mut item)) if item.first() == Some(&PRESENT) => {
-            item.remove(0);
-            return Ok(Value::BulkString(item));
-        }
-        Ok(Value::BulkString(item)) if item == [ABSENT] => return Ok(Value::Nil),
+        Ok(Value::BulkString(item)) => match SplitCopy::parse(&item) {
+            SplitCopy::Value(value) => return Ok(Value::BulkString(value.to_vec())),
+            SplitCopy::Absent => return Ok(Value::Nil),
+            SplitCopy::Leased => return connection.req_packed_command(get).await,
+        },
         Ok(Value::Nil) => {}
         _ => return connection.req_packed_command(get).await,
     }
@@ -40,8 +40,8 @@ pub(super) async fn read(
     let leased = matches!(connection.req_packed_command(&take).await, Ok(Value::Okay));
     let reply = connection.req_packed_command(get).await?;
     let item = match &reply {
-        Value::BulkString(value) if leased => [&[PRESENT][..], value].concat(),
-        Value::Nil if leased => vec![ABSENT],
+        Value::BulkString(value) if leased => SplitCopy::item(Some(value)),
+        Value::Nil if leased => SplitCopy::item(None),
         _ => return Ok(reply),
     };
     let mut swap = cmd("EVAL");

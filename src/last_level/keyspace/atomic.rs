@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::record::Record;
 use super::{Key, Keyspace, needs_servers};
-use crate::coherence::Accept;
 use crate::last_level::lock::{Backoff, Lock};
-use crate::last_level::spot::{Spot, confirmed, name_of};
+use crate::last_level::routed_key::{RoutedKey, confirmed, name_of};
+use crate::routing::Accept;
+use crate::routing::keys::ItemKind;
 use crate::store::{Op, Reply};
 use crate::{Error, ErrorKind, Result};
 
@@ -97,15 +98,16 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         if by.unsigned_abs() > MAX_STEP {
             return Err(Error::new(ErrorKind::Usage, "a counter moves by at most 2^60 at a time"));
         }
-        let (view, name) = (far.remote.view(), key.text());
-        let Spot { server, key } = &Spot::of(&view, 'c', &name_of(&far.scope, &name))?;
+        let (router, name) = (far.remote.router(), key.text());
+        let RoutedKey { server, key } =
+            &RoutedKey::of(&router, ItemKind::Counter, &name_of(&far.scope, &name))?;
         let increment =
             Op::Increment { key, by, initial: COUNTER_ZERO, ttl: self.tiers.settings.ttl };
         let sent = async {
-            match view.send_one(*server, increment).await {
+            match router.send_one(*server, increment).await {
                 // The server is well, and the counter at its end.
                 Ok(Reply::Failed(why)) if why.contains("overflow") => Ok(Reply::Refused),
-                reply => confirmed(&view, *server, reply),
+                reply => confirmed(&router, *server, reply),
             }
         };
         let digits = match self.tiers.counters.called("increment", &name, sent).await? {

@@ -6,16 +6,14 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::record::{Codec, Header, Record, checksum, until};
-use super::tokens::{self, Generations, generation_spot};
-use crate::coherence::{Accept, View, gets, split};
+use super::tokens::{self, Generations, generation_key};
 use crate::last_level::notices::{Notice, Subject, channel};
 use crate::last_level::remote::Remote;
-use crate::last_level::spot::{Spot, confirm_all, name_in, name_of};
+use crate::last_level::routed_key::{RoutedKey, confirm_all, name_in, name_of};
+use crate::routing::keys::ItemKind;
+use crate::routing::{Accept, Router, split};
 use crate::store::{Op, Reply, StoreError, Token};
 use crate::{Error, ErrorKind, Result};
-
-const ENTRY: char = 'k';
-const TAG: char = 't';
 
 pub(super) struct Far<V> {
     pub(super) remote: Remote,
@@ -30,8 +28,8 @@ pub(super) struct Far<V> {
 
 /// A key as a server had it, and all that is needed to replace just that.
 pub(super) struct Slot {
-    view: Arc<View>,
-    spot: Spot,
+    router: Arc<Router>,
+    place: RoutedKey,
     terms: u64,
     token: Option<Token>,
     /// Unless it was written under other terms.
@@ -67,8 +65,8 @@ impl Slot {
 
     /// Ends the lease with this id, if the server has it. The request for it may have been cut short.
     pub(super) async fn release(mut self, id: u64, now: u64) {
-        let Spot { server, key } = &self.spot;
-        if let Ok(Reply::Found(item, token)) = self.view.send_one(*server, Op::Get { key }).await
+        let RoutedKey { server, key } = &self.place;
+        if let Ok(Reply::Found(item, token)) = self.router.send_one(*server, Op::Get { key }).await
             && let Some(item) = Header::parse(&item).filter(|item| item.0.lease.0 == id)
         {
             (self.item, self.token) = (Some(item), Some(token));
@@ -105,40 +103,44 @@ pub(super) fn unreachable() -> Error {
     Error::new(ErrorKind::Unavailable, "the key's cache server did not answer")
 }
 
-fn ttl(item: &Item, now: u64) -> Option<Duration> {
-    Some(until(now, item.expires).max(Duration::from_millis(1)))
+fn ttl(item: &Item, now: u64) -> Duration {
+    until(now, item.expires).max(Duration::from_millis(1))
 }
 
 impl<V> Far<V> {
-    fn spots<'a>(
+    fn route_all<'a>(
         &self,
-        view: &View,
-        kind: char,
+        router: &Router,
+        kind: ItemKind,
         keys: impl Iterator<Item = &'a str>,
-    ) -> Result<Vec<Spot>> {
-        let (mut spots, mut name) = (Vec::with_capacity(keys.size_hint().0), String::new());
+    ) -> Result<Vec<RoutedKey>> {
+        let (mut routed, mut name) = (Vec::with_capacity(keys.size_hint().0), String::new());
         for key in keys {
             name = name_in(name, &self.scope, key);
-            spots.push(Spot::of(view, kind, &name)?);
+            routed.push(RoutedKey::of(router, kind, &name)?);
         }
-        Ok(spots)
+        Ok(routed)
     }
 
-    fn both(&self, view: &View, kind: char, key: &str) -> Result<(Spot, Option<Spot>)> {
-        Spot::both(view, kind, &name_of(&self.scope, key))
+    fn both(
+        &self,
+        router: &Router,
+        kind: ItemKind,
+        key: &str,
+    ) -> Result<(RoutedKey, Option<RoutedKey>)> {
+        RoutedKey::both(router, kind, &name_of(&self.scope, key))
     }
 
     pub(super) async fn read(&self, keys: &[&str], accept: Accept) -> Result<Vec<Seen<V>>> {
-        let view = self.remote.view();
-        let spots = self.spots(&view, ENTRY, keys.iter().copied())?;
-        let generations = self.generations.of(&view, &self.scope, &spots).await;
-        let asked = spots.iter().filter(|spot| generations[spot.server].is_some());
-        let gets = asked.map(|Spot { server, key }| (*server, Op::Get { key })).collect();
-        let mut replies = gets::get(&view, accept, gets).await.into_iter();
+        let router = self.remote.router();
+        let routed = self.route_all(&router, ItemKind::KeyspaceEntry, keys.iter().copied())?;
+        let generations = self.generations.of(&router, &self.scope, &routed).await;
+        let asked = routed.iter().filter(|place| generations[place.server].is_some());
+        let mut replies = router.get(accept, asked.map(RoutedKey::get).collect()).await.into_iter();
 
         let mut seen = Vec::with_capacity(keys.len());
-        for spot in spots {
-            let slot = generations[spot.server].and_then(|generation| {
+        for place in routed {
+            let slot = generations[place.server].and_then(|generation| {
                 let terms = generation ^ self.codec.type_id;
                 let (item, token) = match replies.next()?.ok()? {
                     Reply::Found(item, token) => {
@@ -147,7 +149,7 @@ impl<V> Far<V> {
                     Reply::Missing => (None, None),
                     _ => return None,
                 };
-                Some(Slot { view: view.clone(), spot, terms, token, item })
+                Some(Slot { router: router.clone(), place, terms, token, item })
             });
             let item = slot
                 .as_ref()
@@ -162,27 +164,27 @@ impl<V> Far<V> {
             .iter()
             .any(|seen| seen.record.as_ref().is_some_and(|record| !record.tags.is_empty()))
         {
-            Box::pin(self.check_tags(&view, &mut seen)).await?;
+            Box::pin(self.check_tags(&router, &mut seen)).await?;
         }
         Ok(seen)
     }
 
     /// As if a read had found no items. Swapping such a slot fails if it has one by then.
     pub(super) async fn presume_empty(&self, keys: &[&str]) -> Result<Vec<Seen<V>>> {
-        let view = self.remote.view();
-        let spots = self.spots(&view, ENTRY, keys.iter().copied())?;
-        let generations = self.generations.of(&view, &self.scope, &spots).await;
-        let slot = |spot: Spot| {
-            let terms = generations[spot.server]? ^ self.codec.type_id;
-            Some(Slot { view: view.clone(), spot, terms, token: None, item: None })
+        let router = self.remote.router();
+        let routed = self.route_all(&router, ItemKind::KeyspaceEntry, keys.iter().copied())?;
+        let generations = self.generations.of(&router, &self.scope, &routed).await;
+        let slot = |place: RoutedKey| {
+            let terms = generations[place.server]? ^ self.codec.type_id;
+            Some(Slot { router: router.clone(), place, terms, token: None, item: None })
         };
-        Ok(spots.into_iter().map(|spot| Seen { record: None, slot: slot(spot) }).collect())
+        Ok(routed.into_iter().map(|place| Seen { record: None, slot: slot(place) }).collect())
     }
 
-    async fn check_tags(&self, view: &View, seen: &mut [Seen<V>]) -> Result<()> {
+    async fn check_tags(&self, router: &Router, seen: &mut [Seen<V>]) -> Result<()> {
         let tags_of = |seen: &Seen<V>| seen.slot.as_ref().map(Slot::tags).unwrap_or_default();
         let tags: Vec<_> = seen.iter().flat_map(tags_of).map(|(tag, _)| tag).collect();
-        let current = self.tag_tokens(view, tags, None).await?;
+        let current = self.tag_tokens(router, tags, None).await?;
         for seen in seen {
             if seen.slot.as_ref().is_some_and(|slot| slot.predates(&current)) {
                 seen.record = None;
@@ -197,30 +199,31 @@ impl<V> Far<V> {
     /// does not show that: tags, `clear` and ring changes leave the item itself alone. `None` if a
     /// server did not answer.
     pub(super) async fn still_hold(&self, items: &[Written<'_>]) -> Result<Vec<Option<bool>>> {
-        let view = self.remote.view();
-        let spots = self.spots(&view, ENTRY, items.iter().map(|item| item.key))?;
+        let router = self.remote.router();
+        let routed =
+            self.route_all(&router, ItemKind::KeyspaceEntry, items.iter().map(|item| item.key))?;
         let tags = items.iter().flat_map(|item| &item.tags).map(|(tag, _)| tag.clone());
-        let tokens = self.tag_tokens(&view, tags.collect(), None).await?;
-        let generations = self.generations.of(&view, &self.scope, &spots).await;
-        let holds = |(Written { slot, tags, .. }, spot): (&Written<'_>, &Spot)| {
-            let terms = generations[spot.server]? ^ self.codec.type_id;
-            let placed = spot.key == slot.spot.key && terms == slot.terms;
+        let tokens = self.tag_tokens(&router, tags.collect(), None).await?;
+        let generations = self.generations.of(&router, &self.scope, &routed).await;
+        let holds = |(Written { slot, tags, .. }, place): (&Written<'_>, &RoutedKey)| {
+            let terms = generations[place.server]? ^ self.codec.type_id;
+            let placed = place.key == slot.place.key && terms == slot.terms;
             tags.iter().try_fold(placed, |holds, (tag, own)| Some(holds && tokens.get(tag)? == own))
         };
-        Ok(items.iter().zip(&spots).map(holds).collect())
+        Ok(items.iter().zip(&routed).map(holds).collect())
     }
 
     /// The tags' tokens, less those that are unreachable. See [`tokens::fetch`] for `needed`.
     pub(super) async fn tag_tokens(
         &self,
-        view: &View,
+        router: &Router,
         mut tags: Vec<String>,
         needed: Option<(u64, u64)>,
     ) -> Result<Tokens> {
         tags.sort();
         tags.dedup();
-        let spots = self.spots(view, TAG, tags.iter().map(String::as_str))?;
-        let found = tokens::fetch(view, &spots, needed).await;
+        let routed = self.route_all(router, ItemKind::Tag, tags.iter().map(String::as_str))?;
+        let found = tokens::fetch(router, &routed, needed).await;
         Ok(tags.into_iter().zip(found).filter_map(|(tag, token)| Some((tag, token?))).collect())
     }
 
@@ -265,26 +268,27 @@ impl<V> Far<V> {
         writes: &[(&str, Option<&Record<V>>)],
         now: u64,
     ) -> Result<()> {
-        let view = self.remote.view();
-        let spots = writes.iter().map(|write| self.both(&view, ENTRY, write.0));
-        let (spots, others): (Vec<_>, Vec<_>) = spots.collect::<Result<_>>()?;
+        let router = self.remote.router();
+        let routed =
+            writes.iter().map(|write| self.both(&router, ItemKind::KeyspaceEntry, write.0));
+        let (routed, others): (Vec<_>, Vec<_>) = routed.collect::<Result<_>>()?;
         let records = || writes.iter().filter_map(|write| write.1);
         let last = records().map(|record| record.expires).max();
         let tokens = self
             .tag_tokens(
-                &view,
+                &router,
                 records().flat_map(|record| record.tags.clone()).collect(),
                 last.map(|last| (now, last)),
             )
             .await?;
         let generations = self
             .generations
-            .of(&view, &self.scope, if last.is_some() { &spots } else { &[] })
+            .of(&router, &self.scope, if last.is_some() { &routed } else { &[] })
             .await;
 
         let (mut items, mut unreached) = (Vec::new(), false);
-        for (((key, record), spot), other) in writes.iter().zip(spots).zip(others) {
-            let terms = generations[spot.server].map(|generation| generation ^ self.codec.type_id);
+        for (((key, record), place), other) in writes.iter().zip(routed).zip(others) {
+            let terms = generations[place.server].map(|generation| generation ^ self.codec.type_id);
             let item = match record
                 .map(|record| self.item(terms.ok_or_else(unreachable)?, record, &tokens))
                 .transpose()
@@ -296,40 +300,36 @@ impl<V> Far<V> {
                 }
                 item => item?,
             };
-            items.push((spot, item, self.notice(Subject::Key(key)), other));
+            items.push((place, item, self.notice(Subject::Key(key)), other));
         }
-        let (channel, mut ops) = (&channel(&view), Vec::new());
-        for (Spot { server, key }, item, message, other) in &items {
-            let write = item.as_ref().map_or(Op::Delete { key }, |item| Op::Set {
-                key,
-                value: &item.bytes,
-                ttl: ttl(item, now),
-            });
-            ops.extend([(*server, write), (*server, Op::Publish { channel, message })]);
-            ops.extend(other.iter().map(|Spot { server, key }| (*server, Op::Delete { key })));
+        let (channel, mut ops) = (&channel(&router), Vec::new());
+        for (place, item, message, other) in &items {
+            ops.push(item.as_ref().map_or(place.delete(), |it| place.set(&it.bytes, ttl(it, now))));
+            ops.push((place.server, Op::Publish { channel, message }));
+            ops.extend(other.iter().map(RoutedKey::delete));
         }
-        confirm_all(&view, ops).await?;
+        confirm_all(&router, ops).await?;
         if unreached { Err(unreachable()) } else { Ok(()) }
     }
 
     /// Follows a [`swap`] that changed the key: ends the copies that others might read.
     pub(super) async fn changed(&self, slot: &Slot, key: &str) -> Result<()> {
         // The ring may have switched since the slot was read.
-        let view = self.remote.view();
-        let (read, other) = self.both(&view, ENTRY, key)?;
-        let others = other.into_iter().chain([read]).filter(|spot| spot.key != slot.spot.key);
-        delete_all(&view, &others.collect::<Vec<_>>()).await?;
+        let router = self.remote.router();
+        let (read, other) = self.both(&router, ItemKind::KeyspaceEntry, key)?;
+        let others = other.into_iter().chain([read]).filter(|place| place.key != slot.place.key);
+        delete_all(&router, &others.collect::<Vec<_>>()).await?;
         self.announce(Subject::Key(key)).await
     }
 
     /// Tells other processes to drop their copies, through any one server that answers.
     pub(super) async fn announce(&self, subject: Subject<'_>) -> Result<()> {
-        let view = self.remote.view();
-        let (channel, message) = (&channel(&view), &self.notice(subject));
+        let router = self.remote.router();
+        let (channel, message) = (&channel(&router), &self.notice(subject));
         let mut outcome = Ok(());
-        for server in view.servers_in(&self.remote.0.set) {
+        for server in router.servers_in(&self.remote.0.set) {
             let publish = vec![(server, Op::Publish { channel, message })];
-            outcome = confirm_all(&view, publish).await.map(drop);
+            outcome = confirm_all(&router, publish).await.map(drop);
             if outcome.is_ok() {
                 break;
             }
@@ -338,31 +338,24 @@ impl<V> Far<V> {
     }
 
     pub(super) async fn drop_tag(&self, tag: &str) -> Result<()> {
-        let view = self.remote.view();
-        let (read, other) = self.both(&view, TAG, tag)?;
-        delete_all(&view, &other.into_iter().chain([read]).collect::<Vec<_>>()).await
+        let router = self.remote.router();
+        let (read, other) = self.both(&router, ItemKind::Tag, tag)?;
+        delete_all(&router, &other.into_iter().chain([read]).collect::<Vec<_>>()).await
     }
 
     /// Other processes go on trusting the old generations for up to a lease.
     pub(super) async fn drop_generations(&self) -> Result<()> {
-        let view = self.remote.view();
-        delete_all(
-            &view,
-            &view
-                .servers_in(&self.remote.0.set)
-                .into_iter()
-                .map(|server| generation_spot(&view, server, &self.scope))
-                .collect::<Vec<_>>(),
-        )
-        .await
+        let router = self.remote.router();
+        let servers = router.servers_in(&self.remote.0.set).into_iter();
+        let keys = servers.map(|server| generation_key(&router, server, &self.scope));
+        delete_all(&router, &keys.collect::<Vec<_>>()).await
     }
 }
 
 pub(super) type Tokens = foldhash::HashMap<String, u64>;
 
-async fn delete_all(view: &View, spots: &[Spot]) -> Result<()> {
-    let deletes = spots.iter().map(|Spot { server, key }| (*server, Op::Delete { key }));
-    confirm_all(view, deletes.collect()).await.map(drop)
+async fn delete_all(router: &Router, routed: &[RoutedKey]) -> Result<()> {
+    confirm_all(router, routed.iter().map(RoutedKey::delete).collect()).await.map(drop)
 }
 
 /// Replaces each slot's item, or deletes it, unless another writer has been there since it was read.
@@ -371,22 +364,15 @@ pub(super) async fn swap(
     swaps: Vec<(&mut Slot, Option<Item>)>,
     now: u64,
 ) -> Vec<Result<bool, StoreError>> {
-    let Some(view) = swaps.first().map(|(slot, _)| slot.view.clone()) else { return Vec::new() };
+    let Some(router) = swaps.first().map(|(slot, _)| slot.router.clone()) else {
+        return Vec::new();
+    };
     let mut ops = Vec::new();
-    for (Slot { spot: Spot { server, key }, token, .. }, item) in &swaps {
-        ops.push((
-            *server,
-            match (token, item) {
-                (Some(token), Some(item)) => {
-                    Op::Swap { key, token, value: &item.bytes, ttl: ttl(item, now) }
-                }
-                (None, Some(item)) => Op::Add { key, value: &item.bytes, ttl: ttl(item, now) },
-                (Some(token), None) => Op::DeleteIf { key, token },
-                (None, None) => Op::Get { key },
-            },
-        ));
+    for (Slot { place: RoutedKey { server, key }, token, .. }, item) in &swaps {
+        let item = item.as_ref().map(|item| (&*item.bytes, ttl(item, now)));
+        ops.push((*server, Op::compare_and_set(key, token.as_ref(), item)));
     }
-    let replies = split::write(&view, ops).await;
+    let replies = split::write(&router, ops).await;
     let mut outcomes = Vec::new();
     for ((slot, _), reply) in swaps.into_iter().zip(replies) {
         outcomes.push(match reply {

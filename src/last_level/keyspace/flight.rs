@@ -12,9 +12,9 @@ use super::far::{self, Seen, Slot, Tokens};
 use super::near::{Answer, Lead};
 use super::record::{Record, after};
 use super::tiers::Tiers;
-use crate::coherence::Accept;
 use crate::last_level::lock::{Backoff, release_later};
 use crate::observe::{Lane, Trace};
+use crate::routing::Accept;
 use crate::{Error, ErrorKind, Result};
 
 /// What a follower allows its leader for requests to servers, beside waiting and loading.
@@ -259,7 +259,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let (now, until) = (self.now(), after(self.now(), self.settings.longest_life()));
         let reserved = self.reserve_spares(&keys, &tags, until).await?;
         let tokens = match &self.far {
-            Some(far) => far.tag_tokens(&far.remote.view(), tags, Some((now, until))).await?,
+            Some(far) => far.tag_tokens(&far.remote.router(), tags, Some((now, until))).await?,
             None => Tokens::default(),
         };
         self.counters.loads.add(1);

@@ -9,7 +9,7 @@ use super::near::Answer;
 use super::record::Record;
 use super::spare::Reserved;
 use super::tiers::Tiers;
-use crate::coherence::Accept;
+use crate::routing::Accept;
 use crate::store::StoreError;
 use crate::{Error, Result};
 

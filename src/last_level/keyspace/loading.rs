@@ -13,7 +13,7 @@ use super::near::Answer;
 use super::record::Record;
 use super::tiers::Looked;
 use super::{Cached, Key, Keyspace};
-use crate::coherence::Accept;
+use crate::routing::Accept;
 use crate::{Error, ErrorKind, Result};
 
 type Pairs<K, V> = Result<Vec<(<K as ToOwned>::Owned, V)>>;

@@ -35,7 +35,7 @@ pub use stats::KeyspaceStats;
 
 use self::record::{Record, until};
 use self::tiers::Tiers;
-use crate::coherence::Accept;
+use crate::routing::Accept;
 use crate::{Error, ErrorKind, Result};
 
 type Tagger<K> = Arc<dyn Fn(&K) -> Vec<String> + Send + Sync>;

@@ -19,9 +19,10 @@ use crate::Clock;
 use crate::engine::Locking;
 use crate::last_level::Remote;
 use crate::last_level::local::{Expiry, Local};
+use crate::last_level::routed_key::name_of;
 use crate::last_level::share;
-use crate::last_level::spot::name_of;
 use crate::observe::Observer;
+use crate::routing::keys::FAILOVER;
 
 /// For a keyspace that is given no tier at all.
 const DEFAULT_CAPACITY: u64 = 10_000;
@@ -247,9 +248,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
         };
         let own = self.remote.as_ref().map(|(remote, _)| remote.clone());
         let spare = self.failover.map(|(ttl, servers, codec)| {
-            // No escaped name holds a `!`.
             let servers = servers.or(own).unwrap_or_else(Remote::in_process);
-            Spare { far: far(servers, format!("{scope}!"), codec), ttl }
+            Spare { far: far(servers, format!("{scope}{FAILOVER}"), codec), ttl }
         });
         // Those with no servers share one observer, which bounds their labels too.
         static LOCAL: LazyLock<Arc<Observer>> = LazyLock::new(Arc::default);

@@ -6,8 +6,8 @@ use super::atomic::version_of;
 use super::far::{self, Far, Slot, Tokens};
 use super::record::{Record, after};
 use crate::Result;
-use crate::coherence::Accept;
 use crate::last_level::lock::unique;
+use crate::routing::Accept;
 
 pub(super) struct Spare<V> {
     pub(super) far: Far<V>,
@@ -49,8 +49,8 @@ impl<V> Spare<V> {
         now: u64,
         until: u64,
     ) -> Result<Reserved> {
-        let (view, until) = (self.far.remote.view(), after(until, self.ttl));
-        let tokens = self.far.tag_tokens(&view, tags, Some((now, until))).await?;
+        let (router, until) = (self.far.remote.router(), after(until, self.ttl));
+        let tokens = self.far.tag_tokens(&router, tags, Some((now, until))).await?;
         let seen = self.far.read(keys, Accept::Latest).await?.into_iter();
         let (mut slots, versions): (Vec<_>, Vec<_>) =
             seen.map(|seen| (seen.slot, version_of(seen.record.as_ref()))).unzip();

@@ -13,11 +13,11 @@ use super::settings::Settings;
 use super::spare::{Reserved, Spare};
 use super::stats::Counters;
 use super::tokens::GENERATION_LEASE;
-use crate::coherence::Accept;
 use crate::last_level::lock::unique;
 use crate::last_level::notices::Subject;
 use crate::last_level::{Remote, closed};
 use crate::observe::Draft;
+use crate::routing::Accept;
 use crate::{Error, ErrorKind, Result};
 
 /// How often a conditional write reads the key again after losing to another writer.
@@ -240,7 +240,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             if let Some((far, mut slot)) = slot {
                 let needed = Some((now, record.expires));
                 let tokens =
-                    far.tag_tokens(&far.remote.view(), record.tags.clone(), needed).await?;
+                    far.tag_tokens(&far.remote.router(), record.tags.clone(), needed).await?;
                 // A tag of the record that was read has been invalidated since.
                 if old.is_some() && slot.predates(&tokens) {
                     continue;

@@ -7,9 +7,9 @@ use parking_lot::RwLock;
 use tokio::time::Instant;
 
 use super::record::{after, until};
-use crate::coherence::{Purpose, View};
 use crate::last_level::lock::unique;
-use crate::last_level::spot::Spot;
+use crate::last_level::routed_key::RoutedKey;
+use crate::routing::{Purpose, Router, keys};
 use crate::store::{Op, Reply};
 
 /// How long a process trusts a keyspace's generation. Clearing the keyspace waits this out.
@@ -21,21 +21,20 @@ fn parse(item: &[u8]) -> Option<(u64, u64)> {
     Some((u64::from_be_bytes(*token), u64::from_be_bytes(*expires)))
 }
 
-/// The tokens at `spots`. With `needed`, a pair of the time now and a later one, each is made or
+/// The tokens at `routed`. With `needed`, a pair of the time now and a later one, each is made or
 /// kept to last until then. Without it, one that is absent is 0. `None` if its server did not answer.
 pub(super) async fn fetch(
-    view: &View,
-    spots: &[Spot],
+    router: &Router,
+    routed: &[RoutedKey],
     needed: Option<(u64, u64)>,
 ) -> Vec<Option<u64>> {
-    let mut tokens = vec![None; spots.len()];
-    let mut open: Vec<_> = (0..spots.len()).collect();
+    let mut tokens = vec![None; routed.len()];
+    let mut open: Vec<_> = (0..routed.len()).collect();
     // The second round reads what a rival wrote in the first.
     for _ in 0..2 {
-        let gets =
-            open.iter().map(|&at| (spots[at].server, Op::Get { key: &spots[at].key })).collect();
+        let gets = open.iter().map(|&at| routed[at].get()).collect();
         let mut renewals = Vec::new();
-        for (&at, reply) in open.iter().zip(view.send_each(Purpose::Value, gets).await) {
+        for (&at, reply) in open.iter().zip(router.send_each(Purpose::Value, gets).await) {
             let (found, version) = match reply {
                 Ok(Reply::Found(item, version)) => (parse(&item), Some(version)),
                 Ok(Reply::Missing) => (None, None),
@@ -58,20 +57,12 @@ pub(super) async fn fetch(
             }
         }
         let writes = renewals.iter().map(|(at, version, _, value, ttl)| {
-            let (Spot { server, key }, ttl) = (&spots[*at], Some(*ttl));
-            (
-                *server,
-                version.as_ref().map_or(Op::Add { key, value, ttl }, |token| Op::Swap {
-                    key,
-                    token,
-                    value,
-                    ttl,
-                }),
-            )
+            let RoutedKey { server, key } = &routed[*at];
+            (*server, Op::compare_and_set(key, version.as_ref(), Some((value, *ttl))))
         });
         open.clear();
         for ((at, _, token, ..), reply) in
-            renewals.iter().zip(view.send_each(Purpose::Value, writes.collect()).await)
+            renewals.iter().zip(router.send_each(Purpose::Value, writes.collect()).await)
         {
             match reply {
                 Ok(Reply::Stored(_)) => tokens[*at] = Some(*token),
@@ -87,25 +78,25 @@ pub(super) async fn fetch(
 #[derive(Default)]
 pub(super) struct Generations(RwLock<Vec<(String, u64, Instant)>>);
 
-pub(super) fn generation_spot(view: &View, server: usize, name: &str) -> Spot {
-    Spot { server, key: format!("{}g:{name}", view.prefix) }
+pub(super) fn generation_key(router: &Router, server: usize, name: &str) -> RoutedKey {
+    RoutedKey { server, key: keys::generation(&router.prefix, name) }
 }
 
 impl Generations {
-    /// By position in the view. `None` for a server that was not asked about, or did not answer.
+    /// By position in the router. `None` for a server that was not asked about, or did not answer.
     pub(super) async fn of(
         &self,
-        view: &View,
+        router: &Router,
         name: &str,
-        spots: &[Spot],
+        routed: &[RoutedKey],
     ) -> smallvec::SmallVec<[Option<u64>; 4]> {
         let (asked, mut lapsed) = (Instant::now(), Vec::new());
-        let mut generations = smallvec::smallvec![None; view.servers.len()];
+        let mut generations = smallvec::smallvec![None; router.servers.len()];
         {
             let known = self.0.read();
-            for &Spot { server, .. } in spots {
+            for &RoutedKey { server, .. } in routed {
                 match known.get(server).filter(|(owner, _, until)| {
-                    asked < *until && *owner == view.servers[server].name
+                    asked < *until && *owner == router.servers[server].name
                 }) {
                     Some((_, generation, _)) => generations[server] = Some(*generation),
                     None if lapsed.contains(&server) => {}
@@ -114,16 +105,16 @@ impl Generations {
             }
         }
         if !lapsed.is_empty() {
-            let spots: Vec<_> =
-                lapsed.iter().map(|&server| generation_spot(view, server, name)).collect();
-            let fetched = Box::pin(fetch(view, &spots, Some((0, u64::MAX)))).await;
+            let routed: Vec<_> =
+                lapsed.iter().map(|&server| generation_key(router, server, name)).collect();
+            let fetched = Box::pin(fetch(router, &routed, Some((0, u64::MAX)))).await;
             let mut known = self.0.write();
-            known.resize(view.servers.len(), (String::new(), 0, asked));
+            known.resize(router.servers.len(), (String::new(), 0, asked));
             for (server, generation) in lapsed.into_iter().zip(fetched) {
                 generations[server] = generation;
                 if let Some(generation) = generation {
                     known[server] =
-                        (view.servers[server].name.clone(), generation, asked + GENERATION_LEASE);
+                        (router.servers[server].name.clone(), generation, asked + GENERATION_LEASE);
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use crate::Remote;
-use crate::coherence::View;
+use crate::routing::Router;
 use crate::store::{
     Breaker, Identity, Memory, Op, Reply, Server, ServerOptions, Store, StoreError,
 };
@@ -22,9 +22,9 @@ pub(super) fn connect(stores: &[Arc<Memory>], loss: f64) -> Remote {
     let names: Vec<_> = (0..stores.len()).map(|n| format!("server{n}")).collect();
     let servers = names.iter().zip(stores).map(|(name, store)| {
         let wire = Arc::new(Wire { store: store.clone(), loss });
-        (name.clone(), Arc::new(Server::new(name, wire, &options)))
+        Server::new(name, wire, &options)
     });
-    Remote::of(View::fixed(servers.collect(), names.clone(), ""), options.observer.clone())
+    Remote::of(Router::fixed("", servers.collect(), &names), options.observer.clone())
 }
 
 /// Sleeps for up to `most` milliseconds.

@@ -1,14 +1,14 @@
-//! Sends commands to a view's servers.
+//! Sends commands to a router's servers.
 
 use futures_util::future::join_all;
 use smallvec::SmallVec;
 
-use super::view::{Layout, ServerView};
-use crate::hot_keys::names::shown;
+use super::keys::shown;
+use super::router::{RoutedServer, Router};
 use crate::observe::{Lane, Trace};
 use crate::store::{Op, Reply, StoreError};
 
-/// What commands are for. Those for rows go only to the very server that the view names, and not
+/// What commands are for. Those for rows go only to the very server that the router names, and not
 /// to a restarted or replaced one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -21,11 +21,11 @@ pub(crate) enum Purpose {
     Value,
 }
 
-pub(crate) type Answer = Result<Reply, StoreError>;
+pub(crate) type OpResult = Result<Reply, StoreError>;
 
-impl Layout {
+impl Router {
     /// Runs one last-level op.
-    pub(crate) async fn send_one(&self, server: usize, op: Op<'_>) -> Answer {
+    pub(crate) async fn send_one(&self, server: usize, op: Op<'_>) -> OpResult {
         self.servers[server].run(Purpose::Value, &[op]).await?.pop().ok_or(StoreError::Timeout)
     }
 
@@ -34,7 +34,7 @@ impl Layout {
         &self,
         purpose: Purpose,
         ops: Vec<(usize, Op<'_>)>,
-    ) -> Vec<Answer> {
+    ) -> Vec<OpResult> {
         let (servers, ops): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) = ops.into_iter().unzip();
         self.send(purpose, &servers, &ops).await
     }
@@ -45,7 +45,7 @@ impl Layout {
         purpose: Purpose,
         servers: &[usize],
         ops: &[Op<'_>],
-    ) -> Vec<Answer> {
+    ) -> Vec<OpResult> {
         let Some(&first) = servers.first() else { return Vec::new() };
         if servers.iter().all(|&server| server == first) {
             return match self.servers[first].run(purpose, ops).await {
@@ -66,10 +66,10 @@ impl Layout {
     }
 }
 
-impl ServerView {
+impl RoutedServer {
     async fn run(&self, purpose: Purpose, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
         let Some(first) = ops.first() else { return Ok(Vec::new()) };
-        let server = self.server.as_ref().map_err(Clone::clone)?;
+        let server = self.client.as_ref().map_err(Clone::clone)?;
         let (expect, trace) = match purpose {
             Purpose::Value => (None, Trace::join(server.observer())),
             _ => (Some(self.identity.ok_or(StoreError::WrongServer)?), Trace::current()),
@@ -85,7 +85,7 @@ impl ServerView {
             let is_shown = |op: &Op<'_>| !op.is_publish() || first.is_publish();
             let secrets = draft.observer.secrets.load();
             let keys: Vec<_> = ops.iter().filter(|op| is_shown(op)).map(Op::key).collect();
-            draft.keys(keys.into_iter().map(|key| shown(key.as_bytes(), &secrets).1));
+            draft.keys(keys.into_iter().map(|key| shown(key, &secrets).1));
             draft.step.server.clone_from(&self.name);
             match &replies {
                 Ok(replies) => draft.outcomes(

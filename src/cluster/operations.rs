@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::env::Instant;
-use super::node::Node;
-use super::roll_call::CALLS;
+use super::control::{EVERY_TABLE, Renewal};
+use super::env::Uptime;
+use super::poll::Cluster;
 use super::state::{Health, Mode, Phase, State};
-use super::upkeep::is_private;
 use super::view::View;
-use super::{EVERY_TABLE, Epoch};
+use crate::ids::{Epoch, TableEpoch};
 use crate::observe::names;
+use crate::routing::sets::is_in_process;
 use crate::schema::key::IndexSpec;
 use crate::{Error, ErrorKind, Result};
 
@@ -23,31 +23,31 @@ const PATIENCE: u32 = 20;
 /// How long `close` waits for commits and their retries.
 const CLOSE_GRACE: Duration = Duration::from_secs(10);
 
-impl Node {
-    pub(super) fn new_epochs<'a>(&self, tables: impl Iterator<Item = &'a str>) -> Vec<Epoch> {
+impl Cluster {
+    pub(crate) fn new_epochs<'a>(&self, tables: impl Iterator<Item = &'a str>) -> Vec<Renewal> {
         let mut epochs: Vec<_> =
-            tables.map(|table| (table.to_owned(), self.env.random_epoch())).collect();
+            tables.map(|table| (table.to_owned(), TableEpoch(self.env.random_bigint()))).collect();
         epochs.sort();
         epochs
     }
 
-    pub(super) fn count_renewals(&self, epochs: &[Epoch]) {
+    pub(crate) fn count_renewals(&self, epochs: &[Renewal]) {
         for (table, _) in epochs {
             self.observer.counter(names::TABLE_INVALIDATIONS, [table]).add(1);
         }
     }
 
     /// Fences a server. This process's view shows that, or a later state, once it returns.
-    pub(super) async fn fence(&self, name: &str, cause: &str) -> Result<()> {
+    pub(crate) async fn fence(&self, name: &str, cause: &str) -> Result<()> {
         // The change is made again after a lost race, and only the last one counts.
         let is_ours = AtomicBool::new(false);
-        self.reports.lock().fence_causes.insert(name.to_owned(), cause.to_owned());
+        self.health.fence_causes.lock().insert(name.to_owned(), cause.to_owned());
         let fenced = self.update(|state| {
             let server = state.servers.get_mut(name).filter(|s| s.health != Health::Fenced);
             is_ours.store(server.map(|server| server.fence(&self.env)).is_some(), Relaxed);
         });
         let fenced = fenced.await;
-        self.reports.lock().fence_causes.remove(name);
+        self.health.fence_causes.lock().remove(name);
         fenced?;
         if is_ours.into_inner() {
             self.observer.counter(names::FENCES, [name]).add(1);
@@ -62,7 +62,7 @@ impl Node {
             if done(&view) {
                 return Ok(view);
             }
-            if self.env.now() > deadline || self.stopped.is_cancelled() {
+            if self.env.now() > deadline || self.tasks.stopped.is_cancelled() {
                 let message = "the change did not take effect; is the cache closed, or the control table not writable?";
                 return Err(Error::new(ErrorKind::Database, message));
             }
@@ -70,31 +70,15 @@ impl Node {
         }
     }
 
-    /// So that a service which restarts with another list begins on the new ring.
-    pub(super) async fn wait_for_roll_calls(&self) -> Result<()> {
-        let soon = self.env.now() + self.view().lease() * 2 * CALLS;
-        let is_over = |view: &View| view.state.roll_calls.is_empty() || self.env.now() > soon;
-        self.wait_until(is_over).await.map(drop)
-    }
-
-    pub(super) async fn wait_until_ready(&self) -> Result<()> {
-        let soon = self.env.now() + self.view().lease() * 4;
-        self.wait_until(|view| {
-            let warming = view.servers.iter().any(|server| server.health == Health::Warming);
-            self.indexes_are_active(view)
-                && (self.env.now() > soon || !warming && ring_is_settled(view))
-        })
-        .await
-        .map(drop)
-    }
-
-    fn indexes_are_active(&self, view: &View) -> bool {
+    pub(super) fn indexes_are_active(&self, view: &View) -> bool {
         let off = |spec: &IndexSpec| {
             !spec.columns.is_empty()
                 && view.state.tables.get(&spec.table).is_some_and(|t| t.mode == Mode::Off)
         };
         let active = |spec: &IndexSpec| view.index(spec.id).is_some_and(|index| index.active);
-        self.declared.lock().iter().all(|declared| active(&declared.index) || off(&declared.index))
+        self.member.as_ref().is_none_or(|member| {
+            member.indexes.lock().iter().all(|it| active(&it.index) || off(&it.index))
+        })
     }
 
     pub(crate) async fn set_mode(&self, table: &str, mode: Mode) -> Result<()> {
@@ -102,8 +86,8 @@ impl Node {
             .update(|state| {
                 if let Some(table) = state.tables.get_mut(table).filter(|table| table.mode != mode)
                 {
-                    // What was filled on trial, beside writers that went around the library, goes.
-                    (table.mode, table.epoch) = (mode, self.env.random());
+                    // Entries from shadow mode may have missed writers that went around the library.
+                    (table.mode, table.epoch) = (mode, Epoch(self.env.random()));
                 }
             })
             .await?;
@@ -117,7 +101,7 @@ impl Node {
         .map(drop)
     }
 
-    /// Changes the ring's list of seats, and waits until the ring has followed.
+    /// Changes the ring's virtual nodes, and waits until the ring has followed.
     pub(crate) async fn change_servers(&self, change: impl Fn(&mut Vec<String>)) -> Result<()> {
         self.update(|state| {
             change(&mut state.wanted);
@@ -125,7 +109,7 @@ impl Node {
             state.wanted.dedup();
         })
         .await?;
-        self.wait_until(ring_is_settled).await.map(drop)
+        self.wait_until(|view| view.ring_is_settled()).await.map(drop)
     }
 
     /// Drops indexes whose columns no longer exist. Nobody can read those, so they need no phases.
@@ -141,7 +125,7 @@ impl Node {
     }
 
     /// Renews the tables' epochs, and returns when every process will have seen them.
-    pub(crate) async fn renew(&self, tables: &[&str]) -> Result<Instant> {
+    pub(crate) async fn renew(&self, tables: &[&str]) -> Result<Uptime> {
         let epochs = self.new_epochs(tables.iter().copied());
         self.control.renew(&epochs).await?;
         self.count_renewals(&epochs);
@@ -153,7 +137,7 @@ impl Node {
         let view = self.valid_view().await?;
         let prefix = &view.prefix;
         let purges = view.servers.iter().map(|entry| async move {
-            let purged = async { entry.server.clone()?.purge(prefix).await }.await;
+            let purged = async { entry.client.clone()?.purge(prefix).await }.await;
             purged.map_err(|error| {
                 Error::caused(ErrorKind::Unavailable, format!("flushing {}", entry.name), error)
             })
@@ -164,48 +148,40 @@ impl Node {
         purged.into_iter().collect()
     }
 
+    /// Whether the database has restarted or been cloned, and no member has noticed yet.
+    pub(crate) async fn database_has_moved(&self) -> Result<bool> {
+        let view = self.refresh().await?;
+        Ok(!view.state.is_about(&self.control.read(view.revision).await?))
+    }
+
     /// Stops reading the cache, lets commits finish, and hands `memory://` to the next process.
     pub(crate) async fn close(&self) {
-        self.stopped.cancel();
-        self.tasks.close();
-        if tokio::time::timeout(CLOSE_GRACE, self.tasks.wait()).await.is_err() {
+        self.tasks.stopped.cancel();
+        self.tasks.tracker.close();
+        if tokio::time::timeout(CLOSE_GRACE, self.tasks.tracker.wait()).await.is_err() {
             tracing::error!(
                 "closing with commits that could not be confirmed; their rows may be stale until their TTL"
             );
         }
-        self.abandoned.cancel();
-        let view = self.view();
-        let mut owned = Vec::new();
-        for server in view
-            .servers
-            .iter()
-            .filter(|s| is_private(&s.name))
-            .filter_map(|s| s.server.as_ref().ok())
-        {
-            owned.extend(server.identify().await);
+        self.tasks.abandoned.cancel();
+        let (view, mut owned) = (self.view(), Vec::new());
+        for server in view.servers.iter().filter(|server| is_in_process(&server.name)) {
+            owned.extend(self.clients.identify(&server.name).await);
         }
-        // A stopped node's views are born expired, so the first of these ends its own reading.
-        let handed_over = async {
-            self.refresh().await?;
-            self.update(|state| {
-                for server in state
-                    .servers
-                    .values_mut()
-                    .filter(|s| s.identity.is_some_and(|id| owned.contains(&id)))
-                {
-                    server.fence(&self.env);
-                    server.identity = None;
-                }
-            })
-            .await
-        };
+        // A stopped process's views expire at once, so this ends its own reading first.
+        let handed_over = self.update(|state| {
+            for server in state
+                .servers
+                .values_mut()
+                .filter(|s| s.identity.is_some_and(|id| owned.contains(&id)))
+            {
+                server.fence(&self.env);
+                server.identity = None;
+            }
+        });
         if let Err(error) = handed_over.await {
             tracing::debug!(%error, "closing without the control table");
         }
         self.control.close().await;
     }
-}
-
-pub(super) fn ring_is_settled(view: &View) -> bool {
-    view.state.change.is_none() && view.state.ring.members.keys().eq(&view.state.wanted)
 }

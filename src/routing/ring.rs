@@ -7,17 +7,17 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::env::{Env, combine};
-use super::route::{occupant, servers_of};
+use super::hash::combine;
+use super::sets::{servers_of, set_and_server};
 
 const SLOTS: u64 = 8192;
 const PAGE: usize = 64;
 const MAX_DEPARTED: usize = 16;
 
-/// [Seats](super::route) by name, each with a number drawn when it joined or left.
+/// [Virtual nodes](super::sets) by name, each with a number drawn when it joined or left.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Ring {
-    pub(super) members: BTreeMap<String, u64>,
+pub(crate) struct Ring {
+    members: BTreeMap<String, u64>,
     /// A slot that a departed server took and gave back must not find its old entries, so these
     /// stay on to salt the slots that they would own.
     departed: BTreeMap<String, u64>,
@@ -25,19 +25,23 @@ pub(super) struct Ring {
 }
 
 impl Ring {
-    pub(super) fn changed_to(&self, names: &[String], env: &Env) -> Self {
+    pub(crate) fn vnodes(&self) -> impl Iterator<Item = &String> + Clone {
+        self.members.keys()
+    }
+
+    pub(crate) fn changed_to(&self, names: &[String], random: impl Fn() -> u64) -> Self {
         let mut next = self.clone();
         for name in self.members.keys().filter(|name| !names.contains(name)) {
             next.members.remove(name);
-            next.departed.insert(name.clone(), env.random());
+            next.departed.insert(name.clone(), random());
         }
         for name in names {
             next.departed.remove(name);
-            next.members.entry(name.clone()).or_insert_with(|| env.random());
+            next.members.entry(name.clone()).or_insert_with(&random);
         }
         if servers_of(next.departed.keys()).len() > MAX_DEPARTED {
             next.departed.clear();
-            next.epoch = env.random();
+            next.epoch = random();
         }
         next
     }
@@ -45,7 +49,7 @@ impl Ring {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Slot {
-    /// A position in [`Ring::members`].
+    /// A position in [`Ring::vnodes`].
     pub(super) member: usize,
     /// Changes whenever the slot's owner does, and never goes back to an earlier value.
     pub(super) salt: u64,
@@ -54,7 +58,7 @@ pub(super) struct Slot {
 /// One server set. Each slot is ranked when it is first used, so that a new ring does not hold up a poll.
 #[derive(Debug)]
 pub(super) struct Slots {
-    /// The hash of each seat's name, its number, and its position in the ring.
+    /// The hash of each vnode's name, its number, and its position in the ring.
     members: Vec<(u64, u64, usize)>,
     departed: Vec<(u64, u64, usize)>,
     epoch: u64,
@@ -65,9 +69,10 @@ type Page = Box<[OnceLock<Option<Slot>>; PAGE]>;
 
 impl Slots {
     pub(super) fn new(ring: &Ring, set: &str) -> Self {
-        let seeded = |seats: &BTreeMap<String, u64>| -> Vec<_> {
-            let own = seats.iter().enumerate().filter(|(_, (seat, _))| occupant(seat).0 == set);
-            own.map(|(at, (seat, &number))| (xxh3_64(seat.as_bytes()), number, at)).collect()
+        let seeded = |vnodes: &BTreeMap<String, u64>| -> Vec<_> {
+            let own =
+                vnodes.iter().enumerate().filter(|(_, (vnode, _))| set_and_server(vnode).0 == set);
+            own.map(|(at, (vnode, &number))| (xxh3_64(vnode.as_bytes()), number, at)).collect()
         };
         Self {
             members: seeded(&ring.members),
@@ -100,6 +105,10 @@ impl Slots {
 mod tests {
     use super::*;
 
+    fn random() -> u64 {
+        fastrand::u64(..)
+    }
+
     fn names(count: usize) -> Vec<String> {
         (0..count).map(|n| format!("memcached://127.0.0.1:{}", 11211 + n)).collect()
     }
@@ -116,10 +125,9 @@ mod tests {
 
     #[test]
     fn a_change_moves_only_the_changed_servers_share() {
-        let env = Env::system();
-        let three = Ring::default().changed_to(&names(3), &env);
-        let four = three.changed_to(&names(4), &env);
-        let back = four.changed_to(&names(3), &env);
+        let three = Ring::default().changed_to(&names(3), random);
+        let four = three.changed_to(&names(4), random);
+        let back = four.changed_to(&names(3), random);
         assert!((0.73..0.77).contains(&kept(&three, &four)));
         assert_eq!(kept(&four, &back), kept(&three, &four));
         assert_eq!(
@@ -131,7 +139,7 @@ mod tests {
 
     #[test]
     fn sixteen_servers_share_evenly() {
-        let slots = all(&Ring::default().changed_to(&names(16), &Env::system()));
+        let slots = all(&Ring::default().changed_to(&names(16), random));
         for member in 0..16 {
             let share = slots.iter().filter(|slot| slot.member == member).count();
             assert!((435..590).contains(&share), "{share}");
@@ -141,7 +149,7 @@ mod tests {
     /// Builds of different releases must place keys alike.
     #[test]
     fn placement_is_fixed() {
-        let slots = Slots::new(&Ring::default().changed_to(&names(3), &Env::system()), "");
+        let slots = Slots::new(&Ring::default().changed_to(&names(3), random), "");
         let members: String =
             (0..24).map(|n| slots.of(&format!("key{n}")).unwrap().member.to_string()).collect();
         assert_eq!(members, "211022120210020121212111");
@@ -149,10 +157,9 @@ mod tests {
 
     #[test]
     fn past_sixteen_departures_every_slot_starts_afresh() {
-        let env = Env::system();
-        let full = Ring::default().changed_to(&names(MAX_DEPARTED + 2), &env);
-        let two = full.changed_to(&names(2), &env);
+        let full = Ring::default().changed_to(&names(MAX_DEPARTED + 2), random);
+        let two = full.changed_to(&names(2), random);
         assert!(kept(&full, &two) > 0.05);
-        assert_eq!(kept(&two, &two.changed_to(&names(1), &env)), 0.0);
+        assert_eq!(kept(&two, &two.changed_to(&names(1), random)), 0.0);
     }
 }

@@ -1,22 +1,23 @@
-//! Opens cache servers with this process's logins, and seats them in the ring or takes them out.
+//! Opens cache servers with this process's credentials, and adds them to the ring or takes them out.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::coherence::route::{occupant, seats};
-use crate::coherence::{Node, View};
+use super::poll::Cluster;
+use super::view::View;
+use crate::routing::sets::{set_and_server, vnodes};
 use crate::store::{Address, Identity, Server, ServerOptions, StoreError};
 use crate::{Error, ErrorKind, Result};
 
 /// The servers that this process was given, with their credentials.
-pub(crate) struct Logins {
+pub(crate) struct Credentials {
     known: Mutex<Vec<Address>>,
     options: ServerOptions,
 }
 
-impl Logins {
+impl Credentials {
     pub(crate) fn new(known: Vec<Address>, options: ServerOptions) -> Arc<Self> {
         Arc::new(Self { known: Mutex::new(known), options })
     }
@@ -44,72 +45,73 @@ impl Logins {
         }
     }
 
-    /// Seats a server that answers in `set`, and waits until the ring has followed.
+    /// Adds a server that answers to `set`, and waits until the ring has followed.
     pub(crate) async fn add(
         &self,
-        node: &Node,
+        cluster: &Cluster,
         address: Address,
         set: &str,
         weight: u32,
     ) -> Result<()> {
         let (name, options) = (address.name().to_owned(), &self.options);
         // Checked before the server is asked anything.
-        seats(set, &name, weight)?;
+        vnodes(set, &name, weight)?;
         let answered = Server::new(&name, address.open(options.timeout), options).identify().await;
         let identity = answered.map_err(|error| {
             Error::caused(ErrorKind::Unavailable, format!("adding {name}"), error)
         })?;
-        let name = name_in_ring(node, &name, identity).await?.unwrap_or(name);
-        let added = seats(set, &name, weight)?;
+        let name = name_in_ring(cluster, &name, identity).await?.unwrap_or(name);
+        let added = vnodes(set, &name, weight)?;
         self.remember(address);
-        node.change_servers(|seats| {
-            seats.retain(|seat| occupant(seat) != (set, &name));
-            seats.extend_from_slice(&added);
-        })
-        .await
+        cluster
+            .change_servers(|vnodes| {
+                vnodes.retain(|vnode| set_and_server(vnode) != (set, &name));
+                vnodes.extend_from_slice(&added);
+            })
+            .await
     }
 }
 
 /// The name that the ring has for this server, which may be another one.
-async fn name_in_ring(node: &Node, name: &str, identity: Identity) -> Result<Option<String>> {
-    let probes = node.probe(node.refresh().await?.seats()).await;
+async fn name_in_ring(cluster: &Cluster, name: &str, identity: Identity) -> Result<Option<String>> {
+    let probes = cluster.clients.probe(cluster.refresh().await?.vnodes()).await;
     Ok(probes.names_of(name, identity).min_by_key(|other| *other != name).map(str::to_owned))
 }
 
 /// Takes a server out of one set or all of them, and waits until the ring has followed.
-pub(crate) async fn remove(node: &Node, address: &Address, set: Option<&str>) -> Result<()> {
-    let (view, mut name) = (node.refresh().await?, address.name().to_owned());
-    if view.seats().iter().all(|seat| occupant(seat).1 != name)
-        && let Ok(identity) = async { node.server(&name)?.identify().await }.await
+pub(crate) async fn remove(cluster: &Cluster, address: &Address, set: Option<&str>) -> Result<()> {
+    let (view, mut name) = (cluster.refresh().await?, address.name().to_owned());
+    if view.vnodes().iter().all(|vnode| set_and_server(vnode).1 != name)
+        && let Ok(identity) = cluster.clients.identify(&name).await
     {
-        name = name_in_ring(node, &name, identity).await?.unwrap_or(name);
+        name = name_in_ring(cluster, &name, identity).await?.unwrap_or(name);
     }
-    let goes = |seat: &(&str, &str)| seat.1 == name && set.is_none_or(|set| set == seat.0);
-    let empties_a_set = |seats: &[String]| {
+    let goes = |vnode: &(&str, &str)| vnode.1 == name && set.is_none_or(|set| set == vnode.0);
+    let empties_a_set = |vnodes: &[String]| {
         let (going, staying): (Vec<_>, Vec<_>) =
-            seats.iter().map(|seat| occupant(seat)).partition(goes);
-        going.iter().any(|gone| staying.iter().all(|seat| seat.0 != gone.0))
+            vnodes.iter().map(|vnode| set_and_server(vnode)).partition(goes);
+        going.iter().any(|gone| staying.iter().all(|vnode| vnode.0 != gone.0))
     };
-    let is_seated = |view: &View| view.seats().iter().any(|seat| goes(&occupant(seat)));
-    let joining = view.seats().iter().map(|seat| occupant(seat).1);
+    let is_in_ring = |view: &View| view.vnodes().iter().any(|vnode| goes(&set_and_server(vnode)));
+    let joining = view.vnodes().iter().map(|vnode| set_and_server(vnode).1);
     let names: BTreeSet<_> =
         view.servers.iter().map(|it| it.name.as_str()).chain(joining).collect();
     let fault = match set {
         _ if !names.contains(&*name) => {
             format!("is not in the ring, which has {}", Vec::from_iter(names).join(", "))
         }
-        Some(set) if !is_seated(&view) => {
+        Some(set) if !is_in_ring(&view) => {
             format!("is not in the set {set:?}; name one that it is in")
         }
         _ => {
             // Decided within the change, or two removals at once could each leave the other the last.
-            let remove = |seats: &mut Vec<String>| {
-                if !empties_a_set(seats) {
-                    seats.retain(|seat| !goes(&occupant(seat)));
+            let remove = |vnodes: &mut Vec<String>| {
+                if !empties_a_set(vnodes) {
+                    vnodes.retain(|vnode| !goes(&set_and_server(vnode)));
                 }
             };
-            node.change_servers(remove).await?;
-            if !is_seated(&node.view()) {
+            cluster.change_servers(remove).await?;
+            if !is_in_ring(&cluster.view()) {
                 return Ok(());
             }
             "is the last server of its set; add another first, or switch the tables off".to_owned()

@@ -1,21 +1,17 @@
 //! What processes share through the control table, as the JSON of its `cluster` row.
-//!
-//! A `step` is a random number drawn at each change of phase. A process that has seen one for a
-//! whole lease knows that every valid view shows that phase or a later one.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Reading;
+use super::control::Reading;
 use super::env::Env;
-use super::ring::Ring;
+use crate::ids::{DatabaseId, Epoch, Step};
+use crate::routing::Ring;
+use crate::routing::keys::FORMAT;
 use crate::schema::key::{IndexSpec, KeyColumn, Route};
 use crate::store::Identity;
 use crate::{Error, ErrorKind, Result};
-
-/// The version of this JSON, of cache keys and of entries.
-pub(super) const FORMAT: u32 = 1;
 
 /// How far the cache is trusted with a table. All processes share it. Queries of a first-level table
 /// go to the database in any mode but `On`.
@@ -46,95 +42,95 @@ pub enum Health {
 }
 
 impl Health {
-    pub(super) const LABELLED: [(Self, &str); 3] =
+    pub(crate) const LABELLED: [(Self, &str); 3] =
         [(Self::Up, "up"), (Self::Fenced, "fenced"), (Self::Warming, "warming")];
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct State {
-    pub(super) format: u32,
-    pub(super) lease_ms: u64,
-    pub(super) place: u64,
-    pub(super) incarnation: u64,
+pub(crate) struct State {
+    pub(crate) format: u32,
+    pub(crate) lease_ms: u64,
+    pub(crate) place: u64,
+    pub(crate) incarnation: u64,
     /// Apart from `incarnation`, which all builds must compute alike. One that does not know this
     /// field drops it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) recovery: Option<u64>,
-    pub(super) namespace: u64,
-    pub(super) epoch: u64,
-    /// The list of seats that the ring was last given. A process with the same list leaves changes
+    pub(crate) recovery: Option<u64>,
+    pub(crate) namespace: u64,
+    pub(crate) epoch: Epoch,
+    /// The list of virtual nodes that the ring was last given. A process with the same list leaves changes
     /// made at run time alone.
-    pub(super) configured: Vec<String>,
+    pub(crate) configured: Vec<String>,
     /// By server set: whether any running process still has that list. A build that does not know
     /// this field drops it, which counts as an answer.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) roll_calls: BTreeMap<String, RollCall>,
-    /// The seats that the ring is to have, sorted.
-    pub(super) wanted: Vec<String>,
+    pub(crate) roll_calls: BTreeMap<String, RollCall>,
+    /// The virtual nodes that the ring is to have, sorted.
+    pub(crate) wanted: Vec<String>,
     /// The ring that is read.
-    pub(super) ring: Ring,
-    pub(super) change: Option<RingChange>,
-    pub(super) servers: BTreeMap<String, ServerState>,
-    pub(super) tables: BTreeMap<String, TableState>,
+    pub(crate) ring: Ring,
+    pub(crate) change: Option<RingChange>,
+    pub(crate) servers: BTreeMap<String, ServerState>,
+    pub(crate) tables: BTreeMap<String, TableState>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct RollCall {
+pub(crate) struct RollCall {
     /// How many calls before this one stood for a lease.
-    pub(super) unanswered: u32,
-    pub(super) step: u64,
+    pub(crate) unanswered: u32,
+    pub(crate) step: Step,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct RingChange {
+pub(crate) struct RingChange {
     /// Marked but not read: the coming ring until `switched`, and then the going one.
-    pub(super) other: Ring,
-    pub(super) switched: bool,
-    pub(super) step: u64,
+    pub(crate) other: Ring,
+    pub(crate) switched: bool,
+    pub(crate) step: Step,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct ServerState {
-    pub(super) identity: Option<Identity>,
-    pub(super) health: Health,
-    pub(super) epoch: u64,
+pub(crate) struct ServerState {
+    pub(crate) identity: Option<Identity>,
+    pub(crate) health: Health,
+    pub(crate) epoch: Epoch,
     /// Drawn when it stops being up, and kept until it is up again.
-    pub(super) outage: u64,
-    pub(super) step: u64,
+    pub(crate) outage: Step,
+    pub(crate) step: Step,
     /// When the owner of a `memory://` store last showed that it is alive.
-    pub(super) seen_ms: u64,
+    pub(crate) seen_ms: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct TableState {
-    pub(super) mode: Mode,
-    pub(super) epoch: u64,
-    pub(super) indexes: Vec<IndexState>,
+pub(crate) struct TableState {
+    pub(crate) mode: Mode,
+    pub(crate) epoch: Epoch,
+    pub(crate) indexes: Vec<IndexState>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct IndexState {
-    pub(super) columns: Vec<KeyColumn>,
+pub(crate) struct IndexState {
+    pub(crate) columns: Vec<KeyColumn>,
     #[serde(default, skip_serializing_if = "Route::is_plain")]
-    pub(super) route: Route,
-    pub(super) phase: Phase,
-    pub(super) epoch: u64,
-    pub(super) step: u64,
+    pub(crate) route: Route,
+    pub(crate) phase: Phase,
+    pub(crate) epoch: Epoch,
+    pub(crate) step: Step,
     /// When a process last declared it.
-    pub(super) seen_ms: u64,
+    pub(crate) seen_ms: u64,
 }
 
 /// Writers mark an index in every phase. Readers use it only while it is active.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Phase {
+pub(crate) enum Phase {
     Announced,
     Active,
     Retiring,
 }
 
 impl State {
-    pub(super) fn parse(json: &str) -> Result<Self> {
+    pub(crate) fn parse(json: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
             format: u32,
@@ -153,30 +149,34 @@ impl State {
         serde_json::from_str(json).map_err(damaged)
     }
 
-    pub(super) fn to_json(&self) -> Result<String> {
+    pub(crate) fn to_json(&self) -> Result<String> {
         serde_json::to_string(self)
             .map_err(|error| Error::caused(ErrorKind::Schema, "the shared state", error))
     }
 
+    pub(crate) fn database(&self) -> DatabaseId {
+        DatabaseId { place: self.place, incarnation: self.incarnation }
+    }
+
     /// Whether it was stored for this very database, and this run of it.
-    pub(super) fn is_about(&self, reading: &Reading) -> bool {
-        (self.place, self.incarnation) == (reading.place, reading.incarnation)
+    pub(crate) fn is_about(&self, reading: &Reading) -> bool {
+        self.database() == reading.database
             && self.recovery.is_none_or(|recovery| recovery == reading.recovery)
     }
 
     /// The state for a database that has restarted, failed over or been cloned, and so may have
     /// lost writes that the cache still shows.
-    pub(super) fn relocated(&self, reading: &Reading, env: &Env) -> Self {
-        let namespace = if self.place == reading.place { self.namespace } else { env.random() };
-        let (place, incarnation) = (reading.place, reading.incarnation);
-        let (recovery, epoch) = (Some(reading.recovery), env.random());
+    pub(crate) fn relocated(&self, reading: &Reading, env: &Env) -> Self {
+        let DatabaseId { place, incarnation } = reading.database;
+        let namespace = if self.place == place { self.namespace } else { env.random() };
+        let (recovery, epoch) = (Some(reading.recovery), Epoch(env.random()));
         let mut state = Self { place, incarnation, recovery, namespace, epoch, ..self.clone() };
         // Until every process has noticed, they might not agree on the keys.
         state.servers.values_mut().for_each(|server| server.fence(env));
         state
     }
 
-    pub(super) fn steps(&self) -> impl Iterator<Item = u64> {
+    pub(crate) fn steps(&self) -> impl Iterator<Item = Step> {
         let servers = self.servers.values().flat_map(|server| [server.outage, server.step]);
         let indexes = self.tables.values().flat_map(|table| &table.indexes).map(|index| index.step);
         let calls = self.roll_calls.values().map(|call| call.step);
@@ -185,21 +185,21 @@ impl State {
 }
 
 impl ServerState {
-    /// Fences the server, or renews the complaint against it.
-    pub(super) fn fence(&mut self, env: &Env) {
+    /// Fences the server, or restarts the wait before it may return.
+    pub(crate) fn fence(&mut self, env: &Env) {
         if self.health == Health::Up {
-            self.outage = env.random();
+            self.outage = Step(env.random());
         }
-        (self.health, self.step) = (Health::Fenced, env.random());
+        (self.health, self.step) = (Health::Fenced, Step(env.random()));
     }
 }
 
 impl IndexState {
-    pub(super) fn is(&self, spec: &IndexSpec) -> bool {
+    pub(crate) fn is(&self, spec: &IndexSpec) -> bool {
         self.columns == spec.columns && self.route == spec.route
     }
 
-    pub(super) fn enter(&mut self, phase: Phase, env: &Env) {
-        (self.phase, self.step) = (phase, env.random());
+    pub(crate) fn enter(&mut self, phase: Phase, env: &Env) {
+        (self.phase, self.step) = (phase, Step(env.random()));
     }
 }

@@ -4,8 +4,29 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-/// A reading of [`Env::now`].
-pub(crate) type Instant = Duration;
+use crate::routing::mix;
+
+/// A reading of this process's own clock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Uptime(Duration);
+
+impl Uptime {
+    pub(crate) const ZERO: Self = Self(Duration::ZERO);
+
+    /// Zero if `earlier` is later.
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl std::ops::Add<Duration> for Uptime {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0 + span)
+    }
+}
 
 pub(crate) struct Env {
     /// Set when time is tokio's, which tests can pause.
@@ -27,13 +48,13 @@ impl Env {
     /// A clock that keeps running while the machine is suspended, so that a view cannot outlive
     /// its lease by sleeping through it.
     #[inline]
-    pub(crate) fn now(&self) -> Instant {
-        self.origin.map_or_else(boot_time, |origin| origin.elapsed())
+    pub(crate) fn now(&self) -> Uptime {
+        Uptime(self.origin.map_or_else(boot_time, |origin| origin.elapsed()))
     }
 
-    pub(crate) async fn sleep_until(&self, deadline: Instant) {
-        while let Some(rest) = deadline.checked_sub(self.now()).filter(|rest| !rest.is_zero()) {
-            tokio::time::sleep(rest).await;
+    pub(crate) async fn sleep_until(&self, deadline: Uptime) {
+        while self.now() < deadline {
+            tokio::time::sleep(deadline.since(self.now())).await;
         }
     }
 
@@ -43,14 +64,14 @@ impl Env {
     }
 
     /// For a `BIGINT` column. It leaves room for an operator's `epoch + 1`.
-    pub(crate) fn random_epoch(&self) -> i64 {
+    pub(crate) fn random_bigint(&self) -> i64 {
         (self.random() >> 2) as i64
     }
 }
 
 #[cfg(unix)]
 #[inline]
-fn boot_time() -> Instant {
+fn boot_time() -> Duration {
     #[cfg(any(target_os = "linux", target_os = "android"))]
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
     #[cfg(not(any(target_os = "linux", target_os = "android")))]
@@ -59,20 +80,6 @@ fn boot_time() -> Instant {
 }
 
 #[cfg(not(unix))]
-fn boot_time() -> Instant {
+fn boot_time() -> Duration {
     Duration::ZERO
-}
-
-/// SplitMix64's finalizer. Rings and stamps depend on it, so it is part of the stored format.
-#[inline]
-pub(super) fn mix(mut x: u64) -> u64 {
-    x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    x ^ (x >> 31)
-}
-
-/// One number that changes when either of two does.
-#[inline]
-pub(super) fn combine(a: u64, b: u64) -> u64 {
-    mix(mix(a).wrapping_add(b))
 }

@@ -1,19 +1,21 @@
 //! Tells the log, the metrics and `status()` what becomes of the servers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use super::node::Node;
-use super::probe::Probes;
+use parking_lot::Mutex;
+
+use super::clients::Probes;
 use super::state::{Health, ServerState, State};
-use super::upkeep::is_private;
-use crate::observe::names;
+use crate::observe::{Observer, names};
+use crate::routing::sets::is_in_process;
 
-#[derive(Default)]
-pub(super) struct Reports {
+pub(super) struct HealthReport {
+    observer: Arc<Observer>,
     /// The servers of the last round of probes.
-    probed: BTreeSet<String>,
+    probed: Mutex<BTreeSet<String>>,
     /// Why this process is fencing a server, which the shared state does not hold.
-    pub(super) fence_causes: BTreeMap<String, String>,
+    pub(super) fence_causes: Mutex<BTreeMap<String, String>>,
 }
 
 /// A server without an identity has yet to be read, so it has missed nothing.
@@ -21,15 +23,23 @@ fn is_distrusted(server: &ServerState) -> bool {
     server.health == Health::Fenced && server.identity.is_some()
 }
 
-impl Node {
+impl HealthReport {
+    pub(super) fn new(observer: &Arc<Observer>) -> Self {
+        Self {
+            observer: observer.clone(),
+            probed: Mutex::default(),
+            fence_causes: Mutex::default(),
+        }
+    }
+
     /// Warns of each server that this process cannot use for rows.
-    pub(super) fn report_probes(&self, state: &State, probes: &Probes) {
+    pub(super) fn note_probes(&self, state: &State, probes: &Probes) {
         let warnings = &self.observer.warnings;
         for (name, server) in &state.servers {
             let is_foreign = server.identity.is_some() && server.identity != probes.identity(name);
             match probes.error(name) {
                 Some(error) => warnings.raise(name, error),
-                None if is_private(name) && is_foreign => warnings.raise(
+                None if is_in_process(name) && is_foreign => warnings.raise(
                     name,
                     "another process owns it, so this one reads the database; \
                      to share a cache, use Memcached or Redis",
@@ -38,12 +48,12 @@ impl Node {
             }
         }
         let probed = state.servers.keys().cloned().collect();
-        let before = std::mem::replace(&mut self.reports.lock().probed, probed);
+        let before = std::mem::replace(&mut *self.probed.lock(), probed);
         let gone = before.iter().filter(|name| !state.servers.contains_key(*name));
         gone.for_each(|name| warnings.clear(name));
     }
 
-    pub(super) fn report_changes(&self, before: &State, now: &State) {
+    pub(super) fn note_change(&self, before: &State, now: &State) {
         for name in before.servers.keys().chain(now.servers.keys()) {
             let health = now.servers.get(name).map(|server| server.health);
             for (state, label) in Health::LABELLED {
@@ -52,11 +62,8 @@ impl Node {
                     .set((health == Some(state)).into());
             }
         }
-        if self.is_guest() {
-            return;
-        }
         for name in BTreeSet::from_iter(before.servers.keys().chain(now.servers.keys())) {
-            self.report_fence(name, before, now);
+            self.note_fence(name, before, now);
         }
         if !before.wanted.is_empty() && before.wanted != now.wanted {
             tracing::warn!(
@@ -67,13 +74,13 @@ impl Node {
         }
     }
 
-    fn report_fence(&self, name: &str, before: &State, now: &State) {
+    fn note_fence(&self, name: &str, before: &State, now: &State) {
         let (subject, warnings) = (format!("the rows on {name}"), &self.observer.warnings);
         let Some(server) = now.servers.get(name).filter(|it| it.health != Health::Up) else {
             return warnings.clear(&subject);
         };
         let earlier = before.servers.get(name);
-        let own_cause = self.reports.lock().fence_causes.get(name).cloned();
+        let own_cause = self.fence_causes.lock().get(name).cloned();
         let cause = match (earlier, own_cause) {
             _ if !is_distrusted(server) => return,
             (Some(earlier), _) if earlier.identity != server.identity => {
