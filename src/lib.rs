@@ -31,6 +31,7 @@ mod first_level;
 pub mod fuzzing;
 pub mod hot_keys;
 mod ids;
+mod invalidation;
 mod last_level;
 mod lz4;
 mod message_pack;
@@ -43,6 +44,7 @@ mod single_flight;
 mod store;
 mod suggest;
 mod transaction;
+mod write;
 
 pub use cache::{Builder, Cache, ServerStatus, Status};
 pub use clock::Clock;
@@ -56,6 +58,7 @@ pub use engine::{Effects, Hooks, Level, Locking, Mismatch, Retry, TableOptions, 
 pub use error::{Error, ErrorKind, Result};
 pub use execute::{Executor, Explanation};
 pub use first_level::Snapshot;
+pub use invalidation::Writes;
 pub use last_level::{
     Cached, Found, Key, Keyspace, KeyspaceBuilder, KeyspaceStats, Loader, Lock, Put, Remote,
     RemoteBuilder, Set, Staging, Version,
@@ -68,7 +71,6 @@ pub use query::{
 pub use rapidash_derive::{Field, Rapidash};
 pub use schema::types::Element;
 pub use schema::{Field, FieldType, Kind, Model, NewRow, Time, Value};
-pub use second_level::Writes;
 pub use store::{Breaker, BreakerState};
 pub use transaction::{Committed, Deferred, Savepoint, Transaction};
 

@@ -6,10 +6,9 @@ use super::tables;
 use super::types::{self, Mapping};
 use crate::database::outline::{self, OutlineColumn, OutlineIndex};
 use crate::database::{Backend, Connection, control};
-use crate::engine::reach::Reach;
+use crate::engine::dependencies::Dependencies;
 use crate::observe::printable;
 use crate::schema::catalog::{self, Catalog, CatalogColumn, CatalogTable, Nature, TableName};
-use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
 
 const SAMPLED_ROWS: i64 = 10_000;
@@ -70,7 +69,7 @@ pub async fn describe<DB: Backend>(
     let (default, all) = outline::tables(connection).await?;
     let names = choose(&all, schema.unwrap_or(&default), given)?;
     let catalog = tables::read_catalog(connection, &names).await?;
-    let reach = Reach::new(&catalog, &[], &mut Vec::new());
+    let dependencies = Dependencies::new(&catalog, &[], &mut Vec::new());
     let short = |name: &TableName| {
         if name.schema == default { name.name.clone() } else { name.to_string() }
     };
@@ -87,7 +86,7 @@ pub async fn describe<DB: Backend>(
             let column = find(table, &outlined.name)?;
             let keyed = indexes.iter().any(|it| it.primary && it.columns.contains(&column.name));
             // MySQL cannot return the default that it gave to a primary key.
-            let unseen = keyed && DB::DIALECT == Dialect::MySql && !server.mariadb;
+            let unseen = keyed && !server.capabilities.insert_and_delete_returning;
             Some(Column {
                 name: column.name.clone(),
                 declared: column.declared.clone(),
@@ -110,7 +109,10 @@ pub async fn describe<DB: Backend>(
                 }
                 Nature::NoTransactions => Some("has no transactions"),
             },
-            triggers: reach.undeclared(&id).map(|it| (short(&it.table), it.name.clone())).collect(),
+            triggers: dependencies
+                .undeclared(&id)
+                .map(|it| (short(&it.table), it.name.clone()))
+                .collect(),
         });
     }
     Ok(described)

@@ -23,7 +23,7 @@ use crate::cluster::servers::Credentials;
 use crate::cluster::{Cluster, Env, Settings};
 use crate::database::control::{self, ControlTable};
 use crate::database::{Backend, Connection};
-use crate::engine::reach::Declaration;
+use crate::engine::dependencies::DeclaredTrigger;
 use crate::routing::sets::is_in_process;
 use crate::store::{ServerOptions, StoreError};
 use crate::{Builder, Error, ErrorKind, Result};
@@ -38,7 +38,7 @@ pub struct AdminClient<DB: Backend> {
     pool: Pool<DB>,
     cluster: Arc<Cluster>,
     credentials: Arc<Credentials>,
-    triggers: Vec<Declaration>,
+    triggers: Vec<DeclaredTrigger>,
 }
 
 impl<DB: Backend> AdminClient<DB> {

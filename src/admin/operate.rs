@@ -4,7 +4,7 @@ use super::{AdminClient, tables};
 use crate::cluster::{EVERY_TABLE, Mode, PendingChange, see_through, servers};
 use crate::coherence::{Changes, Invalidator};
 use crate::database::{Backend, Connection, outline};
-use crate::engine::reach::Reach;
+use crate::engine::dependencies::Dependencies;
 use crate::observe::printable;
 use crate::routing::sets::is_in_process;
 use crate::schema::catalog::{Nature, TableName};
@@ -16,7 +16,7 @@ impl<DB: Backend> AdminClient<DB> {
     /// of those that are cached.
     pub async fn invalidate(&self, given: &str) -> Result<Vec<String>> {
         let mut changes = Changes::default();
-        self.reach(given).await?.iter().for_each(|table| changes.write_all(table));
+        self.dependencies(given).await?.iter().for_each(|table| changes.write_all(table));
         let view = self.cluster.refresh().await?;
         let cached = view.modes().map(|(table, _)| table).filter(|table| changes.covers(table));
         let cached = cached.map(str::to_owned).collect();
@@ -26,7 +26,7 @@ impl<DB: Backend> AdminClient<DB> {
         Ok(cached)
     }
 
-    async fn reach(&self, given: &str) -> Result<Vec<String>> {
+    async fn dependencies(&self, given: &str) -> Result<Vec<String>> {
         if given == EVERY_TABLE {
             return Ok(vec![EVERY_TABLE.to_owned()]);
         }
@@ -42,7 +42,7 @@ impl<DB: Backend> AdminClient<DB> {
         wanted.push(table);
         let (catalog, mut problems) =
             (tables::read_catalog(connection, &wanted).await?, Vec::new());
-        let reach = Reach::new(&catalog, &self.triggers, &mut problems);
+        let dependencies = Dependencies::new(&catalog, &self.triggers, &mut problems);
         if !problems.is_empty() {
             return Err(Error::new(ErrorKind::Config, printable(&problems.join("; "))));
         }
@@ -52,7 +52,7 @@ impl<DB: Backend> AdminClient<DB> {
             return Ok(vec![EVERY_TABLE.to_owned()]);
         }
         let id = table.to_string();
-        Ok(reach.of(&id).reachable.iter().chain([&id]).cloned().collect())
+        Ok(dependencies.of(&id).reachable.iter().chain([&id]).cloned().collect())
     }
 
     fn is_cached(&self, table: &TableName) -> bool {

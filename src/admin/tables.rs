@@ -1,7 +1,7 @@
 //! Finds the table that a person means.
 
-use crate::database::{Adapter, Connection, Learned, Wanted};
-use crate::engine::reach;
+use crate::database::{Adapter, Connection, KnownCollations, TableRequest};
+use crate::engine::dependencies;
 use crate::observe::printable;
 use crate::schema::catalog::{Catalog, TableName};
 use crate::suggest::suggest;
@@ -17,7 +17,7 @@ pub(super) fn find<'a>(
 ) -> Result<&'a TableName> {
     let rank =
         |name: &TableName| (name.to_string() != given, name.schema != default, name.name != given);
-    let matches = known.clone().filter(|name| reach::names(given, name));
+    let matches = known.clone().filter(|name| dependencies::names(given, name));
     let best = matches.clone().map(rank).min();
     let matches: Vec<_> = matches.filter(|name| Some(rank(name)) == best).collect();
     let message = match matches[..] {
@@ -43,12 +43,12 @@ pub(super) async fn read_catalog<DB: Adapter>(
     connection: &mut Connection<DB>,
     tables: &[&TableName],
 ) -> Result<Catalog> {
-    let wanted = tables.iter().map(|name| Wanted {
+    let wanted = tables.iter().map(|name| TableRequest {
         schema: Some(&name.schema),
         table: &name.name,
         fields: &[],
         snapshot_key: &[],
     });
     let wanted: Vec<_> = wanted.collect();
-    DB::read_catalog(connection, &wanted, &mut Learned::new()).await
+    DB::read_catalog(connection, &wanted, &mut KnownCollations::new()).await
 }

@@ -11,7 +11,7 @@ use crate::cluster::{Health, View};
 use crate::coherence::inspect::{self, Hit};
 use crate::database::{Backend, Connection, STATEMENT_TIMEOUT};
 use crate::observe::printable;
-use crate::second_level::outwait_commits;
+use crate::second_level::wait_for_commits;
 use crate::{Error, ErrorKind, Result};
 
 /// Few, since each entry may be most of a megabyte.
@@ -156,7 +156,7 @@ impl<DB: Backend> Run<'_, DB> {
     /// An entry is stale only if it outlasts any commit under way, and its rows stay as they were.
     async fn confirm(&mut self, first: Entries) -> Result<()> {
         (self.report)(Progress::Confirming { entries: first.len() });
-        outwait_commits(&self.client.cluster).await;
+        wait_for_commits(&self.client.cluster).await;
         let mut second = Entries::default();
         for part in first.keys().cloned().collect::<Vec<_>>().chunks(ENTRIES_PER_CALL) {
             let view = self.client.cluster.valid_view().await?;

@@ -8,12 +8,11 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::coherence::inspect::Hit;
-use crate::database::{Adapter, Connection, Statement, decode};
+use crate::database::{Adapter, Connection, KeySelector, Statement, decode};
 use crate::ids::IndexId;
 use crate::schema::catalog::CatalogTable;
 use crate::schema::encoding::{Shape, fingerprint};
 use crate::schema::key::IndexSpec;
-use crate::second_level::Capture;
 
 /// How many rows go by between two reports of progress.
 const REPORT_EVERY: u64 = 4096;
@@ -66,9 +65,9 @@ impl Walker {
         entries: &mut Entries,
         mut report: impl FnMut(u64),
     ) -> Result<()> {
-        let capture = Capture::new(&[], &self.indexes);
+        let selector = KeySelector::new(&[], &self.indexes);
         let mut statement = Statement::once(DB::DIALECT, "SELECT ");
-        capture.output(&mut statement, "");
+        selector.output(&mut statement, "");
         let keys = statement.columns.len();
         // Only what some struct maps, since the rest may be large or of a type that cannot be read.
         let needed: BTreeSet<_> = self.shapes.values().flat_map(|it| &it.1).collect();
@@ -83,7 +82,7 @@ impl Walker {
         let (wires, mut count) = (statement.columns.clone(), 0);
         connection.start(statement).await?;
         while let Some(row) = connection.next().await? {
-            for (index, key) in capture.keys(&decode::<DB>(&row, &wires[..keys])?) {
+            for (index, key) in selector.keys(&decode::<DB>(&row, &wires[..keys])?) {
                 let entry = entries.get_mut(&key).filter(|(cached, _)| cached.index == index.id);
                 let Some((cached, stored)) = entry else { continue };
                 let value = |&at: &usize| DB::decode(&row, selected[at], wires[selected[at]]).ok();

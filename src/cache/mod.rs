@@ -15,7 +15,7 @@ use crate::cluster::servers::Credentials;
 use crate::database::Backend;
 use crate::engine::registry::ModelId;
 use crate::engine::{Engine, Hooks, Retry};
-use crate::first_level::{Shelf, Snapshot};
+use crate::first_level::Snapshot;
 use crate::last_level::{Key, Keyspace, KeyspaceBuilder, OneOffStore, Remote, Values};
 use crate::observe::Trace;
 use crate::routing::sets::require_set;
@@ -56,13 +56,16 @@ impl<DB: Backend> Cache<DB> {
         let ready = {
             let registry = engine.registry.load();
             let registered = registry.get(ModelId::of::<T>())?;
-            let (ready, meters) = (Shelf::ready(engine, registered)?, registered.meters(None));
-            if ready.is_some() { &meters.hits } else { &meters.misses }.add(1);
+            let (ready, meters) = (engine.ready_snapshot(registered), registered.meters(None));
+            match ready {
+                Some(_) => meters.hits.add(1),
+                None => meters.misses.add(registered.snapshot_cell.is_some().into()),
+            }
             ready
         };
         match ready {
-            Some(held) => held.snapshot(),
-            None => Shelf::reload(engine.clone(), ModelId::of::<T>()).await?.snapshot(),
+            Some(snapshot) => snapshot.snapshot(),
+            None => engine.reload_snapshot(ModelId::of::<T>()).await?.snapshot(),
         }
     }
 

@@ -6,13 +6,14 @@ use super::Cache;
 use crate::cluster::servers;
 use crate::cluster::{Health, Mode};
 use crate::coherence::Changes;
-use crate::database::{Backend, Isolation};
+use crate::database::Backend;
 use crate::engine::Level;
 use crate::engine::registry::ModelId;
+use crate::invalidation::{self, Writes};
 use crate::observe::{Metrics, Stats, Trace};
 use crate::query::Query;
 use crate::schema::Model;
-use crate::second_level::{self, Session, Writes};
+use crate::second_level;
 use crate::store::{Address, BreakerState};
 use crate::{Error, ErrorKind, Result};
 
@@ -153,9 +154,9 @@ impl<DB: Backend> Cache<DB> {
     ///
     /// If a table is unknown, or the control table cannot be written.
     pub async fn invalidate(&self, writes: Writes) -> Result<()> {
-        let mut session = Session::new(Some(Isolation::ReadCommitted), None);
-        session.assume(&self.0.engine, &writes)?;
-        self.announce(session.changes).await
+        let mut changes = Changes::default();
+        writes.record_whole(&self.0.engine.registry.load(), &mut changes)?;
+        self.announce(changes).await
     }
 
     /// After a write that went around the library: invalidates the entries that hold these rows.
@@ -170,16 +171,8 @@ impl<DB: Backend> Cache<DB> {
     ) -> impl Future<Output = Result<()>> + Send {
         let engine = &self.0.engine;
         let changes = engine.registry.load().get(ModelId::of::<T>()).map(|registered| {
-            let mut changes = Changes::default();
-            for row in rows {
-                second_level::invalidate_rows(
-                    engine,
-                    &registered.table,
-                    &row.values(),
-                    &mut changes,
-                );
-            }
-            changes
+            let rows = &mut rows.into_iter().map(T::values);
+            invalidation::changes_of_rows(&engine.cluster.view(), &registered.table, rows)
         });
         async move { self.announce(changes?).await }
     }
@@ -193,7 +186,7 @@ impl<DB: Backend> Cache<DB> {
     pub async fn invalidate_query<T: Model>(&self, query: Query<T>) -> Result<()> {
         let registered = self.0.engine.registered(ModelId::of::<T>())?;
         self.announce(
-            second_level::invalidate_selected(&self.0.engine, &registered, &query.select).await?,
+            invalidation::changes_of_query(&self.0.engine, &registered, &query.select).await?,
         )
         .await
     }

@@ -18,9 +18,9 @@ mod tasks;
 mod upkeep;
 mod view;
 
-pub(crate) use control::{Control, DIGEST_MODULUS, EVERY_TABLE, Reading, Renewal};
 #[cfg(test)]
 pub(crate) use control::digest;
+pub(crate) use control::{Control, DIGEST_MODULUS, EVERY_TABLE, Reading, Renewal};
 pub(crate) use env::{Env, Uptime};
 pub(crate) use member::{DeclaredIndex, Member};
 pub(crate) use poll::{Cluster, Settings};

@@ -24,7 +24,7 @@ const MAX_FOLLOW_UPS: usize = 64;
 /// An open transaction. Dropping it rolls back.
 pub(crate) trait Committer: Send {
     /// Whether the transaction keeps the control table from being written until it ends.
-    const BLOCKS_CONTROL: bool;
+    fn blocks_control(&self) -> bool;
 
     /// Checks that the transaction can still commit.
     fn prepare(&mut self) -> impl Future<Output = Result<Prepared>> + Send;
@@ -88,10 +88,10 @@ impl Invalidator {
 
     /// Commits, and returns the time from which every process will see the changes. The future
     /// must run to its end.
-    pub(crate) async fn commit<C: Committer>(
+    pub(crate) async fn commit(
         &self,
         changes: Changes,
-        mut transaction: C,
+        mut transaction: impl Committer,
     ) -> Result<Uptime> {
         let mut writer = Writer {
             id: WriterId(self.cluster.env.random()),
@@ -117,7 +117,7 @@ impl Invalidator {
             Some(view)
                 if may_follow_up
                     && (unreached.is_empty()
-                        || !C::BLOCKS_CONTROL
+                        || !transaction.blocks_control()
                             && self.fence_all(view, &unreached).await.is_ok()) =>
             {
                 writer.changes.uncaptured(view).map(str::to_owned).collect()

@@ -78,7 +78,9 @@ impl Control for Arc<Table> {
 struct Lost<'a>(&'a AtomicUsize);
 
 impl Committer for Lost<'_> {
-    const BLOCKS_CONTROL: bool = false;
+    fn blocks_control(&self) -> bool {
+        false
+    }
 
     async fn prepare(&mut self) -> Result<Prepared> {
         Ok(Prepared { id: TransactionId(0), digest: None })

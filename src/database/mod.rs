@@ -1,8 +1,11 @@
 //! SQL and catalog reading, over one small adapter for each database.
 
+mod capabilities;
 mod connection;
+mod connections;
 pub(crate) mod control;
 mod identity;
+mod key_selector;
 #[cfg(feature = "mysql")]
 mod mysql;
 pub(crate) mod outline;
@@ -12,7 +15,6 @@ mod render;
 mod report;
 mod reserved;
 mod session;
-mod source;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod statement;
@@ -24,11 +26,13 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use sqlx::Either;
 
+pub(crate) use capabilities::Capabilities;
 pub(crate) use connection::{Connection, Sink, decode};
+pub use connections::Isolation;
+pub(crate) use connections::{Connections, STATEMENT_TIMEOUT};
+pub(crate) use key_selector::KeySelector;
 pub(crate) use reserved::Reserved;
 pub(crate) use session::SessionState;
-pub use source::Isolation;
-pub(crate) use source::{STATEMENT_TIMEOUT, Source};
 pub(crate) use statement::{BLOCK, MAX_BOUND, Statement, Wire};
 
 use crate::coherence::Outcome;
@@ -62,7 +66,7 @@ pub(crate) trait Adapter: sqlx::Database {
 
     /// Commands that fail, and a condition that is false, unless the session's next statement will
     /// read all that is committed and nothing else.
-    fn is_current(mariadb: bool) -> (&'static str, &'static str);
+    fn is_current(can: Capabilities) -> (&'static str, &'static str);
 
     /// Begins a transaction. It ends or fails on a snapshot that the connection was left with.
     fn begin(isolation: Isolation) -> String;
@@ -96,8 +100,8 @@ pub(crate) trait Adapter: sqlx::Database {
 
     fn read_catalog<'a>(
         connection: &'a mut Connection<Self>,
-        wanted: &'a [Wanted<'a>],
-        learned: &'a mut Learned,
+        wanted: &'a [TableRequest<'a>],
+        learned: &'a mut KnownCollations,
     ) -> BoxFuture<'a, Result<Catalog>>;
 }
 
@@ -114,14 +118,14 @@ pub(crate) struct ServerInfo {
     /// The schema of unqualified names, or of the control table if the search path finds one.
     pub(crate) schema: String,
     pub(crate) has_control_table: bool,
-    pub(crate) mariadb: bool,
+    pub(crate) capabilities: Capabilities,
     /// Tells this run of the server from the last, if the control table's poll cannot.
     pub(crate) boot: String,
 }
 
 /// A table to read from the catalog.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Wanted<'a> {
+pub(crate) struct TableRequest<'a> {
     pub(crate) schema: Option<&'a str>,
     pub(crate) table: &'a str,
     /// The fields of its struct, if it has one. MySQL's collations are learned only for these.
@@ -134,7 +138,7 @@ pub(crate) struct Wanted<'a> {
 }
 
 /// Collations by name and thoroughness. Learning one takes the server a moment, so it is kept.
-pub(crate) type Learned = HashMap<(String, bool), Comparison>;
+pub(crate) type KnownCollations = HashMap<(String, bool), Comparison>;
 
 /// A catalog query's row. Its accessors read `NULL` as empty.
 struct Record(Vec<Value<'static>>);

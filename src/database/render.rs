@@ -1,7 +1,7 @@
 //! Turns queries into SQL.
 
 use super::{MAX_BOUND, Statement};
-use crate::query::ast::{Comparator, Expr, Fragment, Lock, Select, Set, Source, Strength, Wait};
+use crate::query::ast::{Assigned, Comparator, Expr, Fragment, Lock, Select, Set, Strength, Wait};
 use crate::schema::sql_type::{Class, Dialect, SqlType};
 use crate::schema::{Mapped, Table, Value};
 use crate::{Error, ErrorKind};
@@ -171,11 +171,11 @@ impl Statement {
             let mapped = &table.columns[set.field];
             s.column(mapped).push(" = ");
             match &set.to {
-                Source::Value(value) => s.value(mapped, value),
-                Source::Arithmetic(operator, value) => {
+                Assigned::Value(value) => s.value(mapped, value),
+                Assigned::Arithmetic(operator, value) => {
                     s.column(mapped).push(operator).value(mapped, value)
                 }
-                Source::Raw(fragments) => s.raw(fragments),
+                Assigned::Raw(fragments) => s.raw(fragments),
             };
         })
     }

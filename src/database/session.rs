@@ -1,6 +1,6 @@
 //! Reads the state that a pool's hooks, or its other users, have left on a connection.
 
-use super::{Adapter, Connection, Record, Statement};
+use super::{Adapter, Capabilities, Connection, Record, Statement};
 use crate::Result;
 use crate::schema::catalog::SessionSettings;
 
@@ -34,8 +34,11 @@ impl<DB: Adapter> Connection<DB> {
 
     /// The session's settings, if its next statement will read all that is committed and nothing
     /// else. It changes nothing on the connection.
-    pub(super) async fn settings_if_current(&mut self, mariadb: bool) -> Option<SessionSettings> {
-        let (before, is_current) = DB::is_current(mariadb);
+    pub(super) async fn settings_if_current(
+        &mut self,
+        can: Capabilities,
+    ) -> Option<SessionSettings> {
+        let (before, is_current) = DB::is_current(can);
         let text = format!("{before}SELECT {}, {is_current} LIMIT 1", DB::SESSION);
         let record = self.record(Statement::command(DB::DIALECT, &text).returning("ttti")).await;
         record.ok().filter(|it| it.flag(3)).map(|it| SessionState::new(&it).settings)

@@ -2,9 +2,9 @@
 
 use super::Level;
 use super::registry::Registration;
+use crate::database::Capabilities;
 use crate::observe::Secrets;
 use crate::schema::catalog::{Catalog, Nature, Supply};
-use crate::schema::sql_type::Dialect;
 use crate::schema::{Role, Table};
 
 /// A column is public if some struct maps it, and none calls it secret.
@@ -34,7 +34,7 @@ pub(super) fn secrets(registrations: &[Registration], catalog: &Catalog) -> Secr
     secrets
 }
 
-pub(super) fn level_fault(table: &Table, level: Level, mariadb: bool) -> Option<&'static str> {
+pub(super) fn level_fault(table: &Table, level: Level, can: Capabilities) -> Option<&'static str> {
     let assigned_unseen = |&field: &usize| {
         let mapped = &table.columns[field];
         matches!(mapped.field.role, Role::Generated | Role::Default)
@@ -54,8 +54,7 @@ pub(super) fn level_fault(table: &Table, level: Level, mariadb: bool) -> Option<
             "has a primary key that only the server can compare; change its collation, or register it as read_write",
         ),
         (_, Level::Second | Level::Database)
-            if table.dialect == Dialect::MySql
-                && !mariadb
+            if !can.insert_and_delete_returning
                 && table.def.primary_key().iter().any(assigned_unseen) =>
         {
             Some(

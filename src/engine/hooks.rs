@@ -89,9 +89,9 @@ impl Hooks {
 
     pub(crate) async fn run_before(&self, touched: &Arc<Touched>) -> Result<()> {
         for hook in &self.before {
-            let verdict =
+            let outcome =
                 contained(hook, touched.clone()).await.unwrap_or_else(|| Err("it panicked".into()));
-            verdict.map_err(|cause| {
+            outcome.map_err(|cause| {
                 Error::boxed(
                     ErrorKind::Aborted,
                     "a before-commit hook refused the transaction",

@@ -1,15 +1,16 @@
 //! The registered structs, joined to the catalog.
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::checks::{level_fault, secrets};
-use super::reach::{Declaration, Reach};
+use super::dependencies::{DeclaredTrigger, Dependencies};
 use super::{Level, TableOptions};
 use crate::cluster::DeclaredIndex;
 use crate::coherence::{Coldness, Ttl};
-use crate::database::Wanted;
+use crate::database::{Capabilities, TableRequest};
+use crate::first_level::SnapshotCell;
 use crate::observe::{Observer, ReadMeters};
 use crate::schema::catalog::{Catalog, SessionSettings, TableName};
 use crate::schema::key::{IndexSpec, KeyColumn, Route};
@@ -26,7 +27,7 @@ pub(crate) struct Registration {
     /// Where warm-up found a table whose struct names no schema.
     pub(crate) schema: Option<String>,
     /// Where a first-level table keeps its snapshot.
-    pub(crate) shelf: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) snapshot_cell: Option<Arc<SnapshotCell>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -43,11 +44,11 @@ impl ModelId {
 }
 
 impl Registration {
-    pub(crate) fn wanted(&self) -> Wanted<'_> {
+    pub(crate) fn wanted(&self) -> TableRequest<'_> {
         let def = self.model.def;
         let snapshot_key = if self.level == Level::First { def.primary_key() } else { &[] };
         let schema = def.schema.or(self.schema.as_deref());
-        Wanted { schema, table: def.table, fields: def.fields, snapshot_key }
+        TableRequest { schema, table: def.table, fields: def.fields, snapshot_key }
     }
 }
 
@@ -55,7 +56,7 @@ pub(crate) struct Registered {
     pub(crate) table: Arc<Table>,
     pub(crate) level: Level,
     pub(crate) options: TableOptions,
-    pub(crate) shelf: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) snapshot_cell: Option<Arc<SnapshotCell>>,
     /// The index that stands for the whole table.
     pub(crate) whole: Arc<IndexSpec>,
     /// One for each of the table's indexes, and a last for reads that use none.
@@ -75,7 +76,7 @@ impl Registered {
         outdated: bool,
         observer: &Arc<Observer>,
     ) -> Self {
-        let Registration { level, options, shelf, .. } = registration.clone();
+        let Registration { level, options, snapshot_cell, .. } = registration.clone();
         let indexes = table.indexes.iter().map(|index| table.column_names(index.fields).join(","));
         let meters =
             |index: String| ReadMeters::new(observer, &table.id, &index, level.label()).into();
@@ -87,7 +88,7 @@ impl Registered {
             table,
             level,
             options,
-            shelf,
+            snapshot_cell,
             outdated,
         }
     }
@@ -127,7 +128,7 @@ pub(crate) struct Registry {
     /// By table, the columns that some struct maps.
     mapped: foldhash::HashMap<String, BTreeSet<String>>,
     /// The same `Arc` for as long as it has not changed.
-    pub(crate) reach: Arc<Reach>,
+    pub(crate) dependencies: Arc<Dependencies>,
     pub(crate) names: Vec<TableName>,
     pub(crate) settings: SessionSettings,
 }
@@ -136,14 +137,14 @@ impl Registry {
     /// Returns every problem found, too. A struct that has any keeps its table from `previous`.
     pub(crate) fn new(
         registrations: &[Registration],
-        declarations: &[Declaration],
+        declarations: &[DeclaredTrigger],
         catalog: &Catalog,
-        (dialect, mariadb): (Dialect, bool),
+        (dialect, capabilities): (Dialect, Capabilities),
         previous: &Self,
         observer: &Arc<Observer>,
     ) -> (Self, Vec<String>) {
         let mut problems = Vec::new();
-        let reach = Reach::new(catalog, declarations, &mut problems);
+        let dependencies = Dependencies::new(catalog, declarations, &mut problems);
         let secrets = secrets(registrations, catalog);
         let (mut models, mut undeclared) = (foldhash::HashMap::default(), BTreeSet::new());
         for (registration, found) in registrations.iter().zip(&catalog.tables) {
@@ -159,15 +160,16 @@ impl Registry {
                 )),
                 Some(found) if registration.level != Level::First => {
                     undeclared.extend(
-                        reach
+                        dependencies
                             .undeclared(&found.name.to_string())
                             .map(|t| (t.table.name.clone(), t.name.clone())),
                     );
                 }
                 Some(_) => {}
             }
-            if let Some(fault) =
-                table.as_ref().and_then(|table| level_fault(table, registration.level, mariadb))
+            if let Some(fault) = table
+                .as_ref()
+                .and_then(|table| level_fault(table, registration.level, capabilities))
             {
                 complain(&format!("table {} {fault}", def.table));
             }
@@ -201,9 +203,13 @@ impl Registry {
             mapped.entry(table.id.clone()).or_default().extend(names);
         }
         observer.secrets.store(secrets.into());
-        let reach = if reach == *previous.reach { previous.reach.clone() } else { reach.into() };
+        let dependencies = if dependencies == *previous.dependencies {
+            previous.dependencies.clone()
+        } else {
+            dependencies.into()
+        };
         let (names, settings) = (catalog.names.clone(), catalog.settings.clone());
-        (Self { models, mapped, reach, names, settings }, problems)
+        (Self { models, mapped, dependencies, names, settings }, problems)
     }
 
     #[inline]

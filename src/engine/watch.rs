@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify};
 
-use super::reach::Declaration;
+use super::dependencies::DeclaredTrigger;
 use super::registry::Registration;
 use super::{Engine, Registry};
 use crate::cluster::EVERY_TABLE;
-use crate::database::{Adapter, Connection, Learned, Source};
+use crate::database::{Adapter, Capabilities, Connection, Connections, KnownCollations};
 use crate::observe::Observer;
 use crate::schema::catalog::Catalog;
 use crate::{Error, ErrorKind, Result};
@@ -18,12 +18,12 @@ use crate::{Error, ErrorKind, Result};
 const SCHEMA_CHANGED: &str =
     "the schema has changed, and affected tables are served by the database";
 
-pub(crate) struct Watch {
+pub(crate) struct SchemaWatch {
     registrations: Vec<Registration>,
-    declarations: Vec<Declaration>,
-    mariadb: bool,
+    declarations: Vec<DeclaredTrigger>,
+    capabilities: Capabilities,
     observer: Arc<Observer>,
-    learned: Mutex<Learned>,
+    learned: Mutex<KnownCollations>,
     last: Mutex<Last>,
     suspected: Notify,
 }
@@ -36,18 +36,18 @@ struct Last {
     doubtful: BTreeSet<String>,
 }
 
-impl Watch {
+impl SchemaWatch {
     /// Reads the catalog for the first time. Fails with every mismatch that it finds.
     pub(crate) async fn begin<DB: Adapter>(
-        database: &Source<DB>,
+        database: &Connections<DB>,
         registrations: Vec<Registration>,
-        declarations: Vec<Declaration>,
+        declarations: Vec<DeclaredTrigger>,
         observer: Arc<Observer>,
     ) -> Result<(Self, Registry)> {
         let mut watch = Self {
             registrations,
             declarations,
-            mariadb: database.mariadb,
+            capabilities: database.capabilities,
             observer,
             learned: Mutex::default(),
             last: Mutex::default(),
@@ -74,14 +74,14 @@ impl Watch {
             &self.registrations,
             &self.declarations,
             catalog,
-            (DB::DIALECT, self.mariadb),
+            (DB::DIALECT, self.capabilities),
             previous,
             &self.observer,
         )
     }
 
     /// Brings the next check forward, after a statement failed as if the schema had changed.
-    pub(crate) fn suspect(&self) {
+    pub(crate) fn check_soon(&self) {
         self.suspected.notify_one();
     }
 }
@@ -140,7 +140,8 @@ impl<DB: Adapter> Engine<DB> {
                 .extend(altered.filter_map(|(new, old)| {
                     Some(new.as_ref().or(old.as_ref())?.name.to_string())
                 }));
-            last.doubtful.extend(registry.reach.missed_by(&previous.reach).map(str::to_owned));
+            last.doubtful
+                .extend(registry.dependencies.missed_by(&previous.dependencies).map(str::to_owned));
             self.cluster.member.iter().for_each(|it| *it.indexes.lock() = registry.declared());
             self.registry.store(registry.into());
             (last.catalog, last.problems) = (catalog, problems);

@@ -1,14 +1,14 @@
 //! Takes a read's rows behind a trait object, so that reading is not compiled anew for each struct.
 
 use crate::Result;
-use crate::first_level::Held;
+use crate::first_level::AnySnapshot;
 use crate::schema::{Model, Value};
 
 pub(super) trait Collector: Send {
     fn add(&mut self, row: &[Value<'_>]) -> Result<()>;
 
     /// Takes these rows of a first-level table.
-    fn add_held(&mut self, table: &dyn Held, ids: &[u32]) -> Result<()>;
+    fn add_from_snapshot(&mut self, table: &dyn AnySnapshot, ids: &[u32]) -> Result<()>;
 
     fn count(&self) -> usize;
 
@@ -22,7 +22,7 @@ impl<T: Model> Collector for Vec<T> {
         Ok(())
     }
 
-    fn add_held(&mut self, table: &dyn Held, ids: &[u32]) -> Result<()> {
+    fn add_from_snapshot(&mut self, table: &dyn AnySnapshot, ids: &[u32]) -> Result<()> {
         let structs = table.structs::<T>()?;
         self.reserve(ids.len());
         for &id in ids {
@@ -49,7 +49,7 @@ impl Collector for Tally {
         Ok(())
     }
 
-    fn add_held(&mut self, _: &dyn Held, ids: &[u32]) -> Result<()> {
+    fn add_from_snapshot(&mut self, _: &dyn AnySnapshot, ids: &[u32]) -> Result<()> {
         self.0 += ids.len() as u64;
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::cache::Cache;
 use crate::database::{Backend, Statement};
 use crate::engine::Level;
 use crate::engine::registry::ModelId;
-use crate::first_level::{Found, Shelf};
+use crate::first_level::Found;
 use crate::query::Query;
 use crate::query::prove::Reason;
 use crate::schema::Model;
@@ -42,8 +42,13 @@ impl<T: Model> Query<T> {
             Level::Database => Err(Reason::Uncached),
             _ if registered.outdated => Err(Reason::SchemaChanged),
             Level::First => {
-                let snapshot = served(registered.whole.id)
-                    .and(Shelf::of(&registered)?.last().ok_or(Reason::NotServed));
+                let snapshot = served(registered.whole.id).and(
+                    registered
+                        .snapshot_cell
+                        .as_ref()
+                        .and_then(|cell| cell.last())
+                        .ok_or(Reason::NotServed),
+                );
                 snapshot.and_then(|snapshot| snapshot.search(&self.select, &mut Found::new()))
             }
             Level::Second => Plan::new(table, &self.select).and_then(|plan| {

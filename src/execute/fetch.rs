@@ -37,11 +37,11 @@ fn collect<DB: Backend>(
         if !route.cached(select, rows).await? {
             // Boxed, so that the future of a hit stays small.
             let fetched = Box::pin(async {
-                let (statement, mut spare) =
+                let (statement, mut pooled) =
                     (Statement::select(&route.registered.table, select), None);
-                let (connection, mut witness) = route.database(select, &mut spare).await?;
+                let (connection, mut recorder) = route.database(select, &mut pooled).await?;
                 let mut add = |row: &[Value<'_>]| {
-                    witness.see(row);
+                    recorder.see(row);
                     rows.add(row)
                 };
                 connection.fetch(statement, &mut add).await
@@ -64,8 +64,9 @@ fn count<DB: Backend>(
     on.trace().run(span(model), async move {
         let (mut route, mut tally) = (Route::new(on, model, &mut select, false).await?, Tally(0));
         if !route.cached(&select, &mut tally).await? {
-            let (statement, mut spare) = (Statement::count(&route.registered.table, &select), None);
-            let ask = async { route.database(&select, &mut spare).await?.0.int(statement).await };
+            let (statement, mut pooled) =
+                (Statement::count(&route.registered.table, &select), None);
+            let ask = async { route.database(&select, &mut pooled).await?.0.int(statement).await };
             let counted = Box::pin(ask).await;
             tally = Tally(route.step.check(counted)?.unsigned_abs());
         }
@@ -142,13 +143,13 @@ impl<T: Model> Query<T> {
                 }
                 return;
             }
-            let (statement, mut spare) = (Statement::select(&route.registered.table, &select), None);
-            let (connection, mut witness) = route.database(&select, &mut spare).await?;
+            let (statement, mut pooled) = (Statement::select(&route.registered.table, &select), None);
+            let (connection, mut recorder) = route.database(&select, &mut pooled).await?;
             let (columns, mut count) = (statement.columns.clone(), 0);
             connection.start(statement).await?;
             while let Some(row) = connection.next().await? {
                 let values = decode::<DB>(&row, &columns)?;
-                witness.see(&values);
+                recorder.see(&values);
                 count += 1;
                 yield T::from_values(&values)?;
             }

@@ -8,12 +8,13 @@ use super::{Executor, On};
 use crate::database::{Backend, Connection, Statement};
 use crate::engine::registry::ModelId;
 use crate::engine::{Level, Locking, Registered};
-use crate::first_level::{Found, Held, Shelf};
+use crate::first_level::{AnySnapshot, Found};
 use crate::observe::{Pending, Served, Trace};
 use crate::query::ast::{Lock, Select};
 use crate::query::prove::Reason;
 use crate::schema::Value;
-use crate::second_level::{self, NOT_LOADED, ReadSet, Requester, Verdict};
+use crate::second_level::{self, AnsweredBy, NOT_LOADED, ReadOutcome, Requester};
+use crate::write::ReadSet;
 use crate::{Error, ErrorKind, Result};
 
 /// A read that is ready to run.
@@ -25,20 +26,26 @@ pub(super) struct Route<'a, DB: Backend> {
     level: Level,
     /// Whether the caller gets rows that it may write back.
     wants_rows: bool,
-    verdict: Verdict,
+    outcome: ReadOutcome,
     /// How much of the pool's `acquire_timeout` the cache has used up.
     waited: Duration,
     pub(super) step: Pending,
 }
 
+enum FirstLevel {
+    Ready(Arc<dyn AnySnapshot>),
+    /// Why the database has to answer.
+    Refused(&'static str),
+}
+
 /// Records rows in a transaction's read set, where conflicts are to be detected.
-pub(super) struct Witness<'a> {
+pub(super) struct ReadRecorder<'a> {
     reads: Option<&'a mut ReadSet>,
     registered: &'a Registered,
     locking: bool,
 }
 
-impl Witness<'_> {
+impl ReadRecorder<'_> {
     #[inline]
     pub(super) fn see(&mut self, row: &[Value<'_>]) {
         if let Some(reads) = &mut self.reads {
@@ -47,13 +54,13 @@ impl Witness<'_> {
     }
 }
 
-fn witness<'a>(
+fn recorder<'a>(
     reads: Option<&'a mut ReadSet>,
     registered: &'a Registered,
     select: &Select,
-) -> Witness<'a> {
+) -> ReadRecorder<'a> {
     let followed = registered.options.locking != Locking::None && registered.level != Level::First;
-    Witness { reads: reads.filter(|_| followed), registered, locking: select.lock.is_some() }
+    ReadRecorder { reads: reads.filter(|_| followed), registered, locking: select.lock.is_some() }
 }
 
 impl<'a, DB: Backend> Route<'a, DB> {
@@ -97,17 +104,20 @@ impl<'a, DB: Backend> Route<'a, DB> {
             render(&registered.table, select).describe(draft);
         });
         let level = if refusal.is_none() { registered.level } else { Level::Database };
-        let verdict = Verdict::refused(refusal.unwrap_or_default());
-        Ok(Self { on, model, registered, level, wants_rows, verdict, waited: Duration::ZERO, step })
+        let outcome = ReadOutcome::refused(refusal.unwrap_or_default());
+        Ok(Self { on, model, registered, level, wants_rows, outcome, waited: Duration::ZERO, step })
     }
 
     /// Ends the read's step, with its number of rows and those that the log has room for.
     #[inline]
     pub(super) fn end(&mut self, rows: &dyn Collector) {
-        let Self { registered, verdict, step, .. } = self;
+        let Self { registered, outcome, step, .. } = self;
         std::mem::take(step).with(|draft| {
-            draft.place(registered.meters(verdict.index));
-            draft.served(verdict.served.unwrap_or_else(Served::Bypass));
+            draft.place(registered.meters(outcome.index));
+            draft.served(match outcome.by {
+                AnsweredBy::Cache(served) => served,
+                AnsweredBy::Database(reason) => Served::Bypass(reason),
+            });
             draft.count(rows.count());
             let fields = 0..registered.table.columns.len();
             let row = |row| fields.clone().map(|field| rows.value(row, field)).collect();
@@ -129,42 +139,47 @@ impl<'a, DB: Backend> Route<'a, DB> {
     }
 
     async fn first_level(&mut self, select: &Select, rows: &mut dyn Collector) -> Result<bool> {
-        let held = self.held().await;
-        let (held, mut found) = (self.step.check(held)?, Found::new());
-        let searched = held
-            .and_then(|held| Ok((held.search(select, &mut found).map_err(Reason::label)?, held)));
-        match searched {
-            Ok((fields, held)) => {
-                let index = self.registered.table.indexes.iter().position(|it| it.fields == fields);
-                let (meters, served) = (self.registered.meters(index), self.verdict.served);
-                if served == Ok(Served::Miss) { &meters.misses } else { &meters.hits }.add(1);
-                self.verdict = Verdict { index, served: served.or(Ok(Served::Hit)) };
-                rows.add_held(&*held, &found).map(|()| true)
-            }
-            Err(reason) => {
-                self.verdict = Verdict::refused(reason);
-                Ok(false)
-            }
-        }
+        let (snapshot, mut found) = (self.snapshot().await, Found::new());
+        let reason = match self.step.check(snapshot)? {
+            FirstLevel::Refused(reason) => reason,
+            FirstLevel::Ready(snapshot) => match snapshot.search(select, &mut found) {
+                Err(reason) => reason.label(),
+                Ok(fields) => {
+                    let index =
+                        self.registered.table.indexes.iter().position(|it| it.fields == fields);
+                    let meters = self.registered.meters(index);
+                    let reloaded = self.outcome.by == AnsweredBy::Cache(Served::Miss);
+                    if reloaded { &meters.misses } else { &meters.hits }.add(1);
+                    let served = if reloaded { Served::Miss } else { Served::Hit };
+                    self.outcome = ReadOutcome { index, by: AnsweredBy::Cache(served) };
+                    return rows.add_from_snapshot(&*snapshot, &found).map(|()| true);
+                }
+            },
+        };
+        self.outcome = ReadOutcome::refused(reason);
+        Ok(false)
     }
 
-    /// The first-level table, or why the database has to answer.
-    async fn held(&mut self) -> Result<Result<Arc<dyn Held>, &'static str>> {
+    async fn snapshot(&mut self) -> Result<FirstLevel> {
         let (written, pinned) = match &self.on.0 {
             On::Cache(_) => (false, false),
             On::Transaction(transaction) => (
-                transaction.session.changes.affects(&self.registered.whole, &[]),
+                transaction.session.footprint.changes.affects(&self.registered.whole, &[]),
                 transaction.session.connection.is_some(),
             ),
         };
         let engine = self.on.engine();
         if written || !engine.serves(self.registered.whole.id) {
-            return Ok(Err(if written { "own_write" } else { Reason::NotServed.label() }));
+            return Ok(FirstLevel::Refused(if written {
+                "own_write"
+            } else {
+                Reason::NotServed.label()
+            }));
         }
-        let ready = Shelf::ready(engine, &self.registered)?;
+        let ready = engine.ready_snapshot(&self.registered);
         // A reload may be waiting for one of this transaction's locks.
         if ready.is_some() || pinned {
-            return Ok(ready.ok_or("reloading"));
+            return Ok(ready.map_or(FirstLevel::Refused("reloading"), FirstLevel::Ready));
         }
         let (cluster, started) = (&engine.cluster, Instant::now());
         let is_current = cluster.borrow_view().is_valid(cluster.env.now())
@@ -174,15 +189,15 @@ impl<'a, DB: Backend> Route<'a, DB> {
             };
         if !is_current {
             self.waited = started.elapsed();
-            return Ok(Err("lapsed"));
+            return Ok(FirstLevel::Refused("lapsed"));
         }
-        self.verdict.served = Ok(Served::Miss);
-        Box::pin(Shelf::reload(engine.clone(), self.model)).await.map(Ok)
+        self.outcome.by = AnsweredBy::Cache(Served::Miss);
+        Box::pin(engine.reload_snapshot(self.model)).await.map(FirstLevel::Ready)
     }
 
     async fn second_level(&mut self, select: &Select, rows: &mut dyn Collector) -> Result<bool> {
         let (registered, started) = (&self.registered, Instant::now());
-        let verdict = match &mut self.on.0 {
+        let outcome = match &mut self.on.0 {
             On::Cache(cache) => {
                 let mut add = |row: &[Value<'_>]| rows.add(row);
                 second_level::read(
@@ -201,48 +216,53 @@ impl<'a, DB: Backend> Route<'a, DB> {
                     Some(_) => Requester::Transaction,
                     None => Requester::Reader,
                 };
-                let mut witness =
-                    witness(self.wants_rows.then_some(&mut session.reads), registered, select);
+                let mut recorder = recorder(
+                    self.wants_rows.then_some(&mut session.footprint.reads),
+                    registered,
+                    select,
+                );
                 let mut seen = |row: &[Value<'_>]| {
-                    witness.see(row);
+                    recorder.see(row);
                     rows.add(row)
                 };
                 second_level::read(
                     engine,
                     registered,
                     select,
-                    Some(&session.changes),
+                    Some(&session.footprint.changes),
                     requester,
                     &mut seen,
                 )
                 .await
             }
         };
-        self.verdict = self.step.check(verdict)?;
-        if self.verdict.served == Err(NOT_LOADED) {
+        self.outcome = self.step.check(outcome)?;
+        if self.outcome.by == AnsweredBy::Database(NOT_LOADED) {
             self.waited = started.elapsed();
             if let On::Transaction(transaction) = &mut self.on.0 {
                 transaction.bypass = Some(NOT_LOADED);
             }
         }
-        Ok(self.verdict.served.is_ok())
+        Ok(matches!(self.outcome.by, AnsweredBy::Cache(_)))
     }
 
-    /// The connection for a query that the database answers. One from the pool is kept in `spare`.
+    /// The connection for a query that the database answers. One from the pool is kept in `pooled`.
     pub(super) async fn database<'s>(
         &'s mut self,
         select: &Select,
-        spare: &'s mut Option<Connection<DB>>,
-    ) -> Result<(&'s mut Connection<DB>, Witness<'s>)> {
+        pooled: &'s mut Option<Connection<DB>>,
+    ) -> Result<(&'s mut Connection<DB>, ReadRecorder<'s>)> {
         let registered = &*self.registered;
-        registered
-            .meters(self.verdict.index)
-            .bypass(self.verdict.served.err().unwrap_or_default(), 1);
+        if let AnsweredBy::Database(reason) = self.outcome.by {
+            registered.meters(self.outcome.index).bypass(reason, 1);
+        }
         let (engine, session) = match &mut self.on.0 {
             On::Cache(cache) => {
                 return Ok((
-                    spare.insert(cache.0.engine.reader(registered, select, self.waited).await?),
-                    witness(None, registered, select),
+                    pooled.insert(
+                        cache.0.engine.connection_for(registered, select, self.waited).await?,
+                    ),
+                    recorder(None, registered, select),
                 ));
             }
             On::Transaction(transaction) => (&transaction.shared.engine, &mut transaction.session),
@@ -253,8 +273,11 @@ impl<'a, DB: Backend> Route<'a, DB> {
         }
         let connection = match &mut session.connection {
             Some(connection) => connection,
-            None => spare.insert(engine.reader(registered, select, self.waited).await?),
+            None => pooled.insert(engine.connection_for(registered, select, self.waited).await?),
         };
-        Ok((connection, witness(self.wants_rows.then_some(&mut session.reads), registered, select)))
+        Ok((
+            connection,
+            recorder(self.wants_rows.then_some(&mut session.footprint.reads), registered, select),
+        ))
     }
 }

@@ -8,11 +8,11 @@ use crate::cache::Cache;
 use crate::database::{Backend, Isolation, Sink};
 use crate::engine::Registered;
 use crate::engine::registry::ModelId;
-use crate::query::ast::{Set, Source};
+use crate::query::ast::{Assigned, Set};
 use crate::query::{Assignment, Columns, Delete, Update};
 use crate::schema::{Model, NewRow, Role, Value};
-use crate::second_level::{NewValues, Write, vanished};
 use crate::transaction::Transaction;
+use crate::write::{NewValues, Write, vanished};
 
 /// How many rows `insert_many` takes from its iterator at a time.
 const ROWS_IN_HAND: usize = 2048;
@@ -88,7 +88,7 @@ async fn update_row<T: Model, DB: Backend>(on: Executor<'_, DB>, row: &mut T) ->
             .filter(writable)
             .filter(|&field| current.value(field) != values[field]);
         Ok(changed
-            .map(|field| Set { field, to: Source::Value(values[field].clone().into_owned()) })
+            .map(|field| Set { field, to: Assigned::Value(values[field].clone().into_owned()) })
             .collect())
     };
     let stored = write_one(on, Write::Row(&values, Some(&diff))).await?;

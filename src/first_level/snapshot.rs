@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::held::Held;
+use super::any_snapshot::AnySnapshot;
 use super::indexes::{Found, Indexes};
 use super::rows::Rows;
 use crate::query::prove::Reason;

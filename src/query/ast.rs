@@ -196,11 +196,11 @@ impl Select {
 #[derive(Debug, Clone)]
 pub(crate) struct Set {
     pub(crate) field: usize,
-    pub(crate) to: Source,
+    pub(crate) to: Assigned,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Source {
+pub(crate) enum Assigned {
     Value(Value<'static>),
     /// The column itself, an operator and an operand.
     Arithmetic(&'static str, Value<'static>),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::ast::{Comparator, Expr, Set, Sort, Source};
+use super::ast::{Assigned, Comparator, Expr, Set, Sort};
 use super::{Assignment, Filter, Sql};
 use crate::schema::{Field, Kind, Model, Value};
 
@@ -57,7 +57,7 @@ macro_rules! arithmetic {
                 let numeric = matches!(F::KIND, Kind::Int { .. } | Kind::Float { .. } | Kind::Decimal);
                 assert!(numeric, "arithmetic needs a numeric column");
             }
-            self.assign(Source::Arithmetic($operator, value.operand().into_owned()))
+            self.assign(Assigned::Arithmetic($operator, value.operand().into_owned()))
         }
     )*};
 }
@@ -119,12 +119,12 @@ impl<T: Model, F: Field> Column<T, F> {
 
     /// `column = value`, for an update.
     pub fn to(self, value: impl Operand<F>) -> Assignment<T> {
-        self.assign(Source::Value(value.operand().into_owned()))
+        self.assign(Assigned::Value(value.operand().into_owned()))
     }
 
     /// `column = expression`, for an update.
     pub fn to_sql(self, expression: Sql) -> Assignment<T> {
-        self.assign(Source::Raw(expression.0))
+        self.assign(Assigned::Raw(expression.0))
     }
 
     arithmetic! {
@@ -133,7 +133,7 @@ impl<T: Model, F: Field> Column<T, F> {
         mul "*";
     }
 
-    fn assign(self, to: Source) -> Assignment<T> {
+    fn assign(self, to: Assigned) -> Assignment<T> {
         Assignment(Set { field: self.field, to }, PhantomData)
     }
 }

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use rmp::encode::ByteBuf;
 
-use super::capture::Capture;
 use super::plan::Entries;
 use crate::Result;
 use crate::coherence::{Loaded, Loader};
-use crate::database::{Adapter, Connection, Statement};
+use crate::database::{Adapter, Connection, KeySelector, Statement};
 use crate::engine::{Engine, Registered};
 use crate::query::ast::{Expr, Select};
 use crate::schema::Value;
@@ -91,7 +90,7 @@ impl<DB: Adapter> Loader for EntryLoader<'_, DB> {
             };
             if !this.registered.table.reads_alike(&connection.opened()?.settings) {
                 // The server's defaults have changed, which the schema check takes up.
-                this.engine.watch.suspect();
+                this.engine.watch.check_soon();
                 return Ok(vec![Loaded::Incomplete; positions.len()]);
             }
             let mut loaded = Vec::with_capacity(positions.len());
@@ -130,10 +129,10 @@ impl<DB: Adapter> EntryLoader<'_, DB> {
         }
         // A row is the kept columns, the struct's, and whatever else its key is made of.
         let (kept, width) = (self.kept.len(), self.kept.len() + table.columns.len());
-        let capture = Capture::new(&table.columns, std::slice::from_ref(&index.spec));
+        let selector = KeySelector::new(&table.columns, std::slice::from_ref(&index.spec));
         let mut statement = Statement::new(table.dialect, "SELECT ");
         self.kept.iter().for_each(|column| _ = statement.output("", &column.name, &column.ty));
-        capture.output(statement.output_row(table), "");
+        selector.output(statement.output_row(table), "");
         statement.rows_of(table, &select);
 
         let mut buckets: foldhash::HashMap<&str, Bucket> =
@@ -144,7 +143,7 @@ impl<DB: Adapter> EntryLoader<'_, DB> {
         let (mut total, mut astray) = (0, false);
         let mut sort = |row: &[Value<'_>]| {
             total += 1;
-            match capture.keys(&row[kept..]).next().and_then(|(_, key)| buckets.get_mut(&*key)) {
+            match selector.keys(&row[kept..]).next().and_then(|(_, key)| buckets.get_mut(&*key)) {
                 Some(bucket) if too_large(bucket) => {}
                 Some(bucket) => {
                     bucket.rows += 1;

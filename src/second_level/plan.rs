@@ -18,7 +18,7 @@ use crate::schema::{Index, Table, Value};
 pub(crate) struct Entries {
     /// A position in [`Table::indexes`].
     pub(crate) index: usize,
-    pub(super) keys: SmallVec<[String; 1]>,
+    pub(crate) keys: SmallVec<[String; 1]>,
     /// Each key's stored values, one key after another.
     values: SmallVec<[Value<'static>; 1]>,
     /// Positions in `keys`, by the keys' hashes.

@@ -25,16 +25,23 @@ pub(crate) const NOT_LOADED: &str = "not_loaded";
 
 /// What came of a read.
 #[derive(Clone, Copy)]
-pub(crate) struct Verdict {
+pub(crate) struct ReadOutcome {
     /// The position of the index that it used.
     pub(crate) index: Option<usize>,
-    /// The worst of how its entries were answered, or why the database must answer the query.
-    pub(crate) served: Result<Served, &'static str>,
+    pub(crate) by: AnsweredBy,
 }
 
-impl Verdict {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AnsweredBy {
+    /// With the worst of how its entries were answered.
+    Cache(Served),
+    /// Why the database must run the query.
+    Database(&'static str),
+}
+
+impl ReadOutcome {
     pub(crate) fn refused(reason: &'static str) -> Self {
-        Self { index: None, served: Err(reason) }
+        Self { index: None, by: AnsweredBy::Database(reason) }
     }
 }
 
@@ -47,20 +54,21 @@ pub(crate) async fn read<DB: Adapter>(
     changes: Option<&Changes>,
     requester: Requester,
     sink: Sink<'_>,
-) -> Result<Verdict> {
+) -> Result<ReadOutcome> {
     let table = &registered.table;
     let plan = match Plan::new(table, select) {
         Ok(plan) => plan,
-        Err(reason) => return Ok(Verdict::refused(reason.label())),
+        Err(reason) => return Ok(ReadOutcome::refused(reason.label())),
     };
     let (entries, view) = (&plan.entries, engine.cluster.view());
     let spec = &table.indexes[entries.index].spec;
-    let verdict = |served| Ok(Verdict { index: Some(entries.index), served });
+    let outcome = |by| Ok(ReadOutcome { index: Some(entries.index), by });
+    let refuse = |reason| outcome(AnsweredBy::Database(reason));
     let Some(index) = view.index(spec.id).filter(|index| index.is_read()) else {
-        return verdict(Err(Reason::NotServed.label()));
+        return refuse(Reason::NotServed.label());
     };
     if changes.is_some_and(|changes| changes.affects(spec, &entries.keys)) {
-        return verdict(Err("own_write"));
+        return refuse("own_write");
     }
     // A transaction may write from what it reads, and would conflict until a stale copy expired.
     let accept = if changes.is_none() { Accept::Copies } else { Accept::Latest };
@@ -76,9 +84,9 @@ pub(crate) async fn read<DB: Adapter>(
                 || engine.database.reserved.failure().is_some()
             {
                 warnings.raise(subject, error);
-                engine.watch.suspect();
+                engine.watch.check_soon();
             }
-            return verdict(Err(NOT_LOADED));
+            return refuse(NOT_LOADED);
         }
     };
     if answers.iter().any(|answer| answer.served != Served::Hit) {
@@ -88,16 +96,18 @@ pub(crate) async fn read<DB: Adapter>(
     let share = if index.mode == Mode::Shadow { 1.0 } else { registered.options.verify };
     verify::sample(engine, registered, entries, &answers, share);
     if index.mode == Mode::Shadow {
-        return verdict(Err("shadow"));
+        return refuse("shadow");
     }
     match deliver(table, select, &plan, &answers, sink) {
         Some(delivered) => delivered?,
         None if answers.iter().all(|answer| matches!(answer.loaded, Loaded::Rows(_))) => {
-            return verdict(Err("comparison"));
+            return refuse("comparison");
         }
-        None => return verdict(Err("too_large")),
+        None => return refuse("too_large"),
     }
-    verdict(Ok(answers.iter().map(|answer| answer.served).max().unwrap_or(Served::Hit)))
+    outcome(AnsweredBy::Cache(
+        answers.iter().map(|answer| answer.served).max().unwrap_or(Served::Hit),
+    ))
 }
 
 fn lookup<'a>(registered: &'a Registered, entries: &'a Entries) -> Lookup<'a> {
@@ -168,7 +178,7 @@ pub(crate) async fn preload<DB: Adapter>(
         Ok(())
     };
     // These rows were read before any lease was taken, so they only say which entries to load.
-    let mut connection = engine.reader(registered, select, Duration::ZERO).await?;
+    let mut connection = engine.connection_for(registered, select, Duration::ZERO).await?;
     connection.fetch(Statement::select(table, select), &mut collect).await?;
     drop(connection);
     for entries in &all {

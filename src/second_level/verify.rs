@@ -63,7 +63,7 @@ async fn check<DB: Adapter>(
     // One confirmation for an entry at a time, and few in all.
     let Some(_suspect) = Suspect::new(engine, &entry.keys[0]) else { return Ok(()) };
     drop(permit);
-    outwait_commits(cluster).await;
+    wait_for_commits(cluster).await;
     let _permit = engine.verifying.acquire().await;
     // Writes may change the rows and change them back, so equal values alone prove nothing.
     let (index, stored) = (&table.indexes[entry.index], stored_digest(engine, registered, entry));
@@ -92,7 +92,7 @@ async fn check<DB: Adapter>(
 
 /// A commit may have been under way when an entry differed from the database. Within a lease it
 /// drops that entry or its epoch.
-pub(crate) async fn outwait_commits(cluster: &Cluster) {
+pub(crate) async fn wait_for_commits(cluster: &Cluster) {
     tokio::time::sleep(cluster.view().lease() * 3 / 2).await;
 }
 

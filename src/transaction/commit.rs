@@ -6,11 +6,11 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::Transaction;
+use super::session::Session;
 use crate::cache::Shared;
 use crate::database::Backend;
 use crate::engine::{Hooks, Touched};
 use crate::last_level::Stash;
-use crate::second_level::Session;
 use crate::{Error, ErrorKind, Result};
 
 /// A transaction that has committed, and whose rows every process now sees.
@@ -78,7 +78,7 @@ impl<DB: Backend> Transaction<DB> {
             step.end(&Ok(()));
             return Ok(Deferred(None));
         }
-        let mut hooks = if session.changes.is_empty() && stash.is_empty() {
+        let mut hooks = if session.footprint.changes.is_empty() && stash.is_empty() {
             Hooks::new()
         } else {
             self.shared.hooks.clone()
@@ -111,10 +111,10 @@ async fn finish<DB: Backend>(
     let mut touched = Touched::default();
     if !hooks.is_empty() {
         touched.id = id.unwrap_or_default();
-        touched.tables = session.changes.tables().map(str::to_owned).collect();
+        touched.tables = session.footprint.changes.tables().map(str::to_owned).collect();
         let secrets = engine.cluster.observer.secrets.load();
         touched.entries =
-            session.changes.keys().map(|key| secrets.mask(key).into_owned()).collect();
+            session.footprint.changes.keys().map(|key| secrets.mask(key).into_owned()).collect();
         touched.values = values.keys();
     }
     let touched = Arc::new(touched);

@@ -1,21 +1,27 @@
 //! Transactions over rows and last-level values.
 
 mod commit;
+mod deviation;
+mod lend;
 mod recover;
 mod retry;
+mod session;
+mod write;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub use commit::{Committed, Deferred};
 
+use self::session::Session;
 use crate::cache::{Cache, Shared};
 use crate::database::{Backend, Isolation};
 use crate::engine::Hooks;
+use crate::invalidation::Writes;
 use crate::last_level::{Key, Keyspace, Staging, Stash, StashMark, Values};
 use crate::observe::{Lane, Trace};
 use crate::schema::Table;
-use crate::second_level::{LostRows, Session, Writes};
+use crate::write::LostRows;
 use crate::{Error, ErrorKind, Result};
 
 /// A transaction. Dropping it rolls back.

@@ -5,7 +5,7 @@ use crate::cache::Cache;
 use crate::cluster::EVERY_TABLE;
 use crate::database::Backend;
 use crate::engine::Touched;
-use crate::second_level::Writes;
+use crate::invalidation::Writes;
 
 impl<DB: Backend> Cache<DB> {
     /// Drops what a commit may have left stale, given the record that a

@@ -6,7 +6,7 @@ use super::Transaction;
 use crate::Error;
 use crate::cache::Cache;
 use crate::database::{Backend, Isolation};
-use crate::second_level::LostRows;
+use crate::write::LostRows;
 
 impl<DB: Backend> Cache<DB> {
     /// Runs `body` in a transaction and commits it, starting over after a conflict or a deadlock.
@@ -45,7 +45,7 @@ impl<DB: Backend> Cache<DB> {
             transaction.bypass = (failed > 0).then_some("retry");
             transaction.to_lock = lost.clone();
             let result = body.clone()(&mut transaction).await;
-            lost.extend(std::mem::take(&mut transaction.session.reads.lost));
+            lost.extend(std::mem::take(&mut transaction.session.footprint.reads.lost));
             let (error, retryable) = match result {
                 Ok(result) => match transaction.commit().await {
                     Ok(_) => return Ok(result),

@@ -11,10 +11,10 @@ use sqlx::Pool;
 use super::Cache;
 use crate::Result;
 use crate::database::Backend;
-use crate::engine::reach::Declaration;
+use crate::engine::dependencies::DeclaredTrigger;
 use crate::engine::registry::{ModelId, Registration};
 use crate::engine::{Effects, Hooks, Level, Mismatch, MismatchHook, Retry, TableOptions};
-use crate::first_level::Shelf;
+use crate::first_level::SnapshotCell;
 use crate::hot_keys::HotKeyOptions;
 use crate::last_level::Pins;
 use crate::observe::AccessLog;
@@ -43,7 +43,7 @@ pub struct Builder<DB: Backend> {
     tables: Vec<Registration>,
     options: Vec<(ModelId, TableOptions)>,
     named_options: Vec<(String, TableOptions)>,
-    triggers: Vec<Declaration>,
+    triggers: Vec<DeclaredTrigger>,
     loads: Vec<Step<DB>>,
     hooks: Hooks,
     retry: Retry,
@@ -116,7 +116,7 @@ impl<DB: Backend> Builder<DB> {
 
     /// Holds `T`'s whole table in memory: the first level.
     pub fn read_only<T: Model>(self) -> Self {
-        self.register(ModelId::of::<T>(), Level::First, Some(Shelf::new::<T>()))
+        self.register(ModelId::of::<T>(), Level::First, Some(SnapshotCell::new::<T>()))
     }
 
     /// Caches `T`'s rows on the cache servers: the second level.
@@ -129,21 +129,24 @@ impl<DB: Backend> Builder<DB> {
         self.register(ModelId::of::<T>(), Level::Database, None)
     }
 
-    fn register(mut self, model: ModelId, level: Level, shelf: Option<Shelf>) -> Self {
-        if shelf.is_some() {
+    fn register(
+        mut self,
+        model: ModelId,
+        level: Level,
+        snapshot_cell: Option<SnapshotCell>,
+    ) -> Self {
+        if snapshot_cell.is_some() {
             self.loads.push(Box::new(move |cache| {
-                Box::pin(
-                    async move { Shelf::reload(cache.0.engine.clone(), model).await.map(drop) },
-                )
+                Box::pin(async move { cache.0.engine.reload_snapshot(model).await.map(drop) })
             }));
         }
-        let shelf = shelf.map(|shelf| Arc::new(shelf) as _);
+        let snapshot_cell = snapshot_cell.map(Arc::new);
         self.tables.push(Registration {
             model,
             level,
             options: TableOptions::default(),
             schema: None,
-            shelf,
+            snapshot_cell,
         });
         self
     }
@@ -174,7 +177,11 @@ impl<DB: Backend> Builder<DB> {
         trigger: impl Into<String>,
         effects: Effects,
     ) -> Self {
-        self.triggers.push(Declaration { table: table.into(), trigger: trigger.into(), effects });
+        self.triggers.push(DeclaredTrigger {
+            table: table.into(),
+            trigger: trigger.into(),
+            effects,
+        });
         self
     }
 
@@ -260,7 +267,7 @@ impl<DB: Backend> Builder<DB> {
     }
 
     /// The settings that the `rapidash` command goes by.
-    pub(crate) fn for_admin(self) -> (Pool<DB>, ServerList, Vec<Declaration>) {
+    pub(crate) fn for_admin(self) -> (Pool<DB>, ServerList, Vec<DeclaredTrigger>) {
         (self.pool, self.servers, self.triggers)
     }
 }

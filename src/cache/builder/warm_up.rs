@@ -12,9 +12,9 @@ use crate::cluster::servers::Credentials;
 use crate::cluster::{self, Control, Env, Member, Settings};
 use crate::coherence::{EntryReader, Invalidator};
 use crate::database::control::{self, ControlTable};
-use crate::database::{Backend, Connection, ServerInfo, Source};
+use crate::database::{Backend, Connection, Connections, ServerInfo};
 use crate::engine::registry::{ModelId, Registration};
-use crate::engine::{Engine, Level, Watch};
+use crate::engine::{Engine, Level, SchemaWatch};
 use crate::last_level::{OneOffStore, Remote};
 use crate::routing::sets::require_set;
 use crate::suggest::suggest;
@@ -55,12 +55,13 @@ impl<DB: Backend> Builder<DB> {
             self.control_pool.as_ref().unwrap_or(&self.pool),
             control_table.clone(),
         );
-        let database = Source::new(self.pool, &control_table, reserved, server.mariadb, &observer);
+        let database =
+            Connections::new(self.pool, &control_table, reserved, server.capabilities, &observer);
         if self.control_pool.is_some() {
             require_one_server(&database, &control).await?;
         }
         let (watch, registry) =
-            Watch::begin(&database, self.tables, self.triggers, observer.clone()).await?;
+            SchemaWatch::begin(&database, self.tables, self.triggers, observer.clone()).await?;
 
         let credentials = Credentials::new(addresses, self.server_options);
         let known = credentials.clone();
@@ -77,7 +78,7 @@ impl<DB: Backend> Builder<DB> {
             entries: EntryReader::new(&cluster),
             invalidator: Invalidator::new(&cluster),
             cluster,
-            database,
+            database: database.into(),
             registry: arc_swap::ArcSwap::from_pointee(registry),
             watch,
             control_table,
@@ -190,7 +191,7 @@ impl<DB: Backend> Builder<DB> {
 
 /// Rows that were read from a replica would be cached after the writes that outdate them.
 async fn require_one_server<DB: Backend>(
-    database: &Source<DB>,
+    database: &Connections<DB>,
     control: &ControlTable<DB>,
 ) -> Result<()> {
     let primary = Some(control.read(None).await?.database);

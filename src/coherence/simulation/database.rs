@@ -94,9 +94,9 @@ impl Drop for Transaction {
     }
 }
 
-pub(super) struct Committing<const BLOCKS: bool>(pub(super) Transaction, pub(super) Arc<Write>);
+pub(super) struct Committing(pub(super) Transaction, pub(super) Arc<Write>);
 
-impl<const BLOCKS: bool> Committing<BLOCKS> {
+impl Committing {
     async fn statement(&self) -> Result<()> {
         let Transaction { id, host, .. } = &self.0;
         host.world.delay(host.world.plan.slow_write / 2.0).await;
@@ -109,8 +109,10 @@ impl<const BLOCKS: bool> Committing<BLOCKS> {
     }
 }
 
-impl<const BLOCKS: bool> Committer for Committing<BLOCKS> {
-    const BLOCKS_CONTROL: bool = BLOCKS;
+impl Committer for Committing {
+    fn blocks_control(&self) -> bool {
+        self.0.host.world.plan.blocks_control
+    }
 
     async fn prepare(&mut self) -> Result<Prepared> {
         self.statement().await?;

@@ -46,11 +46,7 @@ impl Process {
         trace!(world, "p{} commits t{id}: {:?}", self.host.id, transaction.written);
         let write = Arc::new(Write { id, keys: keys.clone(), began: world.now(), writer_died });
         let _closing_waits = cluster.tasks.tracker.token();
-        let outcome = if world.plan.blocks_control {
-            self.invalidator.commit(changes, Committing::<true>(transaction, write)).await
-        } else {
-            self.invalidator.commit(changes, Committing::<false>(transaction, write)).await
-        };
+        let outcome = self.invalidator.commit(changes, Committing(transaction, write)).await;
         let visible = outcome.inspect_err(|error| trace!(world, "t{id} fails: {error}")).ok()?;
         cluster.env.sleep_until(visible).await;
         trace!(world, "t{id} is acknowledged");

@@ -6,7 +6,7 @@ use sqlx::MySql;
 
 use super::{collation, sql};
 use crate::Result;
-use crate::database::{Connection, Learned, Record, Statement, Wanted};
+use crate::database::{Connection, KnownCollations, Record, Statement, TableRequest};
 use crate::schema::catalog::{
     Action, Catalog, CatalogColumn, CatalogTable, Comparison, ForeignKey, Links, Nature, Supply,
     Trigger,
@@ -45,8 +45,8 @@ async fn about(
 
 pub(super) async fn read(
     connection: &mut Connection<MySql>,
-    wanted: &[Wanted<'_>],
-    learned: &mut Learned,
+    wanted: &[TableRequest<'_>],
+    learned: &mut KnownCollations,
 ) -> Result<Catalog> {
     let facts = connection
         .record(sql("SELECT DATABASE(), @@lower_case_table_names").returning("ti"))
@@ -140,8 +140,8 @@ fn is_computed(column: &Record) -> bool {
 async fn column(
     connection: &mut Connection<MySql>,
     record: &Record,
-    wanted: &Wanted<'_>,
-    learned: &mut Learned,
+    wanted: &TableRequest<'_>,
+    learned: &mut KnownCollations,
 ) -> Result<CatalogColumn> {
     let (name, data_type, declared) = (record.text(2), record.text(3), record.text(4));
     let class = class(data_type, declared);

@@ -11,14 +11,24 @@ use futures_util::future::BoxFuture;
 use sqlx::mysql::{MySql, MySqlConnection, MySqlDatabaseError, MySqlQueryResult, MySqlRow};
 
 use super::{
-    Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
-    Wire,
+    Adapter, Backend, Capabilities, Connection, Done, Isolation, KnownCollations, Results,
+    ServerInfo, Statement, TableRequest, Wire,
 };
 use crate::coherence::Outcome;
 use crate::schema::Value;
 use crate::schema::catalog::Catalog;
 use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
+
+fn capabilities(mariadb: bool) -> Capabilities {
+    Capabilities {
+        insert_and_delete_returning: mariadb,
+        compound_statements: mariadb,
+        in_transaction_variable: mariadb,
+        local_timestamps: true,
+        ..Capabilities::default()
+    }
+}
 
 impl Backend for MySql {}
 
@@ -31,8 +41,8 @@ impl Adapter for MySql {
     const IDENTITY: &'static str = session::IDENTITY;
     const SESSION: &'static str = session::SESSION;
 
-    fn is_current(mariadb: bool) -> (&'static str, &'static str) {
-        session::is_current(mariadb)
+    fn is_current(can: Capabilities) -> (&'static str, &'static str) {
+        session::is_current(can)
     }
 
     fn begin(isolation: Isolation) -> String {
@@ -109,7 +119,7 @@ impl Adapter for MySql {
             Ok(ServerInfo {
                 schema: facts.text(0).to_owned(),
                 has_control_table: facts.flag(2),
-                mariadb,
+                capabilities: capabilities(mariadb),
                 boot: connection.int(started.returning("i")).await?.to_string(),
             })
         })
@@ -117,8 +127,8 @@ impl Adapter for MySql {
 
     fn read_catalog<'a>(
         connection: &'a mut Connection<Self>,
-        wanted: &'a [Wanted<'a>],
-        learned: &'a mut Learned,
+        wanted: &'a [TableRequest<'a>],
+        learned: &'a mut KnownCollations,
     ) -> BoxFuture<'a, Result<Catalog>> {
         Box::pin(catalog::read(connection, wanted, learned))
     }

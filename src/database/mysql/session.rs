@@ -8,7 +8,7 @@ use std::time::Duration;
 use sqlx::MySql;
 
 use crate::Result;
-use crate::database::{Connection, Statement};
+use crate::database::{Capabilities, Connection, Statement};
 use crate::schema::sql_type::Dialect;
 
 /// `read_only` is a number, except on MariaDB 12, where it is a word.
@@ -24,8 +24,8 @@ pub(super) const SESSION: &str = "CONCAT_WS(' ', \
     IF(IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone) IN ('+00:00', 'UTC'), '', @@time_zone), \
     DATABASE()";
 
-pub(super) fn is_current(mariadb: bool) -> (&'static str, &'static str) {
-    if mariadb {
+pub(super) fn is_current(can: Capabilities) -> (&'static str, &'static str) {
+    if can.in_transaction_variable {
         (
             "",
             "NOT (@@in_transaction OR @@sql_auto_is_null) AND @@tx_isolation <> 'READ-UNCOMMITTED'",

@@ -3,7 +3,7 @@
 use sqlx::Postgres;
 
 use crate::Result;
-use crate::database::{Connection, Learned, Record, Statement, Wanted};
+use crate::database::{Connection, KnownCollations, Record, Statement, TableRequest};
 use crate::schema::Value;
 use crate::schema::catalog::{
     Action, Catalog, CatalogColumn, CatalogTable, Comparison, ForeignKey, Links, Nature, Supply,
@@ -75,10 +75,10 @@ const GENERATED: &str = "SELECT DISTINCT schema, name, attname::text FROM pg_att
 
 pub(super) async fn read(
     connection: &mut Connection<Postgres>,
-    wanted: &[Wanted<'_>],
-    learned: &mut Learned,
+    wanted: &[TableRequest<'_>],
+    learned: &mut KnownCollations,
 ) -> Result<Catalog> {
-    let quoted = |wanted: &Wanted<'_>| {
+    let quoted = |wanted: &TableRequest<'_>| {
         let mut name = Statement::new(Dialect::Postgres, "");
         name.list(".", wanted.schema.into_iter().chain([wanted.table]), |s, part| _ = s.name(part));
         Value::Text(name.text.into())

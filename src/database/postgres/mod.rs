@@ -11,8 +11,8 @@ use sqlx::Connection as _;
 use sqlx::postgres::{PgConnection, PgQueryResult, PgRow, Postgres};
 
 use super::{
-    Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
-    Wire,
+    Adapter, Backend, Capabilities, Connection, Done, Isolation, KnownCollations, Results,
+    ServerInfo, Statement, TableRequest, Wire,
 };
 use crate::coherence::Outcome;
 use crate::schema::Value;
@@ -25,6 +25,18 @@ fn run(connection: &mut PgConnection, statement: Statement) -> Results<'_, Postg
     super::execute_with!(Postgres, connection, statement, values::bind, done)
 }
 
+fn capabilities() -> Capabilities {
+    Capabilities {
+        insert_and_delete_returning: true,
+        update_returning: true,
+        default_values: true,
+        errors_abort_transaction: true,
+        non_key_locks: true,
+        lock_of: true,
+        ..Capabilities::default()
+    }
+}
+
 impl Backend for Postgres {}
 
 impl Adapter for Postgres {
@@ -35,7 +47,7 @@ impl Adapter for Postgres {
     const IDENTITY: &'static str = session::IDENTITY;
     const SESSION: &'static str = session::SESSION;
 
-    fn is_current(_: bool) -> (&'static str, &'static str) {
+    fn is_current(_: Capabilities) -> (&'static str, &'static str) {
         ("", session::IS_CURRENT)
     }
 
@@ -110,7 +122,7 @@ impl Adapter for Postgres {
             Ok(ServerInfo {
                 schema,
                 has_control_table: facts.flag(1),
-                mariadb: false,
+                capabilities: capabilities(),
                 boot: String::new(),
             })
         })
@@ -118,8 +130,8 @@ impl Adapter for Postgres {
 
     fn read_catalog<'a>(
         connection: &'a mut Connection<Self>,
-        wanted: &'a [Wanted<'a>],
-        learned: &'a mut Learned,
+        wanted: &'a [TableRequest<'a>],
+        learned: &'a mut KnownCollations,
     ) -> BoxFuture<'a, Result<Catalog>> {
         Box::pin(catalog::read(connection, wanted, learned))
     }

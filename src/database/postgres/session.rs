@@ -49,7 +49,7 @@ pub(super) async fn reset(connection: &mut Connection<Postgres>) -> Result<()> {
     // So that a backend which waits for a lock ends once we give up on it. That is harmless behind
     // a pooler. A server on Windows refuses it.
     let _ = connection.command("SET client_connection_check_interval = 500").await;
-    if connection.settings_if_current(false).await.is_none() {
+    if connection.settings_if_current(Default::default()).await.is_none() {
         connection.command("COMMIT").await?;
     }
     Ok(())

@@ -3,7 +3,7 @@
 use sqlx::Sqlite;
 
 use crate::Result;
-use crate::database::{Connection, Record, Statement, Wanted};
+use crate::database::{Connection, Record, Statement, TableRequest};
 use crate::schema::catalog::{
     Action, Catalog, CatalogColumn, CatalogTable, Comparison, ForeignKey, Links, Nature, Supply,
     TableName, Trigger,
@@ -26,7 +26,7 @@ fn sql(text: &str) -> Statement {
 
 pub(super) async fn read(
     connection: &mut Connection<Sqlite>,
-    wanted: &[Wanted<'_>],
+    wanted: &[TableRequest<'_>],
 ) -> Result<Catalog> {
     let objects = connection.records(sql(OBJECTS).returning("tttt")).await?;
     let references = connection.records(sql(FOREIGN_KEYS).returning("tittttt")).await?;

@@ -10,14 +10,25 @@ use sqlx::sqlite::{Sqlite, SqliteArguments, SqliteConnection, SqliteQueryResult,
 use sqlx::{Arguments, Row, TypeInfo, ValueRef};
 
 use super::{
-    Adapter, Backend, Connection, Done, Isolation, Learned, Results, ServerInfo, Statement, Wanted,
-    Wire,
+    Adapter, Backend, Capabilities, Connection, Done, Isolation, KnownCollations, Results,
+    ServerInfo, Statement, TableRequest, Wire,
 };
 use crate::coherence::Outcome;
 use crate::schema::Value;
 use crate::schema::catalog::Catalog;
 use crate::schema::sql_type::Dialect;
 use crate::{Error, Result};
+
+fn capabilities() -> Capabilities {
+    Capabilities {
+        insert_and_delete_returning: true,
+        update_returning: true,
+        default_values: true,
+        single_writer: true,
+        begin_keeps_transaction: true,
+        ..Capabilities::default()
+    }
+}
 
 impl Backend for Sqlite {}
 
@@ -30,7 +41,7 @@ impl Adapter for Sqlite {
         "(SELECT file FROM pragma_database_list WHERE name = 'main'), '', '', 0";
     const SESSION: &'static str = "'', '', (SELECT group_concat(name) FROM sqlite_temp_master)";
 
-    fn is_current(_: bool) -> (&'static str, &'static str) {
+    fn is_current(_: Capabilities) -> (&'static str, &'static str) {
         // Transactions do not nest, and an empty one takes no lock.
         ("BEGIN; COMMIT; ", "(SELECT NOT read_uncommitted FROM pragma_read_uncommitted)")
     }
@@ -96,7 +107,7 @@ impl Adapter for Sqlite {
             Ok(ServerInfo {
                 schema: "main".into(),
                 has_control_table: found > 0,
-                mariadb: false,
+                capabilities: capabilities(),
                 boot: String::new(),
             })
         })
@@ -104,8 +115,8 @@ impl Adapter for Sqlite {
 
     fn read_catalog<'a>(
         connection: &'a mut Connection<Self>,
-        wanted: &'a [Wanted<'a>],
-        _: &'a mut Learned,
+        wanted: &'a [TableRequest<'a>],
+        _: &'a mut KnownCollations,
     ) -> BoxFuture<'a, Result<Catalog>> {
         Box::pin(catalog::read(connection, wanted))
     }

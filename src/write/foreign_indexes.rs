@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::capture::Capture;
 use crate::Result;
 use crate::cluster::View;
-use crate::database::{Adapter, Connection, Statement};
+use crate::database::{Adapter, Connection, KeySelector, Statement};
 use crate::engine::{Engine, Registry};
 
 /// What a transaction has found out about the tables that it writes.
 #[derive(Default)]
-pub(super) struct ForeignIndexes {
+pub(crate) struct ForeignIndexes {
     /// Their locks keep their columns from being dropped until the transaction ends.
     checked: BTreeSet<String>,
     /// An index of theirs cannot be selected, so they are invalidated whole.
@@ -40,7 +39,7 @@ impl ForeignIndexes {
                 connection.command("ROLLBACK TO SAVEPOINT rapidash_keys").await?;
                 connection.failure = None;
                 self.unreadable.insert(id.clone());
-                engine.watch.suspect();
+                engine.watch.check_soon();
             }
             self.checked.insert(id.clone());
         }
@@ -54,7 +53,7 @@ impl ForeignIndexes {
         }
         let name = registry.names.iter().find(|name| name.to_string() == id)?;
         let mut probe = Statement::command(DB::DIALECT, "SELECT ");
-        Capture::new(&[], view.indexes_of(id)).output(&mut probe, "");
+        KeySelector::new(&[], view.indexes_of(id)).output(&mut probe, "");
         probe.push(" FROM ").table(name).push(" WHERE 1 = 0");
         Some(probe)
     }

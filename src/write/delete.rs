@@ -1,13 +1,13 @@
 //! Deletes by query.
 
-use super::capture::Capture;
-use super::cascade::Event;
-use super::writer::{Keys, Writer};
+use super::event::Event;
+use super::primary_keys::PrimaryKeys;
+use super::writer::Writer;
 use crate::Result;
-use crate::database::{Adapter, Statement};
+use crate::database::{Adapter, KeySelector, Statement};
+use crate::invalidation::RowChange;
 use crate::query::ast::{Expr, Select, Strength};
 use crate::schema::Value;
-use crate::schema::sql_type::Dialect;
 
 impl<DB: Adapter> Writer<'_, DB> {
     fn delete_statement(&self, filters: &[Expr]) -> Statement {
@@ -19,20 +19,18 @@ impl<DB: Adapter> Writer<'_, DB> {
     pub(super) async fn delete(&mut self, select: &Select) -> Result<u64> {
         let mut statement = self.delete_statement(&select.filters);
         // A trigger may turn a delete into an update of the same row.
-        if self.is_direct(select, &Event::Delete)
-            && !self.notes.reach.of(&self.table.id).has_triggers
-        {
-            if self.notes.capture.indexes.is_empty() {
+        if self.is_direct(select, &Event::Delete) && !self.own.has_triggers {
+            if self.recorder.selector.indexes.is_empty() {
                 return Ok(self.connection.execute(statement).await?.rows);
             }
-            if DB::DIALECT != Dialect::MySql || self.mariadb {
+            if self.can.insert_and_delete_returning {
                 // The rows' keys are all that is left of them.
-                self.notes.capture = Capture::new(&[], &self.notes.capture.indexes);
-                self.notes.capture.output(statement.push(" RETURNING "), "");
+                self.recorder.selector = KeySelector::new(&[], &self.recorder.selector.indexes);
+                self.recorder.selector.output(statement.push(" RETURNING "), "");
                 let mut rows = 0;
                 let mut note = |row: &[Value<'_>]| {
                     rows += 1;
-                    self.notes.left(row);
+                    self.recorder.record(RowChange::before(row));
                     Ok(())
                 };
                 self.connection.fetch(statement, &mut note).await?;
@@ -53,11 +51,11 @@ impl<DB: Adapter> Writer<'_, DB> {
         Ok(rows)
     }
 
-    pub(super) async fn delete_locked(&mut self, keys: Keys) -> Result<u64> {
+    pub(super) async fn delete_locked(&mut self, keys: PrimaryKeys) -> Result<u64> {
         self.follow(&keys, &Event::Delete).await?;
         let rows =
             self.connection.execute(self.delete_statement(&[keys.filter(self.table)])).await?.rows;
-        if rows < keys.0.len() as u64 && self.notes.reach.of(&self.table.id).has_triggers {
+        if rows < keys.0.len() as u64 && self.own.has_triggers {
             self.read_back(keys.filter(self.table)).await?;
         }
         Ok(rows)

@@ -1,10 +1,10 @@
 //! Inserts and upserts.
 
-use super::writer::{Keys, Writer};
+use super::primary_keys::PrimaryKeys;
+use super::writer::Writer;
 use crate::database::{Adapter, MAX_BOUND, Statement};
-use crate::query::ast::{Comparator, Expr, Fragment, Select, Set, Source};
+use crate::query::ast::{Assigned, Comparator, Expr, Fragment, Select, Set};
 use crate::schema::catalog::Supply;
-use crate::schema::sql_type::Dialect;
 use crate::schema::{FieldType, NewRow, Role, Value};
 use crate::{ErrorKind, Result};
 
@@ -75,7 +75,7 @@ impl<DB: Adapter> Writer<'_, DB> {
         let mut statement = Statement::new(DB::DIALECT, "INSERT INTO ");
         statement.reusable = rows.len() <= 4 || rows.len().is_power_of_two();
         statement.table(&table.name);
-        if columns().next().is_none() && DB::DIALECT != Dialect::MySql {
+        if columns().next().is_none() && self.can.default_values {
             statement.push(" DEFAULT VALUES");
         } else {
             statement
@@ -91,10 +91,10 @@ impl<DB: Adapter> Writer<'_, DB> {
             });
         }
 
-        if self.notes.stored.is_none() && !self.notes.changes.takes_keys(&table.id) {
+        if self.caller.sink.is_none() && !self.recorder.changes.takes_keys(&table.id) {
             return Ok(self.connection.execute(statement).await?.rows);
         }
-        if DB::DIALECT != Dialect::MySql || self.mariadb {
+        if self.can.insert_and_delete_returning {
             self.output(statement.push(" RETURNING "));
             return Ok(self.returned(statement).await?.0.len() as u64);
         }
@@ -127,12 +127,12 @@ impl<DB: Adapter> Writer<'_, DB> {
                         .map(|&field| row[field].clone().map_or(Value::Null, Value::into_owned))
                         .collect()
                 };
-                Keys(rows.iter().map(values).collect()).filter(table)
+                PrimaryKeys(rows.iter().map(values).collect()).filter(table)
             }
         };
         // The database may have rounded or replaced a key that it was given.
         if self.read_back(filter).await?.0.len() != rows.len() {
-            self.notes.changes.write_all(&table.id);
+            self.recorder.changes.write_all(&table.id);
         }
         Ok(done.rows)
     }
@@ -162,7 +162,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             sets.extend(
                 (0..given.len())
                     .filter(replaced)
-                    .filter_map(|field| Some(Set { field, to: Source::Value(owned(field)?) })),
+                    .filter_map(|field| Some(Set { field, to: Assigned::Value(owned(field)?) })),
             );
         }
         let mut collided = false;
@@ -175,8 +175,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 return Ok(updated);
             }
             // Another writer may insert the row first. A second collision is on some other key.
-            // Only PostgreSQL needs a savepoint to go on after one.
-            let guarded = DB::DIALECT == Dialect::Postgres && !collided;
+            let guarded = self.can.errors_abort_transaction && !collided;
             if guarded {
                 self.connection.command("SAVEPOINT rapidash_upsert").await?;
             }

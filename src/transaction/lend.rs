@@ -1,34 +1,20 @@
-//! Lends a transaction's connection for raw SQL, on the borrower's word about what it will write.
+//! Lends a transaction's connection for raw SQL, whose writes the caller declares.
 
-use std::sync::Arc;
-
-use super::cascade::Event;
-use super::declared::{Target, Writes, is_view};
-use super::session::{Session, interrupted};
-use super::writer::{Keys, MAX_ROWS};
-use crate::cluster::EVERY_TABLE;
-use crate::database::Adapter;
-use crate::engine::{Engine, Registered};
+use super::session::{Lent, Session, interrupted};
+use crate::database::{Adapter, SessionState};
+use crate::engine::Engine;
+use crate::invalidation::{Target, Writes, is_view};
 use crate::query::ast::Select;
 use crate::schema::Table;
+use crate::write::{Event, MAX_ROWS, PrimaryKeys};
 use crate::{Error, ErrorKind, Result};
 
-/// What is to be read again when the connection comes back.
-#[derive(Default)]
-pub(super) struct Lent {
-    updated: Vec<(Arc<Registered>, Keys)>,
-    inserted: Vec<(Arc<Registered>, Select)>,
-}
-
 impl<DB: Adapter> Session<DB> {
-    /// Notes that any rows of the tables that `writes` names may have been written.
+    /// Records that any rows of the tables that `writes` names may have been written.
     pub(crate) fn assume(&mut self, engine: &Engine<DB>, writes: &Writes) -> Result<()> {
         let registry = engine.registry.load();
-        self.reach.get_or_insert_with(|| registry.reach.clone());
-        for target in &writes.0 {
-            target.reach(&registry)?.iter().for_each(|table| self.changes.write_all(table));
-        }
-        Ok(())
+        self.footprint.dependencies.get_or_insert_with(|| registry.dependencies.clone());
+        writes.record_whole(&registry, &mut self.footprint.changes)
     }
 
     pub(crate) async fn lend(
@@ -39,7 +25,7 @@ impl<DB: Adapter> Session<DB> {
         let registry = engine.registry.load_full();
         writes.0.iter().try_for_each(|target| target.tables(&registry).map(drop))?;
         self.begin_work(engine).await?;
-        self.changes.distrust_rows();
+        self.footprint.changes.distrust_rows();
         let mut lent = Lent::default();
         for target in writes.0 {
             match target {
@@ -52,13 +38,13 @@ impl<DB: Adapter> Session<DB> {
                         seen.insert(crate::schema::encoding::fingerprint(key.iter()))
                     });
                     let mut writer = self.writer(engine, registered, None).await?;
-                    for keys in Keys(keys).parts(&registered.table) {
+                    for keys in PrimaryKeys(keys).parts(&registered.table) {
                         let locked = writer
                             .lock(&Select::matching(keys.filter(&registered.table)), true)
                             .await?;
                         // A row that appears later would be written without our seeing its old values.
                         if locked.is_none_or(|locked| locked.0.len() < keys.0.len()) {
-                            writer.notes.unknown_from(&registered.table.id);
+                            writer.invalidate_whole(&registered.table.id);
                         }
                         writer.follow(&keys, &Event::Delete).await?;
                         writer.follow(&keys, &Event::Update(None)).await?;
@@ -71,11 +57,10 @@ impl<DB: Adapter> Session<DB> {
                     lent.inserted.push((registered.clone(), *select));
                 }
                 whole => {
-                    let tables = whole.reach(&registry)?;
-                    let wanted =
-                        |read: &Table| tables.contains(&read.id) || tables.contains(EVERY_TABLE);
-                    self.reads
-                        .pin(self.connection.as_mut().ok_or_else(interrupted)?, wanted)
+                    let connection = self.connection.as_mut().ok_or_else(interrupted)?;
+                    self.footprint
+                        .reads
+                        .pin_tables(connection, &whole.affected(&registry)?)
                         .await?;
                     self.assume(engine, &Writes(vec![whole]))?;
                 }
@@ -117,6 +102,39 @@ impl<DB: Adapter> Session<DB> {
                 connection.command("ROLLBACK TO SAVEPOINT rapidash_lent").await.is_err()
             }
             _ => false,
+        }
+    }
+
+    /// Takes the state in which raw SQL has left the connection.
+    fn note_state(&mut self, engine: &Engine<DB>, state: &SessionState) {
+        self.deviation.note(engine, &state.settings);
+        // A temporary table comes first on any path.
+        self.has_other_path =
+            Some(state.search_path != engine.search_path || state.search_path.contains("pg_temp"));
+    }
+
+    /// Fails if raw SQL in this transaction would mean another table by the struct's name.
+    pub(crate) async fn check_name(&mut self, engine: &Engine<DB>, table: &Table) -> Result<()> {
+        if let (Some(connection), None) = (&mut self.connection, self.has_other_path) {
+            let state = connection.session().await?;
+            self.note_state(engine, &state);
+        }
+        let (Some(connection), Some(true), None) =
+            (&mut self.connection, self.has_other_path, table.def.schema)
+        else {
+            return Ok(());
+        };
+        let schemas = DB::schemas_of(connection, &[table.def.table]).await?;
+        match schemas.first().filter(|&schema| *schema != table.name.schema) {
+            None => Ok(()),
+            Some(schema) => {
+                let message = format!(
+                    "{} is bound to {}, but in this transaction that name means a table in {schema}; \
+                     build a cache for each schema, or name one with #[rapidash(schema = \"…\")]",
+                    table.def.name, table.name
+                );
+                Err(Error::new(ErrorKind::Usage, message))
+            }
         }
     }
 }

@@ -11,20 +11,20 @@ use crate::schema::Model;
 use crate::{Error, ErrorKind, Result};
 
 /// An [`Indexed`] of some struct.
-pub(crate) trait Held: Any + Send + Sync {
+pub(crate) trait AnySnapshot: Any + Send + Sync {
     /// Finds the rows' positions. Returns the columns of the index that it used; none if it looked
     /// at every row.
     fn search(&self, select: &Select, found: &mut Found) -> Result<&'static [usize], Reason>;
 }
 
-impl<T: Model> Held for Indexed<T> {
+impl<T: Model> AnySnapshot for Indexed<T> {
     #[inline]
     fn search(&self, select: &Select, found: &mut Found) -> Result<&'static [usize], Reason> {
         self.indexes.select(&self.rows, select, found)
     }
 }
 
-impl dyn Held {
+impl dyn AnySnapshot {
     pub(crate) fn structs<T: Model>(&self) -> Result<&[T]> {
         match (self as &dyn Any).downcast_ref::<Indexed<T>>() {
             Some(indexed) => Ok(&indexed.rows.structs),
@@ -40,7 +40,7 @@ impl dyn Held {
 }
 
 #[cold]
-pub(super) fn not_first_level(name: &str) -> Error {
+pub(crate) fn not_first_level(name: &str) -> Error {
     Error::new(
         ErrorKind::Usage,
         format!("{name} is not a first-level table; register it with .read_only::<{name}>()"),

@@ -10,14 +10,13 @@ use sqlx::{AssertSqlSafe, Pool, SqlSafeStr};
 
 use super::connection::Holder;
 use super::report::Reporter;
-use super::{Adapter, Connection, Reserved, Statement};
+use super::{Adapter, Capabilities, Connection, Reserved, Statement};
 use crate::cluster::Cluster;
 use crate::ids::DatabaseId;
 use crate::observe::Observer;
 use crate::query::ast::Select;
 use crate::schema::Table;
 use crate::schema::catalog::TableName;
-use crate::schema::sql_type::Dialect;
 use crate::{Error, Result};
 
 /// How long the server may stay silent in a fill, a table's load or a schema check.
@@ -45,23 +44,23 @@ impl Isolation {
     }
 }
 
-pub(crate) struct Source<DB: sqlx::Database> {
+pub(crate) struct Connections<DB: sqlx::Database> {
     pub(crate) pool: Pool<DB>,
     pub(crate) reserved: Arc<Reserved<DB>>,
-    pub(crate) mariadb: bool,
+    pub(crate) capabilities: Capabilities,
     reporter: Arc<Reporter>,
 }
 
-impl<DB: Adapter> Source<DB> {
+impl<DB: Adapter> Connections<DB> {
     pub(crate) fn new(
         pool: Pool<DB>,
         control_table: &TableName,
         reserved: usize,
-        mariadb: bool,
+        capabilities: Capabilities,
         observer: &Observer,
     ) -> Self {
         let reserved = Reserved::new(&pool, control_table, reserved, STATEMENT_TIMEOUT);
-        Self { pool, reserved, mariadb, reporter: Reporter::new(observer) }
+        Self { pool, reserved, capabilities, reporter: Reporter::new(observer) }
     }
 
     pub(crate) fn acquire_timeout(&self) -> Duration {
@@ -102,7 +101,7 @@ impl<DB: Adapter> Source<DB> {
         let mut attempts = self.pool.options().get_max_connections();
         loop {
             let mut pooled = self.pooled(waited).await?;
-            match pooled.settings_if_current(self.mariadb).await {
+            match pooled.settings_if_current(self.capabilities).await {
                 Some(settings) if table.reads_alike(&settings) => return Ok(pooled),
                 _ if !select.has_raw_sql() => break,
                 // Raw SQL may ask for what the hooks have set, so it stays in the pool's sessions.
@@ -111,7 +110,9 @@ impl<DB: Adapter> Source<DB> {
                     // It fails on SQLite if there is no transaction.
                     let _ = pooled.command("ROLLBACK").await;
                     // That has undone the hooks' settings too, so they must run again.
-                    if attempts == 0 || pooled.settings_if_current(self.mariadb).await.is_none() {
+                    if attempts == 0
+                        || pooled.settings_if_current(self.capabilities).await.is_none()
+                    {
                         return Ok(pooled);
                     }
                     attempts -= 1;
@@ -143,8 +144,8 @@ impl<DB: Adapter> Source<DB> {
         let mut attempts = self.pool.options().get_max_connections();
         loop {
             let mut pooled = Connection::acquire(&self.pool).await?;
-            // SQLite's `BEGIN` fails in a leftover transaction, and sqlx would keep that open.
-            if DB::DIALECT == Dialect::Sqlite
+            // Or a leftover transaction would fail every `BEGIN` on this connection.
+            if self.capabilities.begin_keeps_transaction
                 && attempts > 0
                 && pooled.command("ROLLBACK").await.is_ok()
             {

@@ -8,7 +8,7 @@ use crate::schema::catalog::{Action, Catalog, ForeignKey, TableName, Trigger};
 
 /// An application's word on one trigger.
 #[derive(Debug, Clone)]
-pub(crate) struct Declaration {
+pub(crate) struct DeclaredTrigger {
     pub(crate) table: String,
     pub(crate) trigger: String,
     pub(crate) effects: Effects,
@@ -16,10 +16,10 @@ pub(crate) struct Declaration {
 
 /// By `schema.table`.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Reach(BTreeMap<String, TableReach>);
+pub(crate) struct Dependencies(BTreeMap<String, TableDependencies>);
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct TableReach {
+pub(crate) struct TableDependencies {
     /// The foreign keys to it that act on their own table.
     pub(crate) cascades: Vec<ForeignKey>,
     /// Columns that an update of others can change.
@@ -36,7 +36,7 @@ pub(crate) struct TableReach {
     pub(crate) reachable: BTreeSet<String>,
 }
 
-static NOTHING: TableReach = TableReach {
+static NOTHING: TableDependencies = TableDependencies {
     cascades: Vec::new(),
     self_updating: Vec::new(),
     nulling: Vec::new(),
@@ -52,13 +52,13 @@ pub(crate) fn names(given: &str, table: &TableName) -> bool {
     table.name.eq_ignore_ascii_case(given) || table.to_string().eq_ignore_ascii_case(given)
 }
 
-impl Reach {
+impl Dependencies {
     pub(crate) fn new(
         catalog: &Catalog,
-        declarations: &[Declaration],
+        declarations: &[DeclaredTrigger],
         problems: &mut Vec<String>,
     ) -> Self {
-        let mut tables = BTreeMap::<String, TableReach>::new();
+        let mut tables = BTreeMap::<String, TableDependencies>::new();
         for key in catalog
             .links
             .foreign_keys
@@ -105,7 +105,7 @@ impl Reach {
 
         let direct = Self(tables);
         let closed = direct.0.iter().map(|(name, table)| {
-            let closed = TableReach {
+            let closed = TableDependencies {
                 triggered: direct.closure(table.triggered.iter().cloned().collect()),
                 reachable: direct.closure(table.neighbours().collect()),
                 ..table.clone()
@@ -126,7 +126,7 @@ impl Reach {
         reached
     }
 
-    pub(crate) fn of(&self, table: &str) -> &TableReach {
+    pub(crate) fn of(&self, table: &str) -> &TableDependencies {
         self.0.get(table).unwrap_or(&NOTHING)
     }
 
@@ -143,7 +143,7 @@ impl Reach {
     }
 }
 
-impl TableReach {
+impl TableDependencies {
     fn neighbours(&self) -> impl Iterator<Item = String> {
         self.cascades.iter().map(|key| key.child.to_string()).chain(self.triggered.iter().cloned())
     }

@@ -1,23 +1,28 @@
 //! Updates by query.
 
-use super::cascade::Event;
-use super::writer::{Keys, MAX_ROWS, Writer};
+use super::event::Event;
+use super::primary_keys::{MAX_ROWS, PrimaryKeys};
+use super::writer::Writer;
 use crate::Result;
 use crate::database::{Adapter, BLOCK, MAX_BOUND, Statement};
-use crate::query::ast::{Expr, Lock, Select, Set, Source};
+use crate::query::ast::{Assigned, Comparator, Expr, Lock, Select, Set};
 use crate::schema::Value;
-use crate::schema::sql_type::Dialect;
+
+/// A transaction with fewer entries than this is unlikely to be in a run of one-row updates.
+const RUN_STARTS: usize = 16;
+
+const ROWS_PER_READ: usize = 128;
 
 impl<DB: Adapter> Writer<'_, DB> {
     pub(super) async fn update(&mut self, select: &Select, sets: &[Set]) -> Result<u64> {
-        let (table, own) = (self.table, self.notes.reach.of(&self.table.id));
+        let (table, own) = (self.table, self.own);
         let event = self.event_of(sets);
         let kept = |name: &String| {
             !event.changes(name) && table.columns.iter().any(|mapped| mapped.column.name == *name)
         };
         let keys_stay = self
-            .notes
-            .capture
+            .recorder
+            .selector
             .indexes
             .iter()
             .flat_map(|index| &index.columns)
@@ -25,44 +30,40 @@ impl<DB: Adapter> Writer<'_, DB> {
         let in_place = self.is_direct(select, &event) && keys_stay && !own.has_triggers;
         // A filter on columns that keep their values finds the same rows afterwards.
         let stays = |filter: &Expr| matches!(filter, Expr::Compare(field, ..) | Expr::In(field, _) if kept(&table.columns[*field].column.name));
-        let findable = DB::DIALECT == Dialect::MySql && select.filters.iter().all(stays);
+        let findable = !self.can.update_returning && select.filters.iter().all(stays);
         let defers = in_place && findable && self.can_defer(&select.filters);
         if !defers {
-            self.catch_up().await?;
+            self.read_back_pending().await?;
         }
         if in_place {
             let mut statement = self.update_statement(sets, &select.filters);
-            if self.notes.capture.indexes.is_empty() && self.notes.stored.is_none() {
+            if self.recorder.selector.indexes.is_empty() && self.caller.sink.is_none() {
                 return Ok(self.connection.execute(statement).await?.rows);
             }
-            if DB::DIALECT != Dialect::MySql {
+            if self.can.update_returning {
                 self.output(statement.push(" RETURNING "));
-                return Ok(self
-                    .connection
-                    .fetch(statement, &mut |row| self.notes.arrived(row))
-                    .await?
-                    .rows);
+                return Ok(self.fetch_stored(statement, |_| {}).await?.rows);
             }
             if findable {
                 let filter = Expr::And(select.filters.to_vec());
                 if !defers && self.reads_back_at_once(&statement) {
                     let (rows, found) = self.update_and_read(statement, filter).await?;
                     if found > MAX_ROWS {
-                        self.notes.changes.write_all(&table.id);
+                        self.recorder.changes.write_all(&table.id);
                     }
                     return Ok(rows);
                 }
                 let rows = self.connection.execute(statement).await?.rows;
                 match usize::try_from(rows) {
                     Ok(0) => {}
-                    Ok(1) if defers => self.unread.push(filter),
+                    Ok(1) if defers => self.pending.push(filter),
                     Ok(..=MAX_ROWS) => drop(self.read_back(filter).await?),
-                    _ => self.notes.changes.write_all(&table.id),
+                    _ => self.recorder.changes.write_all(&table.id),
                 }
                 return Ok(rows);
             }
         }
-        let blind = sets.iter().all(|set| matches!(set.to, Source::Arithmetic(..)));
+        let blind = sets.iter().all(|set| matches!(set.to, Assigned::Arithmetic(..)));
         let Some(keys) = self.lock(select, blind).await? else {
             return Ok(self
                 .connection
@@ -77,8 +78,33 @@ impl<DB: Adapter> Writer<'_, DB> {
         Ok(rows)
     }
 
+    /// Whether the row of an update that changes no key may be read back later, with others.
+    /// Without `RETURNING`, each would take a second round trip. It is locked, so a later read finds
+    /// the same entries.
+    fn can_defer(&self, filters: &[Expr]) -> bool {
+        let key = self.table.def.primary_key();
+        let is_fixed = |field: &usize| {
+            filters
+                .iter()
+                .any(|it| matches!(it, Expr::Compare(at, Comparator::Eq, _) if at == field))
+        };
+        self.caller.sink.is_none()
+            && self.recorder.changes.entries() >= RUN_STARTS
+            && self.pending.len() < ROWS_PER_READ
+            && filters.len() == key.len()
+            && key.iter().all(is_fixed)
+    }
+
+    async fn read_back_pending(&mut self) -> Result<()> {
+        if !self.pending.is_empty() {
+            let filters = std::mem::take(&mut self.pending);
+            self.read_back(Expr::Or(filters)).await?;
+        }
+        Ok(())
+    }
+
     fn event_of(&self, sets: &[Set]) -> Event {
-        let own = self.notes.reach.of(&self.table.id);
+        let own = self.own;
         let fields: Vec<_> =
             sets.iter().map(|set| set.field).chain(self.table.def.version()).collect();
         Event::Update(
@@ -92,7 +118,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             .table
             .def
             .version()
-            .map(|field| Set { field, to: Source::Arithmetic("+", Value::Int(1)) });
+            .map(|field| Set { field, to: Assigned::Arithmetic("+", Value::Int(1)) });
         let mut statement = Statement::new(DB::DIALECT, "UPDATE ");
         statement
             .table(&self.table.name)
@@ -104,9 +130,9 @@ impl<DB: Adapter> Writer<'_, DB> {
     /// MySQL's `UPDATE` returns no rows, but MariaDB can run it in one block with their `SELECT`.
     /// That binds the filter twice.
     fn reads_back_at_once(&self, update: &Statement) -> bool {
-        self.mariadb
+        self.can.compound_statements
             && update.arguments.len() <= MAX_BOUND / 2
-            && !self.notes.reach.of(&self.table.id).has_triggers
+            && !self.own.has_triggers
     }
 
     /// Counts the rows that the update matched, and those that `filter` then finds, up to one
@@ -124,24 +150,26 @@ impl<DB: Adapter> Writer<'_, DB> {
             .rows_of(self.table, &select)
             .push("; END");
         let (mut matched, mut found) = (None, 0);
-        let mut note = |row: &[Value<'_>]| {
-            (matched, found) = (row.last().and_then(Value::as_int), found + 1);
-            self.notes.arrived(row)
-        };
+        let count =
+            |row: &[Value<'_>]| (matched, found) = (row.last().and_then(Value::as_int), found + 1);
         // The block's own count would include the rows of a trigger that is not noticed yet.
-        let written = self.connection.fetch(update, &mut note).await?.rows;
+        let written = self.fetch_stored(update, count).await?.rows;
         Ok((matched.map_or(written, i64::unsigned_abs), found))
     }
 
-    pub(super) async fn update_locked(&mut self, mut keys: Keys, sets: &[Set]) -> Result<u64> {
+    pub(super) async fn update_locked(
+        &mut self,
+        mut keys: PrimaryKeys,
+        sets: &[Set],
+    ) -> Result<u64> {
         let (table, event) = (self.table, self.event_of(sets));
         self.follow(&keys, &event).await?;
         let mut statement = self.update_statement(sets, &[keys.filter(table)]);
-        let rows = if DB::DIALECT == Dialect::MySql {
+        let rows = if !self.can.update_returning {
             let mut findable = true;
             for (position, field) in table.def.primary_key().iter().enumerate() {
                 match sets.iter().find(|set| set.field == *field).map(|set| &set.to) {
-                    Some(Source::Value(value)) => {
+                    Some(Assigned::Value(value)) => {
                         keys.0.iter_mut().for_each(|key| key[position] = value.clone())
                     }
                     Some(_) => findable = false,
@@ -155,7 +183,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 (rows, if findable { self.read_back(keys.filter(table)).await?.0.len() } else { 0 })
             };
             if found != keys.0.len() {
-                self.notes.unknown_from(&table.id);
+                self.invalidate_whole(&table.id);
             }
             rows
         } else {

@@ -2,61 +2,28 @@
 //!
 //! The written rows are locked, so they can gain no new children meanwhile.
 
-use super::capture::Capture;
-use super::writer::{Keys, MAX_ROWS, Writer};
+use super::event::Event;
+use super::primary_keys::{MAX_ROWS, PrimaryKeys};
+use super::writer::Writer;
 use crate::Result;
-use crate::database::{Adapter, Statement};
+use crate::database::{Adapter, KeySelector, Statement};
+use crate::invalidation::{ChangeRecorder, RowChange};
 use crate::query::ast::{Expr, Lock, Select, Strength};
 use crate::schema::Value;
 use crate::schema::catalog::{Action, ForeignKey};
 use crate::schema::key::IndexSpec;
-use crate::schema::sql_type::Dialect;
 
 /// Tables further down a chain than this are invalidated whole.
 const MAX_DEPTH: usize = 8;
 
-/// What happens to some rows.
-#[derive(Debug, Clone)]
-pub(super) enum Event {
-    Delete,
-    /// These columns may change; any, if `None`.
-    Update(Option<Vec<String>>),
-}
-
-impl Event {
-    pub(super) fn changes(&self, column: &str) -> bool {
-        match self {
-            Self::Update(Some(columns)) => {
-                columns.iter().any(|changed| changed.eq_ignore_ascii_case(column))
-            }
-            Self::Update(None) | Self::Delete => true,
-        }
-    }
-
-    fn action(&self, key: &ForeignKey) -> Action {
-        match self {
-            Self::Delete => key.on_delete,
-            Self::Update(_) if key.columns.iter().any(|(_, parent)| self.changes(parent)) => {
-                key.on_update
-            }
-            Self::Update(_) => Action::None,
-        }
-    }
-}
-
 impl<DB: Adapter> Writer<'_, DB> {
     pub(super) fn cascades(&self, event: &Event) -> bool {
-        self.notes
-            .reach
-            .of(&self.table.id)
-            .cascades
-            .iter()
-            .any(|key| event.action(key) != Action::None)
+        self.own.cascades.iter().any(|key| event.action(key) != Action::None)
     }
 
-    /// Notes the entries that hold the children of these rows, or will once they are set to `NULL`.
+    /// Records the children of these rows, as they are and as `SET NULL` will leave them.
     /// An update calls it again afterwards, for the children that followed their parents.
-    pub(super) async fn follow(&mut self, keys: &Keys, event: &Event) -> Result<()> {
+    pub(crate) async fn follow(&mut self, keys: &PrimaryKeys, event: &Event) -> Result<()> {
         if self.cascades(event) {
             Box::pin(self.walk(keys.filter(self.table), event)).await
         } else {
@@ -65,12 +32,12 @@ impl<DB: Adapter> Writer<'_, DB> {
     }
 
     async fn walk(&mut self, root: Expr, event: &Event) -> Result<()> {
-        let (reach, view) = (self.notes.reach, self.notes.view.clone());
+        let (dependencies, view) = (self.dependencies, self.view.clone());
         let is_cached = |table: &String| {
             !view.indexes_of(table).is_empty() || table == crate::cluster::EVERY_TABLE
         };
-        self.pin_reads_of(&reach.of(&self.table.id).reachable).await?;
-        if DB::DIALECT == Dialect::Postgres && self.strength != Strength::Exclusive {
+        self.reads.pin_tables(self.connection, &self.own.reachable).await?;
+        if self.can.non_key_locks && self.strength != Strength::Exclusive {
             // In a statement of its own, so that the next one sees a child that this had to wait for.
             let mut lock = Statement::new(DB::DIALECT, "SELECT ");
             lock.output_int("1").rows_of(
@@ -81,22 +48,25 @@ impl<DB: Adapter> Writer<'_, DB> {
         }
         let mut pending = vec![(self.table.id.clone(), Vec::new(), event.clone())];
         while let Some((parent, path, event)) = pending.pop() {
-            for key in
-                reach.of(&parent).cascades.iter().filter(|key| event.action(key) != Action::None)
+            for key in dependencies
+                .of(&parent)
+                .cascades
+                .iter()
+                .filter(|key| event.action(key) != Action::None)
             {
                 let (child, action) = (key.child.to_string(), event.action(key));
-                let own = reach.of(&child);
+                let own = dependencies.of(&child);
                 if path.len() == MAX_DEPTH
                     || own.hidden
-                    || self.notes.unreadable.contains(&child)
+                    || self.unreadable.contains(&child)
                     || !is_cached(&child) && !own.reachable.iter().any(is_cached)
                 {
-                    self.notes.unknown_from(&child);
+                    self.invalidate_whole(&child);
                     continue;
                 }
                 let path = [path.as_slice(), &[key]].concat();
                 let rows =
-                    self.note_children(&root, &path, &child, action == Action::SetNull).await?;
+                    self.record_children(&root, &path, &child, action == Action::SetNull).await?;
                 let deleted = matches!(event, Event::Delete) && action == Action::Cascade;
                 let columns =
                     key.columns.iter().map(|(column, _)| column).chain(&own.self_updating);
@@ -133,7 +103,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 match rows {
                     0 => {}
                     _ if lost || rows > MAX_ROWS || own.has_triggers => {
-                        self.notes.unknown_from(&child)
+                        self.invalidate_whole(&child)
                     }
                     _ => pending.push((child, path, next)),
                 }
@@ -142,8 +112,8 @@ impl<DB: Adapter> Writer<'_, DB> {
         Ok(())
     }
 
-    /// Locks the rows at the end of `path`, notes their entries, and counts them.
-    async fn note_children(
+    /// Locks the rows at the end of `path`, records them, and counts them.
+    async fn record_children(
         &mut self,
         root: &Expr,
         path: &[&ForeignKey],
@@ -151,10 +121,10 @@ impl<DB: Adapter> Writer<'_, DB> {
         nulled: bool,
     ) -> Result<usize> {
         let (Some(first), Some(last)) = (path.first(), path.last()) else { return Ok(0) };
-        let (capture, alias) =
-            (Capture::new(&[], self.notes.view.indexes_of(child)), format!("t{}", path.len()));
+        let (selector, alias) =
+            (KeySelector::new(&[], self.view.indexes_of(child)), format!("t{}", path.len()));
         let mut s = Statement::new(DB::DIALECT, "SELECT ");
-        capture.output(&mut s, &format!("{alias}."));
+        selector.output(&mut s, &format!("{alias}."));
         s.output_int("1")
             .push(" FROM (SELECT ")
             .list(", ", &first.columns, |s, (_, parent)| _ = s.name(parent));
@@ -174,23 +144,22 @@ impl<DB: Adapter> Writer<'_, DB> {
             });
         }
         s.push(&format!(" LIMIT {}", MAX_ROWS + 1)).lock(Lock::EXCLUSIVE);
-        if DB::DIALECT == Dialect::Postgres {
+        if self.can.lock_of {
             s.push(" OF ").push(&alias);
         }
 
-        let (notes, mut rows) = (&mut self.notes, 0);
-        let is_nulled =
-            |name: &str| last.columns.iter().any(|(column, _)| column.eq_ignore_ascii_case(name));
-        let mut note = |row: &[Value<'_>]| {
-            if rows == 0 {
-                notes.changes.write(child, &capture.indexes);
-            }
+        let is_nulled = |name: &str| last.columns.iter().any(|it| it.0.eq_ignore_ascii_case(name));
+        let nulls = selector.extra.iter().map(|column| is_nulled(&column.name));
+        let (nulls, mut rows) = (nulls.collect::<Vec<_>>(), 0);
+        let mut recorder = ChangeRecorder::new(child, selector, self.recorder.changes);
+        let mut note = |old: &[Value<'_>]| {
             rows += 1;
-            for (_, key) in
-                capture.keys(row).chain(capture.keys_without(row, is_nulled).filter(|_| nulled))
-            {
-                notes.changes.touch(child, key, None);
-            }
+            let values = old
+                .iter()
+                .zip(&nulls)
+                .map(|(it, &null)| if null { Value::Null } else { it.borrowed() });
+            let new = nulled.then(|| values.collect::<Vec<_>>());
+            recorder.record(RowChange { old: Some(old), new: new.as_deref() });
             Ok(())
         };
         self.connection.fetch(s, &mut note).await?;

@@ -1,39 +1,42 @@
 //! Digests of the rows that a transaction has read, to notice if one changes before it is written.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::writer::Keys;
-use crate::Result;
+use super::primary_keys::PrimaryKeys;
+use crate::cluster::EVERY_TABLE;
 use crate::database::{Adapter, Connection, Statement};
+use crate::observe::{Observer, names};
 use crate::query::ast::{Lock, Select};
 use crate::schema::encoding::fingerprint;
 use crate::schema::{Table, Value};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone)]
-struct Seen {
+struct ReadRow {
     key: SmallVec<[Value<'static>; 1]>,
     digest: u128,
     /// It has changed since, and is now locked, so a further read shows it as it will stay.
     changed: bool,
     /// How many savepoints had been taken when it was read.
-    epoch: usize,
+    savepoints: usize,
 }
 
 /// The rows that one struct has read, by the digests of their primary keys.
 #[derive(Debug)]
-struct Reads {
+struct StructReads {
     table: Arc<Table>,
-    rows: foldhash::HashMap<u128, Seen>,
-    /// While there is a savepoint: what was dropped from `rows`, and in which epoch.
-    dropped: Vec<(usize, u128, Seen)>,
+    rows: foldhash::HashMap<u128, ReadRow>,
+    /// While there is a savepoint: what was dropped from `rows`, and after how many.
+    dropped: Vec<(usize, u128, ReadRow)>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct ReadSet {
-    structs: SmallVec<[Reads; 1]>,
-    epoch: usize,
+    structs: SmallVec<[StructReads; 1]>,
+    savepoints: usize,
     in_savepoint: bool,
     pub(crate) lost: LostRows,
 }
@@ -44,10 +47,6 @@ pub(crate) struct ReadSet {
 pub(crate) struct LostRows(Vec<(Arc<Table>, Vec<Value<'static>>)>);
 
 impl LostRows {
-    pub(super) fn add(&mut self, table: &Arc<Table>, row: &[Value<'_>]) {
-        self.0.push((table.clone(), key_of(table, row).cloned().map(Value::into_owned).collect()));
-    }
-
     pub(crate) fn extend(&mut self, more: Self) {
         self.0.extend(more.0);
     }
@@ -55,7 +54,7 @@ impl LostRows {
     /// Statements that lock those of `table`, which are then left out.
     pub(crate) fn take_locks(&mut self, table: &Table) -> Vec<Statement> {
         let lock = |(table, key): (Arc<Table>, _)| {
-            let filter = Keys(vec![key]).filter(&table);
+            let filter = PrimaryKeys(vec![key]).filter(&table);
             let mut lock = Statement::new(table.dialect, "SELECT ");
             let select = Select { lock: Some(Lock::UPDATE), ..Select::matching(filter) };
             lock.output_int("1").rows_of(&table, &select);
@@ -85,7 +84,7 @@ impl ReadSet {
     /// The first read counts, as the application may still write from it, unless a later one locks.
     pub(crate) fn record(&mut self, table: &Arc<Table>, row: &[Value<'_>], locking: bool) {
         let position = self.position(table).unwrap_or_else(|| {
-            self.structs.push(Reads {
+            self.structs.push(StructReads {
                 table: table.clone(),
                 rows: Default::default(),
                 dropped: Vec::new(),
@@ -101,14 +100,19 @@ impl ReadSet {
         let key = key_of(table, row).cloned().map(Value::into_owned).collect();
         self.structs[position].rows.insert(
             id,
-            Seen { key, digest: digest(table, row), changed: false, epoch: self.epoch },
+            ReadRow {
+                key,
+                digest: digest(table, row),
+                changed: false,
+                savepoints: self.savepoints,
+            },
         );
     }
 
     fn drop_row(&mut self, position: usize, id: u128) {
         let reads = &mut self.structs[position];
         let seen = reads.rows.remove(&id).filter(|_| self.in_savepoint);
-        reads.dropped.extend(seen.map(|seen| (self.epoch, id, seen)));
+        reads.dropped.extend(seen.map(|seen| (self.savepoints, id, seen)));
     }
 
     /// Whether a write to `table` has to go through [`lock`](Self::lock).
@@ -142,9 +146,25 @@ impl ReadSet {
         !of_table.filter_map(|reads| reads.rows.get(&id)).any(|seen| seen.changed)
     }
 
+    /// The error for a row that was read, and is `now` otherwise or gone.
+    pub(super) fn conflict(
+        &mut self,
+        observer: &Observer,
+        table: &Arc<Table>,
+        now: Option<&[Value<'_>]>,
+    ) -> Error {
+        let key = |row| key_of(table, row).cloned().map(Value::into_owned).collect();
+        self.lost.0.extend(now.map(|row| (table.clone(), key(row))));
+        observer.counter(names::CONFLICTS, [&table.id]).add(1);
+        let (name, what) =
+            (table.def.name, if now.is_some() { "has changed" } else { "was deleted" });
+        let message = format!("a row of {name} {what} since it was read; read it again and retry");
+        Error::new(ErrorKind::Conflict, message)
+    }
+
     /// Locks and compares the rows that some structs have read, ahead of a write that will change
     /// their tables unseen. Afterwards, our own changes could not be told from anyone else's.
-    pub(super) async fn pin<DB: Adapter>(
+    async fn pin<DB: Adapter>(
         &mut self,
         connection: &mut Connection<DB>,
         wanted: impl Fn(&Table) -> bool,
@@ -155,7 +175,7 @@ impl ReadSet {
                 continue;
             }
             let open = self.structs[position].rows.values().filter(|seen| !seen.changed);
-            for keys in Keys(open.map(|seen| seen.key.to_vec()).collect()).parts(&table) {
+            for keys in PrimaryKeys(open.map(|seen| seen.key.to_vec()).collect()).parts(&table) {
                 let select =
                     Select { lock: Some(Lock::UPDATE), ..Select::matching(keys.filter(&table)) };
                 let mut compare = |row: &[Value<'_>]| {
@@ -168,6 +188,14 @@ impl ReadSet {
         Ok(())
     }
 
+    pub(crate) async fn pin_tables<DB: Adapter>(
+        &mut self,
+        connection: &mut Connection<DB>,
+        tables: &BTreeSet<String>,
+    ) -> Result<()> {
+        self.pin(connection, |read| tables.contains(&read.id) || tables.contains(EVERY_TABLE)).await
+    }
+
     pub(super) async fn pin_other_structs<DB: Adapter>(
         &mut self,
         connection: &mut Connection<DB>,
@@ -176,25 +204,25 @@ impl ReadSet {
         self.pin(connection, |table| table.id == own.id && !is_same_struct(table, own)).await
     }
 
-    pub(super) fn savepoint(&mut self) -> usize {
-        (self.epoch, self.in_savepoint) = (self.epoch + 1, true);
-        self.epoch
+    pub(crate) fn savepoint(&mut self) -> usize {
+        (self.savepoints, self.in_savepoint) = (self.savepoints + 1, true);
+        self.savepoints
     }
 
     /// Brings back what was known at the savepoint. A row that was first read after it is forgotten
     /// if its table was `written`, since it may show what has just been undone.
-    pub(super) fn roll_back(&mut self, savepoint: usize, written: impl Fn(&str) -> bool) {
+    pub(crate) fn roll_back(&mut self, savepoint: usize, written: impl Fn(&str) -> bool) {
         for reads in &mut self.structs {
             while let Some((_, id, seen)) = reads.dropped.pop_if(|dropped| dropped.0 >= savepoint) {
                 reads.rows.insert(id, seen);
             }
             if written(&reads.table.id) {
-                reads.rows.retain(|_, seen| seen.epoch < savepoint);
+                reads.rows.retain(|_, seen| seen.savepoints < savepoint);
             }
         }
     }
 
-    pub(super) fn release_savepoints(&mut self) {
+    pub(crate) fn release_savepoints(&mut self) {
         self.in_savepoint = false;
         self.structs.iter_mut().for_each(|reads| reads.dropped.clear());
     }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::EVERY_TABLE;
+use crate::coherence::Changes;
 use crate::engine::registry::ModelId;
-use crate::engine::{Registry, reach};
+use crate::engine::{Registry, dependencies};
 use crate::query::ast::Select;
 use crate::query::{IntoKey, Query};
 use crate::schema::catalog::Nature;
@@ -15,10 +16,10 @@ use crate::{Error, ErrorKind, Result};
 /// there. Leaving out a write leaves stale rows in the cache.
 #[derive(Debug, Clone, Default)]
 #[must_use]
-pub struct Writes(pub(super) Vec<Target>);
+pub struct Writes(pub(crate) Vec<Target>);
 
 #[derive(Debug, Clone)]
-pub(super) enum Target {
+pub(crate) enum Target {
     Anything,
     Table(ModelId),
     Named(String),
@@ -67,22 +68,30 @@ impl Writes {
         self.0.extend(other.0);
         self
     }
+
+    /// Records that any rows of its tables may have been written.
+    pub(crate) fn record_whole(&self, registry: &Registry, changes: &mut Changes) -> Result<()> {
+        for target in &self.0 {
+            target.affected(registry)?.iter().for_each(|table| changes.write_all(table));
+        }
+        Ok(())
+    }
 }
 
 /// A write through a view or to a partition lands in tables that it does not name.
-pub(super) fn is_view(registry: &Registry, model: ModelId) -> bool {
+pub(crate) fn is_view(registry: &Registry, model: ModelId) -> bool {
     registry.get(model).is_ok_and(|registered| registered.table.nature == Nature::View)
 }
 
 impl Target {
     /// Its tables, and all that a write to them can change.
-    pub(super) fn reach(&self, registry: &Registry) -> Result<BTreeSet<String>> {
+    pub(crate) fn affected(&self, registry: &Registry) -> Result<BTreeSet<String>> {
         let named = self.tables(registry)?;
-        let reached = named.iter().flat_map(|table| &registry.reach.of(table).reachable);
+        let reached = named.iter().flat_map(|table| &registry.dependencies.of(table).reachable);
         Ok(reached.chain(&named).cloned().collect())
     }
 
-    pub(super) fn tables(&self, registry: &Registry) -> Result<Vec<String>> {
+    pub(crate) fn tables(&self, registry: &Registry) -> Result<Vec<String>> {
         Ok(match self {
             Self::Anything => vec![EVERY_TABLE.to_owned()],
             Self::Table(model) | Self::Rows(model, _) | Self::Inserted(model, _)
@@ -97,7 +106,7 @@ impl Target {
                 let found: Vec<_> = registry
                     .names
                     .iter()
-                    .filter(|name| reach::names(given, name))
+                    .filter(|name| dependencies::names(given, name))
                     .map(ToString::to_string)
                     .collect();
                 if found.is_empty() {

@@ -1,18 +1,14 @@
-//! A transaction's dealings with the database: it begins when it must, and records what it changes.
+//! A transaction's side in the database: its connection, its savepoints and its end.
 
 use std::sync::Arc;
 
-use super::foreign_indexes::ForeignIndexes;
-use super::lend::Lent;
-use super::read_set::ReadSet;
-use super::session_state::Deviation;
-use super::unread::Unread;
+use super::deviation::Deviation;
 use crate::cluster::{EVERY_TABLE, Renewal, Uptime};
 use crate::coherence::{Changes, Committer, Outcome, Prepared};
-use crate::database::{Adapter, Connection, Isolation, control};
-use crate::engine::Engine;
-use crate::engine::reach::Reach;
-use crate::schema::sql_type::Dialect;
+use crate::database::{Adapter, Connection, Isolation, Sink, control};
+use crate::engine::{Engine, Registered};
+use crate::query::ast::{Expr, Select};
+use crate::write::{Footprint, PrimaryKeys, Writer};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Session<DB: sqlx::Database> {
@@ -20,20 +16,29 @@ pub(crate) struct Session<DB: sqlx::Database> {
     pub(crate) connection: Option<Connection<DB>>,
     /// `None` if it is not known.
     isolation: Option<Isolation>,
-    pub(crate) changes: Changes,
-    pub(crate) reads: ReadSet,
+    pub(crate) footprint: Footprint,
     pub(super) lent: Option<Lent>,
-    pub(super) unread: Option<Unread>,
+    pub(super) pending: Option<PendingReadBack>,
     /// Why it cannot commit, if no statement's failure says so.
     pub(super) failure: Option<Error>,
-    /// The cascades and triggers that its first write went by.
-    pub(super) reach: Option<Arc<Reach>>,
-    pub(super) foreign_indexes: ForeignIndexes,
     pub(super) deviation: Deviation,
     /// Whether raw SQL runs under another search path than warm-up's. `None` until that is known.
     pub(super) has_other_path: Option<bool>,
-    /// It has saved a struct's `TIMESTAMP` on MySQL.
-    pub(super) saves_times: bool,
+}
+
+/// What is to be read again when the connection comes back.
+#[derive(Default)]
+pub(super) struct Lent {
+    pub(super) updated: Vec<(Arc<Registered>, PrimaryKeys)>,
+    pub(super) inserted: Vec<(Arc<Registered>, Select)>,
+}
+
+/// Rows that a run of updates has written. They are read back before anything else is done.
+#[derive(Clone)]
+pub(super) struct PendingReadBack {
+    pub(super) registered: Arc<Registered>,
+    /// Each selects one row by its primary key.
+    pub(super) filters: Vec<Expr>,
 }
 
 /// Stands as the failure while work is under way that must not be left half done.
@@ -43,23 +48,19 @@ pub(super) fn interrupted() -> Error {
 
 impl<DB: Adapter> Session<DB> {
     pub(crate) fn new(isolation: Option<Isolation>, connection: Option<Connection<DB>>) -> Self {
-        let mut changes = Changes::default();
+        let mut footprint = Footprint::default();
         if isolation != Some(Isolation::ReadCommitted) {
-            changes.distrust_rows();
+            footprint.changes.distrust_rows();
         }
         Self {
-            foreign_indexes: ForeignIndexes::default(),
-            deviation: Deviation::default(),
             has_other_path: connection.is_none().then_some(false),
-            saves_times: false,
             connection,
             isolation,
-            changes,
-            reads: ReadSet::default(),
+            footprint,
             lent: None,
-            unread: None,
+            pending: None,
             failure: None,
-            reach: None,
+            deviation: Deviation::default(),
         }
     }
 
@@ -88,10 +89,28 @@ impl<DB: Adapter> Session<DB> {
         if self.lent.is_some() {
             Box::pin(self.take_back(engine)).await?;
         }
-        if self.unread.is_some() {
-            Box::pin(self.read_unread(engine)).await?;
+        if let Some(pending) = self.pending.clone() {
+            Box::pin(self.read_back(engine, pending)).await?;
         }
         Ok(())
+    }
+
+    /// If this is cancelled, the rows stay pending, and the transaction sound.
+    async fn read_back(&mut self, engine: &Engine<DB>, pending: PendingReadBack) -> Result<()> {
+        let mut writer = self.writer(engine, &pending.registered, None).await?;
+        writer.read_back(Expr::Or(pending.filters)).await?;
+        self.pending = None;
+        Ok(())
+    }
+
+    pub(super) async fn writer<'a, 's: 'a>(
+        &'a mut self,
+        engine: &'a Engine<DB>,
+        registered: &'a Registered,
+        stored: Option<Sink<'s>>,
+    ) -> Result<Writer<'a, DB>> {
+        let connection = self.connection.as_mut().ok_or_else(interrupted)?;
+        Writer::new(engine, registered, connection, &mut self.footprint, stored).await
     }
 
     /// The connection, inside its transaction.
@@ -120,10 +139,10 @@ impl<DB: Adapter> Session<DB> {
         Ok(self.connection.insert(connection))
     }
 
-    /// Returns a mark to roll back to.
+    /// Returns the read set's checkpoint.
     pub(crate) async fn savepoint(&mut self, engine: &Engine<DB>, number: u64) -> Result<usize> {
         self.begun(engine).await?.command(&format!("SAVEPOINT rapidash_{number}")).await?;
-        Ok(self.reads.savepoint())
+        Ok(self.footprint.reads.savepoint())
     }
 
     pub(crate) async fn release(
@@ -134,13 +153,13 @@ impl<DB: Adapter> Session<DB> {
     ) -> Result<()> {
         self.begun(engine).await?.command(&format!("RELEASE SAVEPOINT rapidash_{number}")).await?;
         if outermost {
-            self.reads.release_savepoints();
+            self.footprint.reads.release_savepoints();
         }
         Ok(())
     }
 
     /// Also recovers from a failure since the savepoint, unless that ended the whole transaction.
-    pub(crate) async fn roll_back_to(&mut self, number: u64, mark: usize) -> Result<()> {
+    pub(crate) async fn roll_back_to(&mut self, number: u64, checkpoint: usize) -> Result<()> {
         let Some(connection) = &mut self.connection else { return Ok(()) };
         self.failure.get_or_insert_with(interrupted);
         if let Err(error) =
@@ -149,13 +168,13 @@ impl<DB: Adapter> Session<DB> {
             return Err(self.failure().cloned().unwrap_or(error));
         }
         let was_lent = self.lent.is_some();
-        (connection.failure, self.failure, self.lent, self.unread) = (None, None, None, None);
+        (connection.failure, self.failure, self.lent, self.pending) = (None, None, None, None);
         // Locks that were taken since are gone. A search path that was set since may not be.
-        self.foreign_indexes = ForeignIndexes::default();
+        self.footprint.foreign_indexes = Default::default();
         self.has_other_path = self.has_other_path.filter(|_| !was_lent);
-        self.reads.roll_back(mark, |table| self.changes.covers(table));
+        self.footprint.reads.roll_back(checkpoint, |table| self.footprint.changes.covers(table));
         // The entries stay noted, since invalidating too many does no harm.
-        self.changes.distrust_rows();
+        self.footprint.changes.distrust_rows();
         Ok(())
     }
 
@@ -164,9 +183,9 @@ impl<DB: Adapter> Session<DB> {
     pub(crate) async fn commit(mut self, engine: &Engine<DB>) -> Result<Uptime> {
         let reads_latest = self.reads_latest();
         let Some(connection) = self.connection else { return Ok(Uptime::ZERO) };
-        let Self { deviation, saves_times, .. } = self;
-        let mut open = Open { connection, engine, reads_latest, deviation, saves_times };
-        if self.changes.is_empty() {
+        let (deviation, saves_times) = (self.deviation, self.footprint.saves_local_times);
+        let mut open = OpenTransaction { connection, engine, reads_latest, deviation, saves_times };
+        if self.footprint.changes.is_empty() {
             if self.isolation.is_none() {
                 // An adopted transaction may have failed before we had it.
                 open.prepare().await?;
@@ -179,10 +198,11 @@ impl<DB: Adapter> Session<DB> {
                 }
             };
         }
-        if self.reach.is_some_and(|reach| !Arc::ptr_eq(&reach, &engine.registry.load().reach)) {
-            self.changes.write_all(EVERY_TABLE);
+        let used = self.footprint.dependencies;
+        if used.is_some_and(|used| !Arc::ptr_eq(&used, &engine.registry.load().dependencies)) {
+            self.footprint.changes.write_all(EVERY_TABLE);
         }
-        engine.invalidator.commit(self.changes, open).await
+        engine.invalidator.commit(self.footprint.changes, open).await
     }
 
     pub(crate) async fn roll_back(mut self, engine: &Engine<DB>) -> Result<()> {
@@ -191,12 +211,12 @@ impl<DB: Adapter> Session<DB> {
             Some(connection) => connection.end(false).await,
             None => Ok(()),
         };
-        if escaped && !self.changes.is_empty() {
-            self.changes.widen();
+        if escaped && !self.footprint.changes.is_empty() {
+            self.footprint.changes.widen();
             engine
                 .cluster
                 .env
-                .sleep_until(engine.invalidator.invalidate(self.changes).await?)
+                .sleep_until(engine.invalidator.invalidate(self.footprint.changes).await?)
                 .await;
         }
         ended
@@ -208,7 +228,7 @@ impl<DB: Adapter> Session<DB> {
     }
 }
 
-struct Open<'a, DB: sqlx::Database> {
+struct OpenTransaction<'a, DB: sqlx::Database> {
     connection: Connection<DB>,
     engine: &'a Engine<DB>,
     reads_latest: bool,
@@ -216,13 +236,15 @@ struct Open<'a, DB: sqlx::Database> {
     saves_times: bool,
 }
 
-impl<DB: Adapter> Committer for Open<'_, DB> {
-    const BLOCKS_CONTROL: bool = matches!(DB::DIALECT, Dialect::Sqlite);
+impl<DB: Adapter> Committer for OpenTransaction<'_, DB> {
+    fn blocks_control(&self) -> bool {
+        self.engine.database.capabilities.single_writer
+    }
 
     async fn prepare(&mut self) -> Result<Prepared> {
         let control = self.reads_latest.then_some(&self.engine.control_table);
         let (prepared, state) = control::prepare(&mut self.connection, control).await?;
-        self.deviation.note(&state.settings, &self.engine.registry.load().settings, DB::DIALECT);
+        self.deviation.note(self.engine, &state.settings);
         if self.saves_times {
             self.deviation.refuse_saved_times()?;
         }

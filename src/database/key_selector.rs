@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use crate::database::Statement;
+use super::statement::Statement;
 use crate::schema::key::{IndexSpec, KeyColumn};
 use crate::schema::{Mapped, Value};
 
-pub(crate) struct Capture {
-    pub(super) indexes: Vec<Arc<IndexSpec>>,
+pub(crate) struct KeySelector {
+    pub(crate) indexes: Vec<Arc<IndexSpec>>,
     /// For each index, where its columns are in a result's row.
     positions: Vec<Vec<usize>>,
     /// Selected after the struct's columns.
-    extra: Vec<KeyColumn>,
+    pub(crate) extra: Vec<KeyColumn>,
 }
 
-impl Capture {
+impl KeySelector {
     /// Leaves out the index that stands for a whole table, which has no keys.
     pub(crate) fn new(columns: &[Mapped], indexes: &[Arc<IndexSpec>]) -> Self {
         let indexes: Vec<_> =
@@ -47,23 +47,8 @@ impl Capture {
         &'a self,
         row: &'a [Value<'a>],
     ) -> impl Iterator<Item = (&'a IndexSpec, String)> {
-        self.keys_without(row, |_| false)
-    }
-
-    /// The same, once some columns have been set to `NULL`.
-    pub(super) fn keys_without<'a>(
-        &'a self,
-        row: &'a [Value<'a>],
-        nulled: impl Fn(&str) -> bool + 'a,
-    ) -> impl Iterator<Item = (&'a IndexSpec, String)> {
-        self.indexes.iter().zip(&self.positions).map(move |(index, positions)| {
-            let values = index.columns.iter().zip(positions);
-            (
-                &**index,
-                index.key(values.map(
-                    |(column, &at)| if nulled(&column.name) { &Value::Null } else { &row[at] },
-                )),
-            )
-        })
+        let indexes = self.indexes.iter().zip(&self.positions);
+        indexes
+            .map(|(index, positions)| (&**index, index.key(positions.iter().map(|&at| &row[at]))))
     }
 }

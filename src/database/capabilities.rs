@@ -1,0 +1,26 @@
+//! What a database can do, so that no caller has to ask which one it is.
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Capabilities {
+    /// `INSERT` and `DELETE` take `RETURNING`.
+    pub(crate) insert_and_delete_returning: bool,
+    pub(crate) update_returning: bool,
+    /// A prepared statement can be a `BEGIN NOT ATOMIC` block of several.
+    pub(crate) compound_statements: bool,
+    /// A row of defaults is written `DEFAULT VALUES`, rather than with empty lists.
+    pub(crate) default_values: bool,
+    /// After a failed statement, a transaction goes on only from a savepoint.
+    pub(crate) errors_abort_transaction: bool,
+    /// A row that is locked for an update can still gain children.
+    pub(crate) non_key_locks: bool,
+    /// `FOR UPDATE OF` locks only one table of a join.
+    pub(crate) lock_of: bool,
+    /// An open write transaction keeps all others from writing.
+    pub(crate) single_writer: bool,
+    /// `BEGIN` inside a transaction fails, and leaves that open.
+    pub(crate) begin_keeps_transaction: bool,
+    /// A variable shows whether the session is in a transaction.
+    pub(crate) in_transaction_variable: bool,
+    /// Timestamps are read and written in the session's time zone, with no offset.
+    pub(crate) local_timestamps: bool,
+}

@@ -1,0 +1,21 @@
+//! Runs inserts, upserts, updates and deletes, for cached and uncached tables alike. It checks them
+//! for conflicts, and learns from the database which rows they change.
+
+mod cascade;
+mod delete;
+mod event;
+mod foreign_indexes;
+mod insert;
+mod primary_keys;
+mod read_set;
+mod request;
+mod row;
+mod update;
+mod writer;
+
+pub(crate) use event::Event;
+pub(crate) use insert::NewValues;
+pub(crate) use primary_keys::{MAX_ROWS, PrimaryKeys};
+pub(crate) use read_set::{LostRows, ReadSet};
+pub(crate) use request::{Write, vanished};
+pub(crate) use writer::{Footprint, Writer};
