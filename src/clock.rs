@@ -70,6 +70,10 @@ fn last_interrupt() -> u64 {
     OFFSET.wrapping_add(coarse())
 }
 
+pub(crate) fn unix_micros() -> u64 {
+    unix_time().as_micros() as u64
+}
+
 fn unix_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

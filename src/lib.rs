@@ -33,6 +33,7 @@ pub mod hot_keys;
 mod ids;
 mod invalidation;
 mod last_level;
+pub mod local;
 mod lz4;
 mod message_pack;
 pub mod observe;
@@ -73,13 +74,6 @@ pub use schema::types::Element;
 pub use schema::{Field, FieldType, Kind, Model, NewRow, Time, Value};
 pub use store::{Breaker, BreakerState};
 pub use transaction::{Committed, Deferred, Savepoint, Transaction};
-
-/// A bounded cache in this process's memory, which needs no database, server or async runtime.
-pub mod local {
-    pub use crate::last_level::local::{
-        Cause, Expiry, Local, LocalCache, LocalStats, Policy, SingleThreadCache,
-    };
-}
 
 /// What most programs need: `use rapidash::prelude::*`.
 pub mod prelude {

@@ -13,7 +13,7 @@ pub use operate::{ServerStatus, Status};
 use crate::Result;
 use crate::cluster::servers::Credentials;
 use crate::database::Backend;
-use crate::engine::registry::ModelId;
+use crate::engine::ModelId;
 use crate::engine::{Engine, Hooks, Retry};
 use crate::first_level::Snapshot;
 use crate::last_level::{Key, Keyspace, KeyspaceBuilder, OneOffStore, Remote, Values};

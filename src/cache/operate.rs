@@ -8,7 +8,7 @@ use crate::cluster::{Health, Mode};
 use crate::coherence::Changes;
 use crate::database::Backend;
 use crate::engine::Level;
-use crate::engine::registry::ModelId;
+use crate::engine::ModelId;
 use crate::invalidation::{self, Writes};
 use crate::observe::{Metrics, Stats, Trace};
 use crate::query::Query;

@@ -111,7 +111,7 @@ impl<'a> Phases<'a> {
             }
         }
         match (server.identity.replace(identity), server.health) {
-            // Nobody reads a server without an identity, so there is no view to wait out.
+            // Nobody reads a server without an identity, so there is no view that must expire first.
             (None, _) => (server.health, server.step) = (Health::Warming, self.new_step()),
             (Some(known), _) if known != identity => server.fence(self.env),
             (_, Health::Fenced) if self.has_stood(server.step, QUIET) => {

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use crate::observe::Draft;
 use crate::schema::Value;
 use crate::schema::catalog::TableName;
-use crate::schema::key::{Fold, KeyColumn};
+use crate::schema::fold::Fold;
+use crate::schema::key::KeyColumn;
 use crate::schema::sql_type::{Class, Dialect, SqlType};
 use crate::{Error, ErrorKind, Result};
 

@@ -1,7 +1,7 @@
 //! What follows from a struct and its table together: which columns are secret, and which levels suit.
 
 use super::Level;
-use super::registry::Registration;
+use super::registration::Registration;
 use crate::database::Capabilities;
 use crate::observe::Secrets;
 use crate::schema::catalog::{Catalog, Nature, Supply};

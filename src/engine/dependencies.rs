@@ -6,7 +6,7 @@ use super::Effects;
 use crate::cluster::EVERY_TABLE;
 use crate::schema::catalog::{Action, Catalog, ForeignKey, TableName, Trigger};
 
-/// An application's word on one trigger.
+/// What the application says that one trigger writes.
 #[derive(Debug, Clone)]
 pub(crate) struct DeclaredTrigger {
     pub(crate) table: String,

@@ -4,7 +4,8 @@ mod checks;
 pub(crate) mod dependencies;
 mod hooks;
 mod options;
-pub(crate) mod registry;
+mod registration;
+mod registry;
 mod retry;
 mod watch;
 
@@ -15,11 +16,11 @@ use arc_swap::ArcSwap;
 
 pub use hooks::{Hooks, Touched};
 pub use options::{Effects, Level, Locking, Mismatch, TableOptions};
+pub(crate) use registration::{ModelId, Registration};
 pub(crate) use registry::{Registered, Registry};
 pub use retry::Retry;
 pub(crate) use watch::SchemaWatch;
 
-use self::registry::ModelId;
 use crate::cluster::{Cluster, Mode};
 use crate::coherence::{EntryReader, Invalidator};
 use crate::database::{Adapter, Connection, Connections};

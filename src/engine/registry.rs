@@ -6,51 +6,18 @@ use std::sync::Arc;
 
 use super::checks::{level_fault, secrets};
 use super::dependencies::{DeclaredTrigger, Dependencies};
+use super::registration::{ModelId, Registration};
 use super::{Level, TableOptions};
 use crate::cluster::DeclaredIndex;
 use crate::coherence::{Coldness, Ttl};
-use crate::database::{Capabilities, TableRequest};
+use crate::database::Capabilities;
 use crate::first_level::SnapshotCell;
 use crate::observe::{Observer, ReadMeters};
 use crate::schema::catalog::{Catalog, SessionSettings, TableName};
 use crate::schema::key::{IndexSpec, KeyColumn, Route};
 use crate::schema::sql_type::Dialect;
-use crate::schema::{Model, ModelDef, Table, check};
+use crate::schema::{Table, check};
 use crate::{Error, ErrorKind, Result};
-
-/// A struct as the builder was given it.
-#[derive(Clone)]
-pub(crate) struct Registration {
-    pub(crate) model: ModelId,
-    pub(crate) level: Level,
-    pub(crate) options: TableOptions,
-    /// Where warm-up found a table whose struct names no schema.
-    pub(crate) schema: Option<String>,
-    /// Where a first-level table keeps its snapshot.
-    pub(crate) snapshot_cell: Option<Arc<SnapshotCell>>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct ModelId {
-    pub(crate) id: TypeId,
-    pub(crate) def: &'static ModelDef,
-}
-
-impl ModelId {
-    #[inline]
-    pub(crate) fn of<T: Model>() -> Self {
-        Self { id: TypeId::of::<T>(), def: T::DEF }
-    }
-}
-
-impl Registration {
-    pub(crate) fn wanted(&self) -> TableRequest<'_> {
-        let def = self.model.def;
-        let snapshot_key = if self.level == Level::First { def.primary_key() } else { &[] };
-        let schema = def.schema.or(self.schema.as_deref());
-        TableRequest { schema, table: def.table, fields: def.fields, snapshot_key }
-    }
-}
 
 pub(crate) struct Registered {
     pub(crate) table: Arc<Table>,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Notify};
 
 use super::dependencies::DeclaredTrigger;
-use super::registry::Registration;
+use super::registration::Registration;
 use super::{Engine, Registry};
 use crate::cluster::EVERY_TABLE;
 use crate::database::{Adapter, Capabilities, Connection, Connections, KnownCollations};

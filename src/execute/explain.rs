@@ -6,7 +6,7 @@ use crate::Result;
 use crate::cache::Cache;
 use crate::database::{Backend, Statement};
 use crate::engine::Level;
-use crate::engine::registry::ModelId;
+use crate::engine::ModelId;
 use crate::first_level::Found;
 use crate::query::Query;
 use crate::query::prove::Reason;

@@ -7,7 +7,7 @@ use super::Executor;
 use super::collector::{Collector, Tally};
 use super::route::Route;
 use crate::database::{Backend, Statement, decode};
-use crate::engine::registry::ModelId;
+use crate::engine::ModelId;
 use crate::query::Query;
 use crate::query::ast::Select;
 use crate::schema::{Model, Value};

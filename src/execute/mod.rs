@@ -14,7 +14,7 @@ pub use explain::Explanation;
 use crate::Result;
 use crate::cache::Cache;
 use crate::database::Backend;
-use crate::engine::registry::ModelId;
+use crate::engine::ModelId;
 use crate::engine::{Engine, Registered};
 use crate::observe::Trace;
 use crate::transaction::Transaction;

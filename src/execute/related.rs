@@ -3,7 +3,7 @@
 use super::{Executor, fetch};
 use crate::Result;
 use crate::database::Backend;
-use crate::engine::registry::ModelId;
+use crate::engine::ModelId;
 use crate::query::ast::{Expr, Select};
 use crate::query::{Column, Operand, Query};
 use crate::schema::key::IndexSpec;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::collector::Collector;
 use super::{Executor, On};
 use crate::database::{Backend, Connection, Statement};
-use crate::engine::registry::ModelId;
+use crate::engine::ModelId;
 use crate::engine::{Level, Locking, Registered};
 use crate::first_level::{AnySnapshot, Found};
 use crate::observe::{Pending, Served, Trace};

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::any_snapshot::AnySnapshot;
 use super::indexes::{Found, Indexes};
 use super::rows::Rows;
 use crate::query::prove::Reason;
@@ -75,7 +74,7 @@ impl<T: Model> Snapshot<T> {
     #[inline]
     pub fn select(&self, query: &Query<T>) -> Result<Vec<&T>> {
         let (rows, mut found) = (&self.0.rows, Found::new());
-        match self.0.search(&query.select, &mut found) {
+        match self.0.indexes.select(rows, &query.select, &mut found) {
             Ok(_) => Ok(found.iter().map(|&id| &rows.structs[id as usize]).collect()),
             Err(reason) => Err(refusal(&rows.table, reason)),
         }

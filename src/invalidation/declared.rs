@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::cluster::EVERY_TABLE;
 use crate::coherence::Changes;
-use crate::engine::registry::ModelId;
+use crate::engine::ModelId;
 use crate::engine::{Registry, dependencies};
 use crate::query::ast::Select;
 use crate::query::{IntoKey, Query};

@@ -50,7 +50,7 @@ impl Backoff {
     }
 }
 
-/// Releases a lock or lease that was dropped. If too many are being released, it is left to expire.
+/// Releases a lock or load lock that was dropped. If too many are being released, it is left to expire.
 pub(super) fn release_later<T>(release: impl Future<Output = T> + Send + 'static) {
     static ROOM: Semaphore = Semaphore::const_new(16_384);
     if let (Ok(runtime), Ok(permit)) = (Handle::try_current(), ROOM.try_acquire()) {

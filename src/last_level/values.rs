@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::one_off::{Change, OneOffStore};
-use super::stash::Stash;
+use super::staged_writes::StagedWrites;
 use crate::message_pack::{self, MAX_DEPTH};
 use crate::observe::Trace;
 use crate::routing::Accept;
@@ -27,7 +27,7 @@ pub(crate) struct Values<'a> {
     store: &'a OneOffStore,
     pub(super) ttl: Duration,
     /// Where a transaction's writes wait for its commit.
-    stash: Option<&'a mut Stash>,
+    staged: Option<&'a mut StagedWrites>,
     trace: Trace,
 }
 
@@ -75,19 +75,23 @@ pub(super) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<Option<V>> {
 }
 
 impl<'a> Values<'a> {
-    pub(crate) fn new(store: &'a OneOffStore, stash: Option<&'a mut Stash>, trace: Trace) -> Self {
-        Self { store, ttl: store.ttl, stash, trace }
+    pub(crate) fn new(
+        store: &'a OneOffStore,
+        staged: Option<&'a mut StagedWrites>,
+        trace: Trace,
+    ) -> Self {
+        Self { store, ttl: store.ttl, staged, trace }
     }
 
     async fn get_raw(&self, keys: &[&str]) -> Result<Vec<Option<Bytes>>> {
-        let Some(stash) = self.stash.as_deref().filter(|stash| !stash.is_empty()) else {
-            let accept = if self.stash.is_none() { Accept::Copies } else { Accept::Latest };
+        let Some(staged) = self.staged.as_deref().filter(|staged| !staged.is_empty()) else {
+            let accept = if self.staged.is_none() { Accept::Copies } else { Accept::Latest };
             return self.store.get(keys, accept).await;
         };
         let unwritten: Vec<_> =
-            keys.iter().copied().filter(|key| stash.plain.get(key).is_none()).collect();
+            keys.iter().copied().filter(|key| staged.one_off.get(key).is_none()).collect();
         let mut found = self.store.get(&unwritten, Accept::Latest).await?.into_iter();
-        let value = |key: &&str| match stash.plain.get(key) {
+        let value = |key: &&str| match staged.one_off.get(key) {
             Some(change) => change.bytes().cloned(),
             None => found.next().flatten(),
         };
@@ -120,7 +124,7 @@ impl<'a> Values<'a> {
             draft.place(&self.store.meters);
             draft.keys(changes.iter().map(|(key, _)| key));
             draft.packed(changes.iter().filter_map(|(_, change)| Some(change.bytes()?.get(1..))));
-            draft.outcome(if self.stash.is_some() { "staged" } else { "ok" });
+            draft.outcome(if self.staged.is_some() { "staged" } else { "ok" });
         });
         let applied = self.trace.clone().run(span(), self.apply(changes)).await;
         step.end(&applied);
@@ -128,17 +132,17 @@ impl<'a> Values<'a> {
     }
 
     async fn apply(self, changes: Vec<(String, Change)>) -> Result<Vec<bool>> {
-        if self.stash.is_none() {
+        if self.staged.is_none() {
             return self.store.apply(&changes).await;
         }
         changes.iter().try_for_each(|(key, _)| self.store.require_server(key))?;
         let adds = changes.iter().filter(|(_, change)| matches!(change, Change::Add(..)));
         let mut taken =
             self.get_raw(&adds.map(|(key, _)| key.as_str()).collect::<Vec<_>>()).await?.into_iter();
-        let Some(stash) = self.stash else { return Ok(Vec::new()) };
+        let Some(staged) = self.staged else { return Ok(Vec::new()) };
         let stage = |(key, change): (String, Change)| {
             let refused = matches!(change, Change::Add(..)) && taken.next().flatten().is_some();
-            !refused && stash.push(key, change)
+            !refused && staged.push(key, change)
         };
         Ok(changes.into_iter().map(stage).collect())
     }

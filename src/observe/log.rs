@@ -9,8 +9,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::trace::unix_micros;
 use super::{Lane, Meter, Step};
+use crate::clock::unix_micros;
 use crate::{Error, ErrorKind, Result};
 
 /// Steps that find this much waiting are dropped.

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use futures_util::{Stream, StreamExt};
 use tracing::{Instrument, Level, Span};
 
 use super::values::{self, MAX_ITEMS, MAX_TEXT};
 use super::{Lane, Observer, ReadMeters, Served, Step};
+use crate::clock::unix_micros;
 use crate::schema::{Mapped, Table, Value};
 use crate::{Error, Result};
 
@@ -273,8 +274,4 @@ impl Drop for Draft {
             log.push(step);
         }
     }
-}
-
-pub(super) fn unix_micros() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
 }

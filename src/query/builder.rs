@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::ast::{Expr, Lock, Select, Strength, Wait};
-use super::{Delete, Filter, IntoKey, Order, Update};
+use super::{Filter, IntoKey, Order};
 use crate::schema::{Model, Value};
 
 /// Starts queries. Every [`Model`] has it.
@@ -111,15 +111,5 @@ impl<T: Model> Query<T> {
     fn with_lock(mut self, change: impl FnOnce(&mut Lock)) -> Self {
         change(self.select.lock.get_or_insert(Lock::EXCLUSIVE));
         self
-    }
-
-    /// Updates the rows that this query selects.
-    pub fn update(self) -> Update<T> {
-        Update { query: self, sets: Vec::new() }
-    }
-
-    /// Deletes the rows that this query selects.
-    pub fn delete(self) -> Delete<T> {
-        Delete { query: self }
     }
 }

@@ -5,8 +5,14 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::ast::{Assigned, Comparator, Expr, Set, Sort};
-use super::{Assignment, Filter, Sql};
+use super::{Filter, Sql};
 use crate::schema::{Field, Kind, Model, Value};
+
+/// A column of `T` and its new value. Make one with [`Column::to`](crate::Column::to) or
+/// [`Column::add`](crate::Column::add).
+#[derive(Clone)]
+#[must_use]
+pub struct Assignment<T>(pub(crate) Set, pub(crate) PhantomData<fn() -> T>);
 
 /// A column of `T`, held in a field of type `F`. The derive makes one constant for each field.
 ///

@@ -10,6 +10,6 @@ pub(crate) mod prove;
 mod write;
 
 pub use builder::{Query, Queryable};
-pub use column::{Column, Columns, IntoKey, Operand, Order};
+pub use column::{Assignment, Column, Columns, IntoKey, Operand, Order};
 pub use filter::{Filter, Sql};
-pub use write::{Assignment, Delete, Update};
+pub use write::{Delete, Update};

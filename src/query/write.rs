@@ -1,15 +1,20 @@
 //! Updates and deletes by query.
 
-use std::marker::PhantomData;
-
-use super::Query;
 use super::ast::Set;
+use super::{Assignment, Query};
+use crate::schema::Model;
 
-/// A column of `T` and its new value. Make one with [`Column::to`](crate::Column::to) or
-/// [`Column::add`](crate::Column::add).
-#[derive(Clone)]
-#[must_use]
-pub struct Assignment<T>(pub(crate) Set, pub(crate) PhantomData<fn() -> T>);
+impl<T: Model> Query<T> {
+    /// Updates the rows that this query selects.
+    pub fn update(self) -> Update<T> {
+        Update { query: self, sets: Vec::new() }
+    }
+
+    /// Deletes the rows that this query selects.
+    pub fn delete(self) -> Delete<T> {
+        Delete { query: self }
+    }
+}
 
 /// An update of the rows that a query selects.
 #[derive(Clone)]

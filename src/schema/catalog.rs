@@ -81,7 +81,7 @@ pub(crate) enum Nature {
     RowSecurity,
     /// Its writes do not roll back.
     NoTransactions,
-    /// SQLite's `ON CONFLICT REPLACE`: a write may delete other rows without a word.
+    /// SQLite's `ON CONFLICT REPLACE`: a write may delete other rows unreported.
     Replacing,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::key::Fold;
+use super::fold::Fold;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Collation {

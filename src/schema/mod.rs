@@ -6,6 +6,7 @@ pub(crate) mod collation;
 pub(crate) mod compare;
 pub(crate) mod encoding;
 mod field;
+pub(crate) mod fold;
 pub(crate) mod key;
 mod model;
 pub(crate) mod sql_type;

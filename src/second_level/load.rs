@@ -140,7 +140,7 @@ impl<DB: Adapter> EntryLoader<'_, DB> {
         let too_large = |bucket: &Bucket| {
             bucket.rows > max_rows || bucket.bytes.as_slice().len() > MAX_ROW_BYTES
         };
-        let (mut total, mut astray) = (0, false);
+        let (mut total, mut misfiled) = (0, false);
         let mut sort = |row: &[Value<'_>]| {
             total += 1;
             match selector.keys(&row[kept..]).next().and_then(|(_, key)| buckets.get_mut(&*key)) {
@@ -150,12 +150,12 @@ impl<DB: Adapter> EntryLoader<'_, DB> {
                     write_row(&mut bucket.bytes, &row[..width]);
                 }
                 // A writer would file this row under another key, and so never invalidate this one.
-                None => astray = true,
+                None => misfiled = true,
             }
             Ok(())
         };
         connection.fetch(statement, &mut sort).await?;
-        if astray {
+        if misfiled {
             let cause = "the database matched a row to a key that it does not have";
             let subject = format!("some lookups of {} are not cached", table.id);
             self.engine.cluster.observer.warnings.raise(&subject, cause);
@@ -165,7 +165,7 @@ impl<DB: Adapter> EntryLoader<'_, DB> {
         let shape = wider.as_ref().unwrap_or(&table.shape);
         let loaded = |at: &usize| match &buckets[&*entries.keys[*at]] {
             bucket if too_large(bucket) => Loaded::TooLarge,
-            _ if astray || total > most => Loaded::Incomplete,
+            _ if misfiled || total > most => Loaded::Incomplete,
             bucket => Loaded::Rows(shape.payload(bucket.bytes.as_slice())),
         };
         Ok(positions.iter().map(loaded).collect())

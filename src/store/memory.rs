@@ -1,18 +1,17 @@
 //! A store inside this process, bounded in bytes.
 
-use std::collections::BTreeMap;
 use std::future::ready;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Identity, Op, Reply, Store, StoreError, Token};
 
-/// What an item costs besides its key and value: its places in the map and the queue.
+/// What an item costs besides its key and value: its place in the map.
 const ITEM_OVERHEAD: usize = 192;
 
 /// Evicts the oldest item that has not been read since its last turn. Nothing that it does
@@ -26,17 +25,14 @@ struct Item {
     value: Bytes,
     version: u64,
     expires: Option<Instant>,
-    /// Its key in `Items::queue`.
-    place: u64,
     was_read: bool,
 }
 
 #[derive(Default)]
 struct Items {
-    map: foldhash::HashMap<Arc<str>, Item>,
-    queue: BTreeMap<u64, Arc<str>>,
-    /// The source of both versions and places.
-    counter: u64,
+    /// Oldest first.
+    map: LinkedHashMap<Box<str>, Item>,
+    last_version: u64,
     bytes: usize,
     max_bytes: usize,
 }
@@ -127,35 +123,27 @@ impl Items {
         let limit = self.max_bytes.checked_sub(cost)?;
         self.remove(key);
         self.shrink_to(limit, now);
-        let key = Arc::<str>::from(key);
-        self.counter += 1;
-        let (version, place) = (self.counter, self.counter);
-        let expires = ttl.and_then(|ttl| now.checked_add(ttl));
-        self.queue.insert(place, key.clone());
-        self.map.insert(key, Item { value, version, expires, place, was_read: false });
+        self.last_version += 1;
+        let (version, expires) = (self.last_version, ttl.and_then(|ttl| now.checked_add(ttl)));
+        self.map.insert(key.into(), Item { value, version, expires, was_read: false });
         self.bytes += cost;
         Some(version)
     }
 
     fn remove(&mut self, key: &str) {
         if let Some(item) = self.map.remove(key) {
-            self.queue.remove(&item.place);
             self.bytes -= cost(key, &item.value);
         }
     }
 
     fn shrink_to(&mut self, limit: usize, now: Instant) {
         while self.bytes > limit
-            && let Some((_, key)) = self.queue.pop_first()
+            && let Some((key, item)) = self.map.pop_front()
         {
-            match self.map.get_mut(&key) {
-                Some(item) if item.was_read && item.is_live(now) => {
-                    self.counter += 1;
-                    item.place = self.counter;
-                    item.was_read = false;
-                    self.queue.insert(item.place, key);
-                }
-                _ => self.remove(&key),
+            if item.was_read && item.is_live(now) {
+                self.map.insert(key, Item { was_read: false, ..item });
+            } else {
+                self.bytes -= cost(&key, &item.value);
             }
         }
     }
@@ -198,7 +186,7 @@ impl Store for Memory {
         Box::pin(async move {
             let mut items = self.items.lock();
             let keys: Vec<_> =
-                items.queue.values().filter(|key| key.starts_with(prefix)).cloned().collect();
+                items.map.keys().filter(|key| key.starts_with(prefix)).cloned().collect();
             for key in keys {
                 items.remove(&key);
             }

@@ -10,7 +10,7 @@ use super::session::Session;
 use crate::cache::Shared;
 use crate::database::Backend;
 use crate::engine::{Hooks, Touched};
-use crate::last_level::Stash;
+use crate::last_level::StagedWrites;
 use crate::{Error, ErrorKind, Result};
 
 /// A transaction that has committed, and whose rows every process now sees.
@@ -69,23 +69,23 @@ impl<DB: Backend> Transaction<DB> {
 
     fn start_commit(&mut self, committed: Option<oneshot::Sender<()>>) -> Result<Deferred> {
         let trace = std::mem::take(&mut self.trace);
-        let (step, session, stash) = (trace.call("commit"), &self.session, &self.stash);
+        let (step, session, staged) = (trace.call("commit"), &self.session, &self.staged);
         if session.connection.is_none()
             && session.failure().is_none()
-            && stash.is_empty()
+            && staged.is_empty()
             && self.hooks.is_empty()
         {
             step.end(&Ok(()));
             return Ok(Deferred(None));
         }
-        let mut hooks = if session.footprint.changes.is_empty() && stash.is_empty() {
+        let mut hooks = if session.footprint.changes.is_empty() && staged.is_empty() {
             Hooks::new()
         } else {
             self.shared.hooks.clone()
         };
         hooks.extend(std::mem::take(&mut self.hooks));
         let id = (!hooks.is_empty()).then(|| trace.id().unwrap_or_else(|| self.id()).to_owned());
-        let values = std::mem::take(&mut self.stash);
+        let values = std::mem::take(&mut self.staged);
         // The task keeps the cache alive, and with it the polls that its waits rely on.
         let (session, shared) = (self.take_session(), self.shared.clone());
         let finish = trace.run(tracing::debug_span!("rapidash.commit"), async move {
@@ -100,7 +100,7 @@ impl<DB: Backend> Transaction<DB> {
 async fn finish<DB: Backend>(
     shared: &Shared<DB>,
     mut session: Session<DB>,
-    mut values: Stash,
+    mut values: StagedWrites,
     hooks: Hooks,
     id: Option<String>,
     committed: Option<oneshot::Sender<()>>,

@@ -18,7 +18,7 @@ use crate::cache::{Cache, Shared};
 use crate::database::{Backend, Isolation};
 use crate::engine::Hooks;
 use crate::invalidation::Writes;
-use crate::last_level::{Key, Keyspace, Staging, Stash, StashMark, Values};
+use crate::last_level::{Checkpoint, Key, Keyspace, StagedWrites, Staging, Values};
 use crate::observe::{Lane, Trace};
 use crate::schema::Table;
 use crate::write::LostRows;
@@ -39,7 +39,7 @@ pub struct Transaction<DB: Backend> {
     pub(crate) trace: Trace,
     /// Drawn on demand, if there is no trace to give one.
     id: OnceLock<String>,
-    stash: Stash,
+    staged: StagedWrites,
     hooks: Hooks,
     savepoints: Vec<Savepoint>,
 }
@@ -50,7 +50,7 @@ pub struct Transaction<DB: Backend> {
 pub struct Savepoint {
     number: u64,
     reads: usize,
-    values: StashMark,
+    values: Checkpoint,
 }
 
 impl<DB: Backend> Cache<DB> {
@@ -104,7 +104,7 @@ impl<DB: Backend> Transaction<DB> {
             bypass: None,
             to_lock: LostRows::default(),
             id: OnceLock::new(),
-            stash: Stash::default(),
+            staged: StagedWrites::default(),
             hooks: Hooks::default(),
             savepoints: Vec::new(),
         }
@@ -132,7 +132,7 @@ impl<DB: Backend> Transaction<DB> {
         &'a mut self,
         keyspace: &'a Keyspace<K, V>,
     ) -> Staging<'a, K, V> {
-        Staging { keyspace, stash: &mut self.stash, trace: &self.trace }
+        Staging { keyspace, staged: &mut self.staged, trace: &self.trace }
     }
 
     /// Adds hooks for this transaction alone. They run after the cache's.
@@ -153,7 +153,7 @@ impl<DB: Backend> Transaction<DB> {
             .trace
             .called("savepoint", self.session.savepoint(&self.shared.engine, number))
             .await?;
-        let savepoint = Savepoint { number, reads, values: self.stash.mark() };
+        let savepoint = Savepoint { number, reads, values: self.staged.checkpoint() };
         self.savepoints.push(savepoint);
         Ok(savepoint)
     }
@@ -165,7 +165,7 @@ impl<DB: Backend> Transaction<DB> {
     /// If the savepoint is gone, as after a deadlock on MySQL, which ends the whole transaction.
     pub async fn rollback_to(&mut self, savepoint: Savepoint) -> Result<()> {
         self.savepoints.truncate(self.depth_of(savepoint)? + 1);
-        self.stash.truncate(savepoint.values);
+        self.staged.truncate(savepoint.values);
         let rolled_back = self.session.roll_back_to(savepoint.number, savepoint.reads);
         self.trace.called("rollback_to", rolled_back).await
     }
@@ -232,7 +232,7 @@ impl<DB: Backend> Transaction<DB> {
     }
 
     fn values(&mut self) -> Values<'_> {
-        Values::new(&self.shared.values, Some(&mut self.stash), self.trace.clone())
+        Values::new(&self.shared.values, Some(&mut self.staged), self.trace.clone())
     }
 
     crate::last_level::methods!(mut);

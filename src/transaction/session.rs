@@ -41,7 +41,7 @@ pub(super) struct PendingReadBack {
     pub(super) filters: Vec<Expr>,
 }
 
-/// Stands as the failure while work is under way that must not be left half done.
+/// The failure that is set during a write, and cleared at its end, so a cancelled one leaves it set.
 pub(super) fn interrupted() -> Error {
     Error::new(ErrorKind::Aborted, "a write was cancelled half-way")
 }

@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use crate::schema::Value;
 use crate::schema::encoding::Shape;
-use crate::schema::key::{Fold, IndexSpec, KeyColumn};
+use crate::schema::fold::Fold;
+use crate::schema::key::{IndexSpec, KeyColumn};
 use crate::schema::sql_type::SqlType;
 
 pub(super) const TABLE: &str = "db.t";

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::database::{Connection, Statement};
 use crate::schema::catalog::Comparison;
 use crate::schema::collation::{Collation, Weights};
-use crate::schema::key::Fold;
+use crate::schema::fold::Fold;
 
 /// Collations with one level of weights and no rules for a particular language. The weight of a
 /// text is then its characters' weights, one after another.

@@ -10,7 +10,7 @@ use crate::schema::catalog::{
     Trigger,
 };
 use crate::schema::collation::{Collation, Weights};
-use crate::schema::key::Fold;
+use crate::schema::fold::Fold;
 use crate::schema::sql_type::{Class, Dialect, SqlType};
 
 /// The queries about particular tables select from `wanted`: a position and a table's oid.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::record::Record;
+use super::record::{Record, version_of};
 use super::{Key, Keyspace, needs_servers};
 use crate::last_level::lock::{Backoff, Lock};
 use crate::last_level::routed_key::{RoutedKey, confirmed, name_of};
@@ -27,10 +27,6 @@ pub enum Found<V> {
     Value(Arc<V>),
     /// There is none, and this caller is to make it: set the key, then release the lock.
     Locked(Lock),
-}
-
-pub(super) fn version_of<V>(record: Option<&Record<V>>) -> u64 {
-    record.map_or(0, |record| record.version)
 }
 
 /// The writes here fail with [`Unavailable`](ErrorKind::Unavailable) if the key's server does not answer.
@@ -94,13 +90,14 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// [`Usage`](ErrorKind::Usage) if the keyspace has no servers, or `by` is beyond ±2^60.
     pub async fn increment(&self, key: &K, by: i64) -> Result<i64> {
-        let far = self.tiers.far.as_ref().ok_or_else(|| needs_servers("counters"))?;
+        let remote_tier =
+            self.tiers.remote_tier.as_ref().ok_or_else(|| needs_servers("counters"))?;
         if by.unsigned_abs() > MAX_STEP {
             return Err(Error::new(ErrorKind::Usage, "a counter moves by at most 2^60 at a time"));
         }
-        let (router, name) = (far.remote.router(), key.text());
+        let (router, name) = (remote_tier.remote.router(), key.text());
         let RoutedKey { server, key } =
-            &RoutedKey::of(&router, ItemKind::Counter, &name_of(&far.scope, &name))?;
+            &RoutedKey::of(&router, ItemKind::Counter, &name_of(&remote_tier.scope, &name))?;
         let increment =
             Op::Increment { key, by, initial: COUNTER_ZERO, ttl: self.tiers.settings.ttl };
         let sent = async {
@@ -131,12 +128,12 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// Also [`Locked`](ErrorKind::Locked), if another owner still has it after `wait`.
     pub async fn lock(&self, key: &K, ttl: Duration, wait: Duration) -> Result<Lock> {
-        self.tiers.locks().lock_in(&self.tiers.near.scope, &key.text(), ttl, wait).await
+        self.tiers.locks().lock_in(&self.tiers.local_tier.scope, &key.text(), ttl, wait).await
     }
 
     /// The key's lock that [`Lock::into_token`] gave this token for, perhaps in another process.
     pub fn resume_lock(&self, key: &K, token: &str) -> Lock {
-        self.tiers.locks().resume_lock_in(&self.tiers.near.scope, &key.text(), token)
+        self.tiers.locks().resume_lock_in(&self.tiers.local_tier.scope, &key.text(), token)
     }
 
     /// The key's value, or else its lock. While another caller has the lock, it waits for either.

@@ -26,7 +26,7 @@ pub(crate) fn value(bytes: &[u8]) {
 
 pub(crate) fn item(bytes: &[u8]) {
     let Some((header, body)) = Header::parse(&Bytes::copy_from_slice(bytes)) else { return };
-    // A reader that takes a lease writes back what it found.
+    // A reader that takes a load lock writes back what it found.
     if let Ok(again) = header.item(&body) {
         assert_eq!(Header::parse(&again.into()).map(|item| item.1).as_ref(), Some(&body));
     }

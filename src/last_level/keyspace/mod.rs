@@ -2,23 +2,26 @@
 
 mod atomic;
 mod background;
-mod far;
-mod flight;
+mod builder;
+mod cached;
+mod failover;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
 mod key;
-mod landing;
-mod loading;
-mod near;
+mod load;
+mod load_end;
+mod loaders;
+mod local_tier;
 mod record;
+mod remote_tier;
 mod settings;
 #[cfg(test)]
 mod simulation;
-mod spare;
-mod staged;
+mod slot;
+mod staging;
 mod stats;
+mod tags;
 mod tiers;
-mod tokens;
 
 use std::borrow::Borrow;
 use std::sync::Arc;
@@ -27,10 +30,11 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 pub use atomic::{Found, Version};
+pub use builder::KeyspaceBuilder;
+pub use cached::Cached;
 pub use key::Key;
-pub use loading::Loader;
-pub use settings::KeyspaceBuilder;
-pub use staged::Staging;
+pub use loaders::Loader;
+pub use staging::Staging;
 pub use stats::KeyspaceStats;
 
 use self::record::{Record, until};
@@ -59,39 +63,6 @@ pub struct Keyspace<K: Key + ?Sized, V> {
     tiers: Arc<Tiers<V>>,
     loaders: Arc<[Loader<K, V>]>,
     tagger: Option<Tagger<K>>,
-}
-
-/// A value from a loading call.
-#[derive(Debug)]
-pub struct Cached<V> {
-    value: Arc<V>,
-    stale: bool,
-}
-
-impl<V> Cached<V> {
-    /// Whether it is past its TTL, or is the failover copy.
-    pub fn is_stale(&self) -> bool {
-        self.stale
-    }
-
-    /// The shared value.
-    pub fn into_arc(self) -> Arc<V> {
-        self.value
-    }
-}
-
-impl<V> Clone for Cached<V> {
-    fn clone(&self) -> Self {
-        Self { value: self.value.clone(), stale: self.stale }
-    }
-}
-
-impl<V> std::ops::Deref for Cached<V> {
-    type Target = V;
-
-    fn deref(&self) -> &V {
-        &self.value
-    }
 }
 
 impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
@@ -149,10 +120,10 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         let (record, now) =
             (tiers.look(&[&key], Accept::Latest).await?.records.pop().flatten(), tiers.now());
         let renewed = tiers
-            .near
+            .local_tier
             .values
             .as_ref()
-            .filter(|_| tiers.far.is_none())
+            .filter(|_| tiers.remote_tier.is_none())
             .and_then(|local| local.remaining_ttl(&*key));
         let left = |record: Record<V>| {
             renewed.map_or(until(now, record.fresh_until), |left| {
@@ -162,7 +133,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         Ok(self.fresh(record, now).map(left))
     }
 
-    /// Stores a value, and beats any load of its key that is under way.
+    /// Stores a value, and keeps any load of its key that is under way from storing its own.
     pub fn set(&self, key: &K, value: V) -> Set<'_, V> {
         self.set_many([(key, value)])
     }
@@ -175,7 +146,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         Set { tiers: &self.tiers, entries: entries.collect(), ttl: None }
     }
 
-    /// Deletes a key and its failover copy, and beats any load of it that is under way.
+    /// Deletes a key and its failover copy, and keeps any load of it that is under way from storing.
     ///
     /// # Errors
     ///
@@ -217,7 +188,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
 
     /// The keys and values in the local tier, as they are now.
     pub fn local_entries(&self) -> Vec<(String, Arc<V>)> {
-        let entries = self.tiers.near.values.iter().flat_map(|local| local.iter());
+        let entries = self.tiers.local_tier.values.iter().flat_map(|local| local.iter());
         entries.filter_map(|(key, record)| Some((key.to_string(), record.value.clone()?))).collect()
     }
 
@@ -279,7 +250,7 @@ impl<K: Key + ?Sized, V> Clone for Keyspace<K, V> {
 
 impl<K: Key + ?Sized, V> std::fmt::Debug for Keyspace<K, V> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Keyspace").field(&self.tiers.near.scope).finish()
+        f.debug_tuple("Keyspace").field(&self.tiers.local_tier.scope).finish()
     }
 }
 

@@ -36,6 +36,10 @@ impl<V> Clone for Record<V> {
     }
 }
 
+pub(super) fn version_of<V>(record: Option<&Record<V>>) -> u64 {
+    record.map_or(0, |record| record.version)
+}
+
 pub(super) fn after(now: u64, duration: Duration) -> u64 {
     now.saturating_add(duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX))
 }
@@ -50,8 +54,8 @@ pub(super) struct Header {
     /// The keyspace's generation on this server, and the name of the value's type, hashed together.
     pub(super) terms: u64,
     /// A loader's id, and until when others should leave the key to it.
-    pub(super) lease: (u64, u64),
-    /// 0 for a lease with no record beneath it.
+    pub(super) load_lock: (u64, u64),
+    /// 0 for a load lock with no record beneath it.
     pub(super) version: u64,
     pub(super) fresh_until: u64,
     pub(super) expires: u64,
@@ -74,8 +78,8 @@ impl Header {
         let mut item = vec![FORMAT];
         rmp_serde::encode::write(&mut item, self).map_err(unserializable)?;
         item.extend_from_slice(body);
-        // Room is left for a lease.
-        let limit = MAX_VALUE - if self.lease.0 == 0 { 16 } else { 0 };
+        // Room is left for a load lock.
+        let limit = MAX_VALUE - if self.load_lock.0 == 0 { 16 } else { 0 };
         if item.len() > limit { Err(too_large(item.len(), limit)) } else { Ok(item) }
     }
 }

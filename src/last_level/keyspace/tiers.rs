@@ -4,15 +4,15 @@ use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use super::Cached;
-use super::atomic::version_of;
 use super::background::Background;
-use super::far::{self, Far};
-use super::near::Near;
-use super::record::{Record, after};
+use super::failover::{FailoverStore, ReservedCopies};
+use super::local_tier::LocalTier;
+use super::record::{Record, after, version_of};
+use super::remote_tier::{self, RemoteTier};
 use super::settings::Settings;
-use super::spare::{Reserved, Spare};
+use super::slot::swap;
 use super::stats::Counters;
-use super::tokens::GENERATION_LEASE;
+use super::tags::GENERATION_TTL;
 use crate::last_level::lock::unique;
 use crate::last_level::notices::Subject;
 use crate::last_level::{Remote, closed};
@@ -25,18 +25,18 @@ const MAX_ATTEMPTS: usize = 100;
 
 pub(super) struct Tiers<V> {
     pub(super) settings: Settings,
-    pub(super) near: Arc<Near<V>>,
-    pub(super) far: Option<Far<V>>,
-    pub(super) spare: Option<Spare<V>>,
+    pub(super) local_tier: Arc<LocalTier<V>>,
+    pub(super) remote_tier: Option<RemoteTier<V>>,
+    pub(super) failover: Option<FailoverStore<V>>,
     pub(super) locks: OnceLock<Remote>,
     pub(super) counters: Counters,
     pub(super) background: Background,
     pub(super) listening: Once,
 }
 
-pub(super) struct Looked<V> {
+pub(super) struct Lookup<V> {
     pub(super) records: Vec<Option<Record<V>>>,
-    /// Whether the servers said that the keys with no record have no item, not even a lease.
+    /// Whether the servers said that the keys with no record have no item, not even a load lock.
     pub(super) vacant: bool,
 }
 
@@ -47,7 +47,9 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     pub(super) fn locks(&self) -> &Remote {
         self.locks.get_or_init(|| {
-            self.far.as_ref().map_or_else(Remote::in_process, |far| far.remote.clone())
+            self.remote_tier
+                .as_ref()
+                .map_or_else(Remote::in_process, |remote_tier| remote_tier.remote.clone())
         })
     }
 
@@ -71,7 +73,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     /// With only a local tier and no stale period, that tier alone says when an entry ends, as it
     /// may renew entries when they are read.
     pub(super) fn is_fresh(&self, record: &Record<V>, now: u64) -> bool {
-        now < record.fresh_until || self.far.is_none() && self.settings.stale_for.is_zero()
+        now < record.fresh_until || self.remote_tier.is_none() && self.settings.stale_for.is_zero()
     }
 
     /// Whether it is fresh, and not yet due to be refreshed ahead of time.
@@ -88,7 +90,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     }
 
     /// Each key's record, fresh or stale. Over servers, the local tier counts as a copy.
-    pub(super) async fn look(&self, keys: &[&str], accept: Accept) -> Result<Looked<V>> {
+    pub(super) async fn look(&self, keys: &[&str], accept: Accept) -> Result<Lookup<V>> {
         let trace = self.counters.trace();
         let mut step = self.counters.about(trace.call("get"), keys.iter().copied());
         let looked = step.check(trace.run(self.counters.span(), self.find(keys, accept)).await)?;
@@ -106,17 +108,19 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     /// Values are logged if the keyspace has servers, as only then are they known to serialize.
     pub(super) fn show<'a>(&self, draft: &mut Draft, values: impl Iterator<Item = Option<&'a V>>) {
-        if let Some(far) = &self.far {
-            draft
-                .packed(values.map(|value| Some(far.codec.body(Some(value?), usize::MAX).ok()?.0)));
+        if let Some(remote_tier) = &self.remote_tier {
+            draft.packed(
+                values.map(|value| Some(remote_tier.codec.body(Some(value?), usize::MAX).ok()?.0)),
+            );
         }
     }
 
-    async fn find(&self, keys: &[&str], accept: Accept) -> Result<Looked<V>> {
-        let (now, near) = (self.now(), &self.near);
+    async fn find(&self, keys: &[&str], accept: Accept) -> Result<Lookup<V>> {
+        let (now, local_tier) = (self.now(), &self.local_tier);
         let local = |key: &&str| {
-            near.get(key)
-                .filter(|_| accept == Accept::Copies || self.far.is_none())
+            local_tier
+                .get(key)
+                .filter(|_| accept == Accept::Copies || self.remote_tier.is_none())
                 .map(Arc::unwrap_or_clone)
         };
         let mut records: Vec<_> = keys.iter().map(local).collect();
@@ -126,14 +130,18 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         self.counters.local_hits.add(keys.len() - open.len());
 
         let mut vacant = false;
-        if let Some(far) = self.far.as_ref().filter(|_| !open.is_empty()) {
-            let copies = near.tiers().next().is_some();
+        if let Some(remote_tier) = self.remote_tier.as_ref().filter(|_| !open.is_empty()) {
+            let copies = local_tier.tiers().next().is_some();
             if copies {
-                self.listening.call_once(|| far.remote.listen(Arc::downgrade(near) as _));
+                self.listening
+                    .call_once(|| remote_tier.remote.listen(Arc::downgrade(local_tier) as _));
             }
-            let stamps: Vec<_> =
-                open.iter().filter(|_| copies).map(|&at| near.stamp(keys[at])).collect();
-            let seen = far
+            let write_counts: Vec<_> = open
+                .iter()
+                .filter(|_| copies)
+                .map(|&at| local_tier.write_count(keys[at]))
+                .collect();
+            let seen = remote_tier
                 .read(
                     &open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>(),
                     accept,
@@ -150,14 +158,14 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             {
                 records[at] = seen.record.filter(|record| now < record.expires);
                 hits += usize::from(records[at].as_ref().is_some_and(|it| self.is_fresh(it, now)));
-                if let Some(&stamp) = stamps.get(n) {
-                    near.copy(keys[at], records[at].clone(), stamp, now);
+                if let Some(&writes) = write_counts.get(n) {
+                    local_tier.copy(keys[at], records[at].clone(), writes, now);
                 }
             }
             self.counters.remote_hits.add(hits);
         }
         self.counters.misses.add(open.iter().filter(|&&at| records[at].is_none()).count());
-        Ok(Looked { records, vacant })
+        Ok(Lookup { records, vacant })
     }
 
     /// Sets or deletes keys.
@@ -177,37 +185,37 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let now = self.now();
         let borrowed: Vec<_> =
             writes.iter().map(|(key, record)| (key.as_str(), record.as_ref())).collect();
-        let written = match &self.far {
-            Some(far) => {
+        let written = match &self.remote_tier {
+            Some(remote_tier) => {
                 let _forget = Forget(
-                    &self.near,
+                    &self.local_tier,
                     borrowed.iter().map(|write| Subject::Key(write.0)).collect(),
                 );
-                far.write(&borrowed, now).await
+                remote_tier.write(&borrowed, now).await
             }
             None => {
                 writes.iter().for_each(|(key, record)| {
-                    _ = self.near.write(key, now, |_| Some(record.clone()))
+                    _ = self.local_tier.write(key, now, |_| Some(record.clone()))
                 });
                 Ok(())
             }
         };
-        match &self.spare {
-            Some(spare) => written.and(spare.write(&borrowed, now).await),
+        match &self.failover {
+            Some(failover) => written.and(failover.write(&borrowed, now).await),
             None => written,
         }
     }
 
-    /// See [`Spare::reserve`].
-    pub(super) async fn reserve_spares(
+    /// See [`FailoverStore::reserve`].
+    pub(super) async fn reserve_copies(
         &self,
         keys: &[&str],
         tags: &[String],
         until: u64,
-    ) -> Result<Reserved> {
-        match &self.spare {
-            Some(spare) => spare.reserve(keys, tags.to_vec(), self.now(), until).await,
-            None => Ok(Reserved::default()),
+    ) -> Result<ReservedCopies> {
+        match &self.failover {
+            Some(failover) => failover.reserve(keys, tags.to_vec(), self.now(), until).await,
+            None => Ok(ReservedCopies::default()),
         }
     }
 
@@ -220,48 +228,54 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let current = |record: Option<&Record<V>>, now| {
             decide(record.filter(|r| r.value.is_some() && self.is_fresh(r, now)))
         };
-        let _forget = self.far.as_ref().map(|_| Forget(&self.near, vec![Subject::Key(key)]));
+        let _forget =
+            self.remote_tier.as_ref().map(|_| Forget(&self.local_tier, vec![Subject::Key(key)]));
         for _ in 0..MAX_ATTEMPTS {
-            let (old, slot) = match &self.far {
-                Some(far) if far.remote.is_closed() => return Err(closed::error()),
-                Some(far) => {
-                    let seen = far
+            let (old, slot) = match &self.remote_tier {
+                Some(remote_tier) if remote_tier.remote.is_closed() => return Err(closed::error()),
+                Some(remote_tier) => {
+                    let seen = remote_tier
                         .read(&[key], Accept::Latest)
                         .await?
                         .pop()
-                        .ok_or_else(far::unreachable)?;
-                    (seen.record, Some((far, seen.slot.ok_or_else(far::unreachable)?)))
+                        .ok_or_else(remote_tier::unreachable)?;
+                    (
+                        seen.record,
+                        Some((remote_tier, seen.slot.ok_or_else(remote_tier::unreachable)?)),
+                    )
                 }
-                None => (self.near.get(key).map(Arc::unwrap_or_clone), None),
+                None => (self.local_tier.get(key).map(Arc::unwrap_or_clone), None),
             };
             let now = self.now();
             let Some(record) = current(old.as_ref(), now) else { return Ok(false) };
-            let reserved = self.reserve_spares(&[key], &record.tags, record.expires).await?;
-            if let Some((far, mut slot)) = slot {
+            let reserved = self.reserve_copies(&[key], &record.tags, record.expires).await?;
+            if let Some((remote_tier, mut slot)) = slot {
                 let needed = Some((now, record.expires));
-                let tokens =
-                    far.tag_tokens(&far.remote.router(), record.tags.clone(), needed).await?;
+                let tokens = remote_tier
+                    .tag_tokens(&remote_tier.remote.router(), record.tags.clone(), needed)
+                    .await?;
                 // A tag of the record that was read has been invalidated since.
                 if old.is_some() && slot.predates(&tokens) {
                     continue;
                 }
-                let item = far.item_for(&slot, &record, &tokens)?;
-                match far::swap(vec![(&mut slot, Some(item))], now).await.pop() {
-                    Some(Ok(true)) => far.changed(&slot, key).await?,
+                let item = remote_tier.item_for(&slot, &record, &tokens)?;
+                match swap(vec![(&mut slot, Some(item))], now).await.pop() {
+                    Some(Ok(true)) => remote_tier.changed(&slot, key).await?,
                     Some(Ok(false)) => continue,
-                    _ => return Err(far::unreachable()),
+                    _ => return Err(remote_tier::unreachable()),
                 }
-            } else if !self.near.write(key, now, |near| {
-                let unchanged = version_of(near.get(key).as_deref()) == version_of(old.as_ref());
+            } else if !self.local_tier.write(key, now, |local_tier| {
+                let unchanged =
+                    version_of(local_tier.get(key).as_deref()) == version_of(old.as_ref());
                 unchanged.then(|| Some(record.clone()))
             }) {
                 continue;
             }
-            match &self.spare {
-                Some(spare) if version_of(old.as_ref()) == record.version => {
-                    spare.renew(reserved, &record, now).await;
+            match &self.failover {
+                Some(failover) if version_of(old.as_ref()) == record.version => {
+                    failover.renew(reserved, &record, now).await;
                 }
-                Some(spare) => spare.replace(reserved, key, &record, now).await?,
+                Some(failover) => failover.replace(reserved, key, &record, now).await?,
                 None => {}
             }
             return Ok(true);
@@ -273,23 +287,27 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     pub(super) async fn invalidate(&self, tag: Option<&str>) -> Result<()> {
         let (subject, mut outcome) = (tag.map_or(Subject::All, Subject::Tag), Ok(()));
         // The entries go before their failover copies, so that no copy is made of one afterwards.
-        if self.far.is_none() {
-            self.near.forget(subject);
+        if self.remote_tier.is_none() {
+            self.local_tier.forget(subject);
         }
-        let _forget = Forget(&self.near, vec![subject]);
-        for far in
-            [self.far.as_ref(), self.spare.as_ref().map(|spare| &spare.far)].into_iter().flatten()
+        let _forget = Forget(&self.local_tier, vec![subject]);
+        for remote_tier in [
+            self.remote_tier.as_ref(),
+            self.failover.as_ref().map(|failover| &failover.remote_tier),
+        ]
+        .into_iter()
+        .flatten()
         {
             outcome = outcome.and(match tag {
-                Some(tag) => far.drop_tag(tag).await,
-                None => far.drop_generations().await,
+                Some(tag) => remote_tier.drop_tag(tag).await,
+                None => remote_tier.drop_generations().await,
             });
         }
-        if tag.is_none() && (self.far.is_some() || self.spare.is_some()) {
-            tokio::time::sleep(GENERATION_LEASE).await;
+        if tag.is_none() && (self.remote_tier.is_some() || self.failover.is_some()) {
+            tokio::time::sleep(GENERATION_TTL).await;
         }
-        match &self.far {
-            Some(far) => outcome.and(far.announce(subject).await),
+        match &self.remote_tier {
+            Some(remote_tier) => outcome.and(remote_tier.announce(subject).await),
             None => outcome,
         }
     }
@@ -297,7 +315,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
 /// Drops local copies after a remote write, however that ends. They are not replaced, since
 /// concurrent writers may reach the server in another order than they get here.
-struct Forget<'a, V: Send + Sync + 'static>(&'a Near<V>, Vec<Subject<'a>>);
+struct Forget<'a, V: Send + Sync + 'static>(&'a LocalTier<V>, Vec<Subject<'a>>);
 
 impl<V: Send + Sync + 'static> Drop for Forget<'_, V> {
     fn drop(&mut self) {
@@ -316,7 +334,7 @@ mod tests {
         let record = || Some(tiers.record(Some(Arc::new(1)), None, Vec::new()));
         let outcome = tiers.modify("key", |_| {
             attempts.set(attempts.get() + 1);
-            tiers.near.write("key", tiers.now(), |_| Some(record()));
+            tiers.local_tier.write("key", tiers.now(), |_| Some(record()));
             record()
         });
         let kind = outcome.await.unwrap_err().kind();

@@ -12,13 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use self::endpoint::{Credentials, Endpoint, Place, Tls};
-use self::parts::Parts;
+use self::parts::{Parts, invalid};
 pub(super) use self::remote::Remote;
 use super::{Memory, Store};
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
 
 const DEFAULT_MAX_BYTES: usize = 64 * 1024 * 1024;
-const FORMS: &str = "write memcached://host:port, redis://host:port or memory://";
 
 /// A checked URL. `Debug` and `Display` show its name alone.
 #[derive(Clone, PartialEq, Eq)]
@@ -97,10 +96,6 @@ fn memory(parts: &Parts<'_>) -> Result<Address> {
         _ => format!("memory://?max_bytes={max_bytes}"),
     };
     Ok(Address { name, target: Target::Memory { max_bytes } })
-}
-
-fn invalid(problem: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::Config, format!("the cache URL {problem}"))
 }
 
 impl fmt::Display for Address {

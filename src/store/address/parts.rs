@@ -3,8 +3,14 @@
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
-use super::{Credentials, FORMS, Place, Tls, invalid};
-use crate::Result;
+use super::{Credentials, Place, Tls};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const FORMS: &str = "write memcached://host:port, redis://host:port or memory://";
+
+pub(super) fn invalid(problem: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Config, format!("the cache URL {problem}"))
+}
 
 const ESCAPE: &str = "percent-encode any of `/ ? # @` in a password";
 

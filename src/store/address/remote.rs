@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::parts::{Parts, decode};
-use super::{Credentials, Endpoint, FORMS, Place, invalid};
+use super::parts::{FORMS, Parts, decode, invalid};
+use super::{Credentials, Endpoint, Place};
 use crate::Result;
 use crate::store::Store;
 

@@ -44,7 +44,7 @@ impl Sentinels {
         Self { members, login: remote.endpoint.clone(), timeout }
     }
 
-    /// The latest word among half of the sentinels, since one alone may be cut off from the rest.
+    /// The newest answer among half of the sentinels, since one alone may be cut off from the rest.
     async fn master(&self) -> Result<Place, StoreError> {
         let timeout = self.timeout;
         // Tasks, so that the slower ones finish and keep their connections.

@@ -129,7 +129,7 @@ fn redirection(
         Some(announced(host, port.parse().ok()?, &cluster.primaries[from].endpoint.place))
     });
     let target = target.ok_or_else(mismatch)?;
-    // The identity does not vouch for any other node.
+    // The identity says nothing of any other node.
     let primary = cluster.primaries.iter().position(|node| node.endpoint.place == target);
     let primary = primary.ok_or_else(primaries_changed)?;
     if !asking {

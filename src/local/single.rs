@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 
-use super::rules::{Callbacks, Gone};
+use super::rules::{Callbacks, Departures};
 use super::shard::{Shard, Write};
 use super::{Local, LocalStats};
 use crate::clock::{Clock, nanos};
@@ -26,9 +26,11 @@ pub struct SingleThreadCache<K, V, S = RandomState> {
     purged_at: u64,
 }
 
-impl<K: Hash + Eq, V, S: BuildHasher> SingleThreadCache<K, V, S> {
-    pub(super) fn new(Local { settings, callbacks, hasher }: Local<K, V, S>) -> Self {
-        Self {
+impl<K: Hash + Eq, V, S: BuildHasher> Local<K, V, S> {
+    /// A cache for one thread, with no locks and a single shard.
+    pub fn build_single_thread(self) -> SingleThreadCache<K, V, S> {
+        let Self { settings, callbacks, hasher } = self;
+        SingleThreadCache {
             shard: settings.shard(settings.capacity),
             hasher,
             callbacks,
@@ -37,12 +39,17 @@ impl<K: Hash + Eq, V, S: BuildHasher> SingleThreadCache<K, V, S> {
             clock: settings.timing.clock,
         }
     }
+}
 
+impl<K: Hash + Eq, V, S: BuildHasher> SingleThreadCache<K, V, S> {
     #[inline]
-    fn with<R>(&mut self, work: impl FnOnce(&mut Shard<K, Rc<V>>, &mut Gone<K, Rc<V>>) -> R) -> R {
-        let mut gone = Gone::new();
-        let result = work(&mut self.shard, &mut gone);
-        self.callbacks.announce(&gone);
+    fn with<R>(
+        &mut self,
+        work: impl FnOnce(&mut Shard<K, Rc<V>>, &mut Departures<K, Rc<V>>) -> R,
+    ) -> R {
+        let mut departed = Departures::new();
+        let result = work(&mut self.shard, &mut departed);
+        self.callbacks.announce(&departed);
         result
     }
 
@@ -53,7 +60,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> SingleThreadCache<K, V, S> {
         K: Borrow<Q>,
     {
         let hash = self.hasher.hash_one(key);
-        self.with(|shard, gone| shard.get(hash, key, gone))
+        self.with(|shard, departed| shard.get(hash, key, departed))
     }
 
     /// As [`get`](Self::get), but a copy of the value.
@@ -105,7 +112,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> SingleThreadCache<K, V, S> {
             self.purge();
         }
         let (hash, weight) = (self.hasher.hash_one(&key), self.callbacks.weigh(&key, &value));
-        self.with(|shard, gone| shard.insert(Write { hash, key, value, weight, ttl }, gone));
+        self.with(|shard, departed| {
+            shard.insert(Write { hash, key, value, weight, ttl }, departed)
+        });
     }
 
     /// The value of `key`, computed and stored if there is none.
@@ -127,12 +136,12 @@ impl<K: Hash + Eq, V, S: BuildHasher> SingleThreadCache<K, V, S> {
         K: Borrow<Q>,
     {
         let hash = self.hasher.hash_one(key);
-        self.with(|shard, gone| shard.remove(hash, key, gone))
+        self.with(|shard, departed| shard.remove(hash, key, departed))
     }
 
     /// Removes the entries that `keep` refuses.
     pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
-        self.with(|shard, gone| shard.retain(|key, value| keep(key, value), gone));
+        self.with(|shard, departed| shard.retain(|key, value| keep(key, value), departed));
     }
 
     /// Removes every entry.
@@ -145,7 +154,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> SingleThreadCache<K, V, S> {
         self.purged_at = self.clock.ticks();
         let mut next = Some(0);
         while let Some(from) = next {
-            next = self.with(|shard, gone| shard.purge(from, gone));
+            next = self.with(|shard, departed| shard.purge(from, departed));
         }
     }
 

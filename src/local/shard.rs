@@ -5,9 +5,10 @@ use std::mem;
 use std::time::Duration;
 
 use hashbrown::HashTable;
+use slab::Slab;
 
 use super::policy::{Evictor, Id, Slot};
-use super::rules::{Gone, Life, Timing};
+use super::rules::{Departures, Lifetime, Timing};
 use super::{Cause, Expiry, LocalStats, Policy};
 
 /// How many slots one step of a purge visits, which bounds how long it holds up readers.
@@ -27,15 +28,14 @@ struct Entry<K, P> {
     key: K,
     value: P,
     weight: u64,
-    life: Life,
+    life: Lifetime,
 }
 
 /// `P` is the pointer that values are shared by.
 pub(super) struct Shard<K, P> {
     index: HashTable<Slot>,
     /// An entry stays in its slot for life, so the policy can name it by that.
-    slots: Vec<Option<Entry<K, P>>>,
-    free: Vec<Slot>,
+    slots: Slab<Entry<K, P>>,
     evictor: Box<dyn Evictor>,
     /// Kept between inserts for its allocation.
     victims: Vec<Slot>,
@@ -52,8 +52,7 @@ impl<K, P> Shard<K, P> {
     pub(super) fn new(policy: Policy, capacity: u64, timing: Timing) -> Self {
         Self {
             index: HashTable::new(),
-            slots: Vec::new(),
-            free: Vec::new(),
+            slots: Slab::new(),
             evictor: policy.evictor(capacity),
             victims: Vec::new(),
             policy,
@@ -83,7 +82,7 @@ impl<K, P> Shard<K, P> {
         K: Borrow<Q>,
     {
         self.index.iter_hash(hash).find_map(|&slot| {
-            let entry = self.slots[slot].as_ref()?;
+            let entry = self.slots.get(slot)?;
             (entry.hash == hash && entry.key.borrow() == key).then_some((slot, entry))
         })
     }
@@ -93,20 +92,20 @@ impl<K, P> Shard<K, P> {
         &mut self,
         hash: u64,
         key: &Q,
-        gone: &mut Gone<K, P>,
+        departed: &mut Departures<K, P>,
     ) -> Option<P>
     where
         K: Borrow<Q>,
         P: Clone,
     {
         if let Some((slot, _)) = self.find(hash, key) {
-            let entry = self.slots[slot].as_mut()?;
+            let entry = self.slots.get_mut(slot)?;
             if entry.life.read(&self.timing) {
                 self.evictor.touch(Id { slot, hash });
                 self.stats.hits += 1;
                 return Some(entry.value.clone());
             }
-            self.discard(slot, Cause::Expired, gone);
+            self.discard(slot, Cause::Expired, departed);
         }
         self.stats.misses += 1;
         None
@@ -129,11 +128,11 @@ impl<K, P> Shard<K, P> {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (&K, &P)> {
         let now = self.timing.clock.ticks();
-        let live = self.slots.iter().flatten().filter(move |entry| !entry.life.is_over_at(now));
-        live.map(|entry| (&entry.key, &entry.value))
+        let live = self.slots.iter().filter(move |(_, entry)| !entry.life.is_over_at(now));
+        live.map(|(_, entry)| (&entry.key, &entry.value))
     }
 
-    pub(super) fn insert(&mut self, write: Write<K, P>, gone: &mut Gone<K, P>)
+    pub(super) fn insert(&mut self, write: Write<K, P>, departed: &mut Departures<K, P>)
     where
         K: Eq,
     {
@@ -141,15 +140,15 @@ impl<K, P> Shard<K, P> {
         self.stats.inserts += 1;
         let mut old = self.find(hash, &key).map(|(slot, entry)| (slot, entry.life));
         if let Some((slot, _)) = old.take_if(|(_, life)| life.is_over(&self.timing.clock)) {
-            self.discard(slot, Cause::Expired, gone);
+            self.discard(slot, Cause::Expired, departed);
         }
         if weight > self.capacity {
             // The old value is out of date even though the new one is not kept.
             if let Some((slot, _)) = old {
-                self.discard(slot, Cause::Replaced, gone);
+                self.discard(slot, Cause::Replaced, departed);
             }
             self.stats.evictions += 1;
-            return gone.push((key, value, Cause::Capacity));
+            return departed.push((key, value, Cause::Capacity));
         }
         let life = match (old, ttl, self.timing.expiry) {
             (Some((_, life)), None, Expiry::AfterCreate) => life,
@@ -159,16 +158,15 @@ impl<K, P> Shard<K, P> {
         self.weight += weight;
         self.finite += usize::from(life.is_finite());
         if let Some((slot, _)) = old {
-            if let Some(replaced) = self.slots[slot].replace(entry) {
-                self.retire(replaced, Cause::Replaced, gone);
-            }
+            let replaced = mem::replace(&mut self.slots[slot], entry);
+            self.retire(replaced, Cause::Replaced, departed);
             self.evictor.update(Id { slot, hash }, weight, &mut self.victims);
         } else {
             let slot = self.place(entry);
             self.evictor.admit(Id { slot, hash }, weight, &mut self.victims);
         }
         let mut victims = mem::take(&mut self.victims);
-        victims.drain(..).for_each(|slot| self.vacate(slot, Cause::Capacity, gone));
+        victims.drain(..).for_each(|slot| self.vacate(slot, Cause::Capacity, departed));
         self.victims = victims;
     }
 
@@ -176,7 +174,7 @@ impl<K, P> Shard<K, P> {
         &mut self,
         hash: u64,
         key: &Q,
-        gone: &mut Gone<K, P>,
+        departed: &mut Departures<K, P>,
     ) -> Option<P>
     where
         K: Borrow<Q>,
@@ -184,82 +182,80 @@ impl<K, P> Shard<K, P> {
     {
         let (slot, entry) = self.find(hash, key)?;
         let live = (!entry.life.is_over(&self.timing.clock)).then(|| entry.value.clone());
-        self.discard(slot, if live.is_some() { Cause::Removed } else { Cause::Expired }, gone);
+        self.discard(slot, if live.is_some() { Cause::Removed } else { Cause::Expired }, departed);
         live
     }
 
-    pub(super) fn retain(&mut self, mut keep: impl FnMut(&K, &P) -> bool, gone: &mut Gone<K, P>) {
+    pub(super) fn retain(
+        &mut self,
+        mut keep: impl FnMut(&K, &P) -> bool,
+        departed: &mut Departures<K, P>,
+    ) {
         let now = self.timing.clock.ticks();
-        for slot in 0..self.slots.len() {
-            let Some(entry) = &self.slots[slot] else { continue };
+        for slot in 0..self.slots.capacity() {
+            let Some(entry) = self.slots.get(slot) else { continue };
             if entry.life.is_over_at(now) {
-                self.discard(slot, Cause::Expired, gone);
+                self.discard(slot, Cause::Expired, departed);
             } else if !keep(&entry.key, &entry.value) {
-                self.discard(slot, Cause::Removed, gone);
+                self.discard(slot, Cause::Removed, departed);
             }
         }
     }
 
     /// Gives back the memory too, and forgets what the policy has learnt.
-    pub(super) fn clear(&mut self, gone: &mut Gone<K, P>) {
+    pub(super) fn clear(&mut self, departed: &mut Departures<K, P>) {
         let now = self.timing.clock.ticks();
-        for entry in mem::take(&mut self.slots).into_iter().flatten() {
+        for (_, entry) in mem::take(&mut self.slots) {
             let cause = if entry.life.is_over_at(now) { Cause::Expired } else { Cause::Cleared };
-            self.retire(entry, cause, gone);
+            self.retire(entry, cause, departed);
         }
         let empty = Self::new(self.policy, self.capacity, self.timing.clone());
         *self = Self { stats: self.stats, ..empty };
     }
 
     /// Drops the expired entries of a run of slots, and returns where the next run starts.
-    pub(super) fn purge(&mut self, from: Slot, gone: &mut Gone<K, P>) -> Option<Slot> {
+    pub(super) fn purge(&mut self, from: Slot, departed: &mut Departures<K, P>) -> Option<Slot> {
         if self.finite == 0 {
             return None;
         }
-        let (now, end) = (self.timing.clock.ticks(), self.slots.len().min(from + PURGE_STEP));
+        let (now, end) = (self.timing.clock.ticks(), self.slots.capacity().min(from + PURGE_STEP));
         for slot in from..end {
-            if self.slots[slot].as_ref().is_some_and(|entry| entry.life.is_over_at(now)) {
-                self.discard(slot, Cause::Expired, gone);
+            if self.slots.get(slot).is_some_and(|entry| entry.life.is_over_at(now)) {
+                self.discard(slot, Cause::Expired, departed);
             }
         }
-        (end < self.slots.len()).then_some(end)
+        (end < self.slots.capacity()).then_some(end)
     }
 
     fn place(&mut self, entry: Entry<K, P>) -> Slot {
-        let slot = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(None);
-            self.slots.len() - 1
-        });
-        let hash = self.slots[slot].insert(entry).hash;
-        let rehash = |&slot: &Slot| self.slots[slot].as_ref().map_or(0, |entry| entry.hash);
-        self.index.insert_unique(hash, slot, rehash);
+        let (hash, slot) = (entry.hash, self.slots.insert(entry));
+        self.index.insert_unique(hash, slot, |&slot| self.slots[slot].hash);
         slot
     }
 
     /// Takes out an entry that the policy still counts.
-    fn discard(&mut self, slot: Slot, cause: Cause, gone: &mut Gone<K, P>) {
-        if let Some(entry) = &self.slots[slot] {
+    fn discard(&mut self, slot: Slot, cause: Cause, departed: &mut Departures<K, P>) {
+        if let Some(entry) = self.slots.get(slot) {
             self.evictor.forget(Id { slot, hash: entry.hash });
         }
-        self.vacate(slot, cause, gone);
+        self.vacate(slot, cause, departed);
     }
 
-    fn vacate(&mut self, slot: Slot, cause: Cause, gone: &mut Gone<K, P>) {
-        let Some(entry) = self.slots[slot].take() else { return };
+    fn vacate(&mut self, slot: Slot, cause: Cause, departed: &mut Departures<K, P>) {
+        let Some(entry) = self.slots.try_remove(slot) else { return };
         if let Ok(indexed) = self.index.find_entry(entry.hash, |&other| other == slot) {
             indexed.remove();
         }
-        self.free.push(slot);
         // The policy knows nothing of time, and its victim may have been dead already.
         let was_dead = cause == Cause::Capacity && entry.life.is_over(&self.timing.clock);
-        self.retire(entry, if was_dead { Cause::Expired } else { cause }, gone);
+        self.retire(entry, if was_dead { Cause::Expired } else { cause }, departed);
     }
 
-    fn retire(&mut self, entry: Entry<K, P>, cause: Cause, gone: &mut Gone<K, P>) {
+    fn retire(&mut self, entry: Entry<K, P>, cause: Cause, departed: &mut Departures<K, P>) {
         self.weight -= entry.weight;
         self.finite -= usize::from(entry.life.is_finite());
         self.stats.evictions += u64::from(cause == Cause::Capacity);
         self.stats.expirations += u64::from(cause == Cause::Expired);
-        gone.push((entry.key, entry.value, cause));
+        departed.push((entry.key, entry.value, cause));
     }
 }

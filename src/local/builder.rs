@@ -1,15 +1,14 @@
 //! A local cache's settings.
 
 use std::fmt;
-use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
 
-use super::rules::{Callbacks, Listener, Timing, Weigher};
+use super::rules::{Callbacks, Listener, Timing, Weigher, clamp_share};
 use super::shard::Shard;
-use super::{Cause, Expiry, LocalCache, Policy, SingleThreadCache};
+use super::{Cause, Expiry, Policy};
 use crate::Clock;
 
 /// Leaves room for the policies to add up residents and ghosts without overflow.
@@ -20,7 +19,8 @@ const MAX_SHARDS: u64 = 1024;
 const COUNT_PER_SHARD: u64 = 1 << 10;
 const WEIGHT_PER_SHARD: u64 = 1 << 22;
 
-/// Builds a [`LocalCache`] or a [`SingleThreadCache`]. Settings out of range are brought into it.
+/// Builds a [`LocalCache`](super::LocalCache) or a [`SingleThreadCache`](super::SingleThreadCache).
+/// Settings out of range are brought into it.
 ///
 /// ```
 /// use std::time::Duration;
@@ -105,7 +105,7 @@ impl<K, V, S> Local<K, V, S> {
     /// Lengthens every TTL by a random part of itself, up to `share` (from 0 to 1), so that entries
     /// written together do not expire together.
     pub fn jitter(mut self, share: f64) -> Self {
-        self.settings.timing.jitter = crate::last_level::share(share);
+        self.settings.timing.jitter = clamp_share(share);
         self
     }
 
@@ -137,7 +137,7 @@ impl<K, V, S> Local<K, V, S> {
         self
     }
 
-    /// The same cache for values that may wrap a `V`. Those that do not weigh 1 and leave unheard.
+    /// The same cache for values that may wrap a `V`. Those that do not weigh 1, and the listener is not told of them.
     pub(crate) fn around<W>(self, inner: fn(&W) -> Option<&V>) -> Local<K, W, S>
     where
         K: 'static,
@@ -170,23 +170,6 @@ impl<K, V, S> Local<K, V, S> {
         let wanted = self.settings.shards.map_or_else(by_capacity, |shards| shards as u64);
         let shards = wanted.min(capacity).clamp(1, MAX_SHARDS);
         (0..shards).map(move |shard| capacity / shards + u64::from(shard < capacity % shards))
-    }
-}
-
-impl<K: Hash + Eq, V, S: BuildHasher> Local<K, V, S> {
-    /// A cache that threads can share.
-    pub fn build(self) -> LocalCache<K, V, S>
-    where
-        K: Send + 'static,
-        V: Send + Sync + 'static,
-        S: Send + Sync + 'static,
-    {
-        LocalCache::new(self)
-    }
-
-    /// A cache for one thread, with no locks and a single shard.
-    pub fn build_single_thread(self) -> SingleThreadCache<K, V, S> {
-        SingleThreadCache::new(self)
     }
 }
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, FutureExt, join};
 use tracing::Span;
 
-use super::flight::{BoxError, Source, Wanted, failed};
-use super::near::Answer;
+use super::load::{BatchLoad, BoxError, KeyToLoad, failed};
+use super::local_tier::LoadResult;
 use super::record::Record;
-use super::tiers::Looked;
+use super::tiers::Lookup;
 use super::{Cached, Key, Keyspace};
 use crate::routing::Accept;
 use crate::{Error, ErrorKind, Result};
@@ -59,22 +59,22 @@ fn aligned<K: Key + ?Sized, V>(
 }
 
 /// Keys that are not settled in the cache, and where their answers go.
-struct Open<K: Key + ?Sized, V> {
+struct Unanswered<K: Key + ?Sized, V> {
     positions: Vec<usize>,
     keys: Vec<K::Owned>,
-    wanted: Vec<Wanted<V>>,
+    wanted: Vec<KeyToLoad<V>>,
 }
 
-impl<K: Key + ?Sized, V> Open<K, V> {
+impl<K: Key + ?Sized, V> Unanswered<K, V> {
     fn new() -> Self {
         Self { positions: Vec::new(), keys: Vec::new(), wanted: Vec::new() }
     }
 }
 
 impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
-    fn wanted(&self, key: &K, old: Option<Record<V>>, vacant: bool) -> Wanted<V> {
+    fn wanted(&self, key: &K, old: Option<Record<V>>, vacant: bool) -> KeyToLoad<V> {
         let vacant = vacant && old.is_none();
-        Wanted { key: key.text().into_owned(), tags: self.tags_of(key), old, vacant }
+        KeyToLoad { key: key.text().into_owned(), tags: self.tags_of(key), old, vacant }
     }
 
     /// The key's value, from the cache or else from `load`. Of all the callers in all processes, one
@@ -97,7 +97,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         let (trace, text) = (self.tiers.counters.trace(), key.text());
         let looked =
             trace.clone().run(Span::none(), self.tiers.look(&[&text], Accept::Copies)).await;
-        let (Looked { mut records, vacant }, now) = (looked?, self.tiers.now());
+        let (Lookup { mut records, vacant }, now) = (looked?, self.tiers.now());
         let found = match records.pop().flatten() {
             Some(record) if self.tiers.is_settled(&record, now) => self.tiers.answer(&record, now),
             old => {
@@ -141,7 +141,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     {
         let keys: Vec<_> = keys.into_iter().map(|key| key.borrow().to_owned()).collect();
         self.tiers.counters.trace().run(Span::none(), async move {
-            let (mut answers, open, _) = self.sort_out(keys, false).await?;
+            let (mut answers, open, _) = self.answer_from_cache(keys, false).await?;
             let keys = &open.keys;
             let source = |positions: Vec<usize>| {
                 load(copies::<K>(keys, &positions))
@@ -184,7 +184,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
                     "the keyspace has no loader; add one, or use get_or_load",
                 ));
             }
-            let (mut answers, absent, old) = self.sort_out(keys, true).await?;
+            let (mut answers, absent, old) = self.answer_from_cache(keys, true).await?;
             let positions = old.positions.clone();
             let waits =
                 positions.iter().any(|&at| answers[at].as_ref().is_some_and(Cached::is_stale));
@@ -209,10 +209,10 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
 
     fn owned_load(
         &self,
-        open: Open<K, V>,
+        open: Unanswered<K, V>,
         patient: bool,
         leading: Arc<AtomicBool>,
-    ) -> BoxFuture<'static, Result<Vec<Answer<V>>>> {
+    ) -> BoxFuture<'static, Result<Vec<LoadResult<V>>>> {
         let this = self.clone();
         Box::pin(async move {
             this.tiers.load_showing(&open.wanted, patient, this.chain(&open.keys), &leading).await
@@ -220,7 +220,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     }
 
     /// A load that is not cancelled with its caller.
-    async fn lasting_load(&self, open: Open<K, V>) -> Result<Vec<Answer<V>>> {
+    async fn lasting_load(&self, open: Unanswered<K, V>) -> Result<Vec<LoadResult<V>>> {
         if open.wanted.is_empty() {
             return Ok(Vec::new());
         }
@@ -273,22 +273,26 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     }
 
     /// Answers from the cache, and lists the keys to load now and, if `background`, those to refresh.
-    async fn sort_out(&self, keys: Vec<K::Owned>, background: bool) -> Result<Sorted<K, V>> {
-        let Looked { records, vacant } = {
+    async fn answer_from_cache(
+        &self,
+        keys: Vec<K::Owned>,
+        background: bool,
+    ) -> Result<Sorted<K, V>> {
+        let Lookup { records, vacant } = {
             let texts: Vec<_> = keys.iter().map(|key| key.borrow().text()).collect();
             self.tiers
                 .look(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), Accept::Copies)
                 .await?
         };
         let (now, mut answers, mut absent, mut old) =
-            (self.tiers.now(), Vec::new(), Open::new(), Open::new());
+            (self.tiers.now(), Vec::new(), Unanswered::new(), Unanswered::new());
         for (position, (key, record)) in keys.into_iter().zip(records).enumerate() {
             let usable =
                 record.as_ref().filter(|record| background || self.tiers.is_settled(record, now));
             answers.push(usable.and_then(|record| self.tiers.answer(record, now)));
             let under_way = || {
                 self.tiers.settings.soft_timeout.is_zero()
-                    && self.tiers.near.is_loading(&key.borrow().text())
+                    && self.tiers.local_tier.is_loading(&key.borrow().text())
             };
             let list = match usable {
                 Some(record) if self.tiers.is_settled(record, now) || under_way() => continue,
@@ -303,7 +307,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     }
 
     /// Asks each loader for the keys that those before it lacked.
-    fn chain<'a>(&'a self, keys: &'a [K::Owned]) -> impl Source<V> + 'a {
+    fn chain<'a>(&'a self, keys: &'a [K::Owned]) -> impl BatchLoad<V> + 'a {
         move |positions: Vec<usize>| async move {
             let mut values: Vec<Option<V>> = positions.iter().map(|_| None).collect();
             for loader in &*self.loaders {
@@ -329,12 +333,12 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     }
 }
 
-type Sorted<K, V> = (Vec<Option<Cached<V>>>, Open<K, V>, Open<K, V>);
+type Sorted<K, V> = (Vec<Option<Cached<V>>>, Unanswered<K, V>, Unanswered<K, V>);
 
 fn place<V>(
     answers: &mut [Option<Cached<V>>],
     positions: &[usize],
-    loaded: Vec<Answer<V>>,
+    loaded: Vec<LoadResult<V>>,
 ) -> Result<()> {
     positions
         .iter()

@@ -2,29 +2,30 @@
 
 use std::time::Duration;
 
-use super::atomic::version_of;
-use super::far::{self, Far, Slot, Tokens};
-use super::record::{Record, after};
+use super::record::{Record, after, version_of};
+use super::remote_tier::RemoteTier;
+use super::slot::{Slot, swap};
+use super::tags::Tokens;
 use crate::Result;
 use crate::last_level::lock::unique;
 use crate::routing::Accept;
 
-pub(super) struct Spare<V> {
-    pub(super) far: Far<V>,
+pub(super) struct FailoverStore<V> {
+    pub(super) remote_tier: RemoteTier<V>,
     pub(super) ttl: Duration,
 }
 
 /// The copies' slots as they were before a value was made. Whatever writes, deletes or invalidates
 /// one after that keeps the value out of it.
 #[derive(Default)]
-pub(super) struct Reserved {
+pub(super) struct ReservedCopies {
     slots: Vec<Option<Slot>>,
     /// Of the copies that they held.
     versions: Vec<u64>,
     tokens: Tokens,
 }
 
-impl<V> Spare<V> {
+impl<V> FailoverStore<V> {
     fn copy_of(&self, record: &Record<V>, now: u64) -> Option<Record<V>> {
         let expires = after(now, self.ttl).max(record.expires);
         record.value.is_some().then(|| Record { expires, ..record.clone() })
@@ -38,7 +39,7 @@ impl<V> Spare<V> {
     ) -> Result<()> {
         let copies: Vec<_> = writes.iter().map(|write| self.copy_of(write.1?, now)).collect();
         let writes = writes.iter().zip(&copies).map(|(write, copy)| (write.0, copy.as_ref()));
-        self.far.write(&writes.collect::<Vec<_>>(), now).await
+        self.remote_tier.write(&writes.collect::<Vec<_>>(), now).await
     }
 
     /// Holds the keys' slots for values that are made and last `until` then.
@@ -48,29 +49,29 @@ impl<V> Spare<V> {
         tags: Vec<String>,
         now: u64,
         until: u64,
-    ) -> Result<Reserved> {
-        let (router, until) = (self.far.remote.router(), after(until, self.ttl));
-        let tokens = self.far.tag_tokens(&router, tags, Some((now, until))).await?;
-        let seen = self.far.read(keys, Accept::Latest).await?.into_iter();
+    ) -> Result<ReservedCopies> {
+        let (router, until) = (self.remote_tier.remote.router(), after(until, self.ttl));
+        let tokens = self.remote_tier.tag_tokens(&router, tags, Some((now, until))).await?;
+        let seen = self.remote_tier.read(keys, Accept::Latest).await?.into_iter();
         let (mut slots, versions): (Vec<_>, Vec<_>) =
             seen.map(|seen| (seen.slot, version_of(seen.record.as_ref()))).unzip();
         // A delete of an empty slot would leave no trace, so each is given something to delete.
         let mut empty: Vec<_> =
             slots.iter_mut().filter(|slot| slot.as_ref().is_some_and(Slot::is_empty)).collect();
         let fills = empty.iter_mut().filter_map(|slot| slot.as_mut()).map(|slot| {
-            let item = slot.with_lease((unique(), until));
+            let item = slot.with_lock((unique(), until));
             (slot, item)
         });
-        let outcomes = far::swap(fills.collect(), now).await;
+        let outcomes = swap(fills.collect(), now).await;
         for (slot, outcome) in empty.into_iter().zip(outcomes) {
             slot.take_if(|_| outcome != Ok(true));
         }
-        Ok(Reserved { slots, versions, tokens })
+        Ok(ReservedCopies { slots, versions, tokens })
     }
 
     /// Makes one key's copy last longer. It makes no new one: the record was read before the slot
     /// was reserved, so a `clear` may lie between them.
-    pub(super) async fn renew(&self, reserved: Reserved, record: &Record<V>, now: u64) {
+    pub(super) async fn renew(&self, reserved: ReservedCopies, record: &Record<V>, now: u64) {
         if reserved.versions == [record.version] {
             self.fill(reserved, &[Some(record)], now).await;
         }
@@ -79,7 +80,7 @@ impl<V> Spare<V> {
     /// Follows a conditional write. If the slot has changed, what it holds may be older, and must go.
     pub(super) async fn replace(
         &self,
-        reserved: Reserved,
+        reserved: ReservedCopies,
         key: &str,
         record: &Record<V>,
         now: u64,
@@ -93,15 +94,16 @@ impl<V> Spare<V> {
     /// Copies a record, where there is one, into each of the slots. Counts those that took it.
     pub(super) async fn fill(
         &self,
-        mut reserved: Reserved,
+        mut reserved: ReservedCopies,
         records: &[Option<&Record<V>>],
         now: u64,
     ) -> usize {
         let swaps = reserved.slots.iter_mut().zip(records).filter_map(|(slot, record)| {
             let (slot, copy) = (slot.as_mut()?, self.copy_of((*record)?, now));
-            let item = copy.and_then(|copy| self.far.item_for(slot, &copy, &reserved.tokens).ok());
+            let item =
+                copy.and_then(|copy| self.remote_tier.item_for(slot, &copy, &reserved.tokens).ok());
             Some((slot, item))
         });
-        far::swap(swaps.collect(), now).await.iter().filter(|&stored| *stored == Ok(true)).count()
+        swap(swaps.collect(), now).await.iter().filter(|&stored| *stored == Ok(true)).count()
     }
 }

@@ -33,9 +33,9 @@ static SCHEDULE: Mutex<Schedule> = Mutex::new(Schedule {
 static CHANGED: Condvar = Condvar::new();
 
 /// A cache's place in the schedule, given up on drop.
-pub(super) struct Ticket(u64);
+pub(super) struct Scheduled(u64);
 
-impl Ticket {
+impl Scheduled {
     pub(super) fn new(cache: Weak<dyn Purge>, interval: Duration) -> Self {
         let mut schedule = SCHEDULE.lock();
         schedule.last_id += 1;
@@ -53,7 +53,7 @@ impl Ticket {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for Scheduled {
     fn drop(&mut self) {
         let mut schedule = SCHEDULE.lock();
         if let Some(job) = schedule.jobs.remove(&self.0) {

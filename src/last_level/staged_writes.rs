@@ -55,7 +55,7 @@ impl<T> Log<T> {
 }
 
 /// A write to a keyspace. `read` is the version that the transaction saw, if that is to be checked.
-pub(super) trait Staged: Any + Send + Sync {
+pub(super) trait StagedEntry: Any + Send + Sync {
     /// Locks the key and fails with a conflict if it has changed, before the database commits.
     fn check(&self, read: u64) -> BoxFuture<'_, Result<Option<Lock>>>;
 
@@ -64,53 +64,54 @@ pub(super) trait Staged: Any + Send + Sync {
 }
 
 #[derive(Default)]
-pub(crate) struct Stash {
-    pub(super) plain: Log<Change>,
+pub(crate) struct StagedWrites {
+    pub(super) one_off: Log<Change>,
     /// These three go by a keyspace's name, a colon, the key, a space and where it is kept.
-    pub(super) staged: Log<Arc<dyn Staged>>,
+    pub(super) keyspaces: Log<Arc<dyn StagedEntry>>,
     pub(super) versions: foldhash::HashMap<String, u64>,
     pub(super) locks: foldhash::HashMap<String, Lock>,
 }
 
-/// How far a stash had come.
-pub(crate) type StashMark = (usize, usize);
+/// How many writes of each kind there were at a savepoint.
+pub(crate) type Checkpoint = (usize, usize);
 
-impl Stash {
+impl StagedWrites {
     /// Whether it has nothing to write or release.
     pub(crate) fn is_empty(&self) -> bool {
-        self.mark() == (0, 0) && self.locks.is_empty()
+        self.checkpoint() == (0, 0) && self.locks.is_empty()
     }
 
-    pub(crate) fn mark(&self) -> StashMark {
-        (self.plain.writes.len(), self.staged.writes.len())
+    pub(crate) fn checkpoint(&self) -> Checkpoint {
+        (self.one_off.writes.len(), self.keyspaces.writes.len())
     }
 
-    pub(crate) fn truncate(&mut self, (plain, staged): StashMark) {
-        self.plain.truncate(plain);
-        self.staged.truncate(staged);
+    pub(crate) fn truncate(&mut self, (one_off, staged): Checkpoint) {
+        self.one_off.truncate(one_off);
+        self.keyspaces.truncate(staged);
     }
 
     /// `false` for an `add` of a key that the transaction has given a value.
     pub(super) fn push(&mut self, key: String, change: Change) -> bool {
-        let change = match (change, self.plain.get(&key)) {
+        let change = match (change, self.one_off.get(&key)) {
             // The server still has the value that this transaction deleted.
             (Change::Add(bytes, ttl), Some(Change::Delete)) => Change::Set(bytes, ttl),
             (Change::Add(..), Some(_)) => return false,
             (change, _) => change,
         };
-        self.plain.push(key, change);
+        self.one_off.push(key, change);
         true
     }
 
     pub(crate) fn keys(&self) -> Vec<String> {
-        let plain = self.plain.outcome().into_iter().map(|(key, _)| key);
-        let staged = self.staged.outcome().into_iter().filter_map(|(key, _)| key.rsplit_once(' '));
-        plain.cloned().chain(staged.map(|(key, _)| key.to_owned())).collect()
+        let one_off = self.one_off.outcome().into_iter().map(|(key, _)| key);
+        let staged =
+            self.keyspaces.outcome().into_iter().filter_map(|(key, _)| key.rsplit_once(' '));
+        one_off.cloned().chain(staged.map(|(key, _)| key.to_owned())).collect()
     }
 
     /// Takes its locks in the keys' order, so that two transactions cannot wait for each other.
     pub(crate) async fn check(&mut self) -> Result<()> {
-        for (key, staged) in self.staged.outcome() {
+        for (key, staged) in self.keyspaces.outcome() {
             if let Some(&read) = self.versions.get(key) {
                 self.locks.extend(staged.check(read).await?.map(|lock| (key.clone(), lock)));
             }
@@ -124,13 +125,13 @@ impl Stash {
         let change = |(key, change): &(String, Change)| {
             (key.clone(), if certain { change.clone() } else { Change::Delete })
         };
-        let plain: Vec<_> = self.plain.outcome().into_iter().map(change).collect();
+        let one_off: Vec<_> = self.one_off.outcome().into_iter().map(change).collect();
         let mut staged = Vec::new();
-        for (key, write) in self.staged.outcome() {
+        for (key, write) in self.keyspaces.outcome() {
             staged.push(write.apply(self.versions.get(key).copied(), certain));
         }
-        let (plain, staged) = join(store.apply(&plain), join_all(staged)).await;
-        Ok(!plain?.contains(&false)
+        let (one_off, staged) = join(store.apply(&one_off), join_all(staged)).await;
+        Ok(!one_off?.contains(&false)
             & !staged.into_iter().collect::<Result<Vec<_>>>()?.contains(&false))
     }
 

@@ -7,11 +7,11 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tracing::Span;
 
-use super::atomic::version_of;
+use super::record::version_of;
 use super::{Key, Keyspace};
 use crate::engine::Locking;
 use crate::last_level::lock::Lock;
-use crate::last_level::stash::{Staged, Stash};
+use crate::last_level::staged_writes::{StagedEntry, StagedWrites};
 use crate::observe::Trace;
 use crate::{Error, ErrorKind, Result};
 
@@ -29,7 +29,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(1);
 /// first used, and waiting a second for it is a conflict.
 pub struct Staging<'a, K: Key + ?Sized, V> {
     pub(crate) keyspace: &'a Keyspace<K, V>,
-    pub(crate) stash: &'a mut Stash,
+    pub(crate) staged: &'a mut StagedWrites,
     pub(crate) trace: &'a Trace,
 }
 
@@ -52,14 +52,18 @@ async fn lock<K: Key + ?Sized, V: Send + Sync + 'static>(
 }
 
 impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
-    /// Takes the key's lock if it must, and returns its name in the stash.
+    /// Takes the key's lock if it must, and returns its name among the staged writes.
     async fn enter(&mut self, key: &K) -> Result<String> {
         let tiers = &self.keyspace.tiers;
-        let home = tiers.far.as_ref().map_or(tiers.near.sender, |far| far.remote.identity());
-        let name = format!("{}{} {home:x}", tiers.near.scope, key.text());
-        if tiers.settings.locking == Locking::Pessimistic && !self.stash.locks.contains_key(&name) {
+        let home = tiers
+            .remote_tier
+            .as_ref()
+            .map_or(tiers.local_tier.sender, |remote_tier| remote_tier.remote.identity());
+        let name = format!("{}{} {home:x}", tiers.local_tier.scope, key.text());
+        if tiers.settings.locking == Locking::Pessimistic && !self.staged.locks.contains_key(&name)
+        {
             let locked = self.trace.called("lock", lock(self.keyspace, key)).await?;
-            self.stash.locks.insert(name.clone(), locked);
+            self.staged.locks.insert(name.clone(), locked);
         }
         Ok(name)
     }
@@ -71,7 +75,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
     /// If a pessimistic lock cannot be had, or the key was written as another type.
     pub async fn get(&mut self, key: &K) -> Result<Option<Arc<V>>> {
         let name = self.enter(key).await?;
-        if let Some(staged) = self.stash.staged.get(&name) {
+        if let Some(staged) = self.staged.keyspaces.get(&name) {
             let write = (&**staged as &dyn Any).downcast_ref::<Write<K, V>>();
             let write = write.ok_or_else(|| {
                 Error::conversion("this transaction wrote the key as another type")
@@ -82,7 +86,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         let read = self.keyspace.get_versioned(key);
         let (value, version) = self.trace.clone().run(Span::none(), read).await?;
         if self.keyspace.tiers.settings.locking == Locking::Optimistic {
-            self.stash.versions.entry(name).or_insert(version.0);
+            self.staged.versions.entry(name).or_insert(version.0);
         }
         Ok(value)
     }
@@ -122,8 +126,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         let name = self.enter(key).await?;
         let tiers = &self.keyspace.tiers;
         // Found now, while the transaction can still roll back.
-        if let Some(far) = tiers.far.as_ref().filter(|_| value.is_some()) {
-            far.check(&tiers.record(value.clone(), None, self.keyspace.tags_of(key)))?;
+        if let Some(remote_tier) = tiers.remote_tier.as_ref().filter(|_| value.is_some()) {
+            remote_tier.check(&tiers.record(value.clone(), None, self.keyspace.tags_of(key)))?;
         }
         let write = Write { keyspace: self.keyspace.clone(), key: key.to_owned(), value };
         let command = if write.value.is_some() { "set" } else { "delete" };
@@ -131,12 +135,12 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
             return self.trace.called(command, write.apply(None, true)).await.map(drop);
         }
         self.log(command, key, write.value.as_deref());
-        self.stash.staged.push(name, Arc::new(write));
+        self.staged.keyspaces.push(name, Arc::new(write));
         Ok(())
     }
 }
 
-impl<K: Key + ?Sized, V: Send + Sync + 'static> Staged for Write<K, V> {
+impl<K: Key + ?Sized, V: Send + Sync + 'static> StagedEntry for Write<K, V> {
     fn check(&self, read: u64) -> BoxFuture<'_, Result<Option<Lock>>> {
         Box::pin(async move {
             let key = std::borrow::Borrow::<K>::borrow(&self.key);

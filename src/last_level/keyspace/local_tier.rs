@@ -17,20 +17,20 @@ use tokio::sync::oneshot;
 
 use super::Cached;
 use super::record::{Record, until};
-use crate::last_level::local::LocalCache;
 use crate::last_level::lock::unique;
 use crate::last_level::notices::{Listener, Notice, Subject};
+use crate::local::LocalCache;
 use crate::{Clock, Result};
 
 const STRIPES: usize = 64;
 
-pub(super) type Answer<V> = Result<Option<Cached<V>>>;
+pub(super) type LoadResult<V> = Result<Option<Cached<V>>>;
 
 /// A load that is under way.
 pub(super) struct Flight<V> {
     id: u64,
     /// The answer, and when it is known to have held.
-    pub(super) end: Shared<oneshot::Receiver<(Answer<V>, Moment)>>,
+    pub(super) end: Shared<oneshot::Receiver<(LoadResult<V>, Moment)>>,
 }
 
 impl<V> Clone for Flight<V> {
@@ -46,7 +46,7 @@ pub(super) struct Moment {
     unix_ms: u64,
 }
 
-pub(super) struct Near<V> {
+pub(super) struct LocalTier<V> {
     pub(super) values: Option<LocalCache<String, Record<V>>>,
     /// Where missing keys go, if they are kept apart.
     pub(super) missing: Option<LocalCache<String, Record<V>>>,
@@ -66,16 +66,21 @@ pub(super) struct Stripe<V> {
     flights: foldhash::HashMap<String, (Flight<V>, Vec<String>)>,
 }
 
+pub(super) enum Role<'a, V: Send + Sync + 'static> {
+    Leader(Lead<'a, V>),
+    Follower(Flight<V>),
+}
+
 /// The right to load a key. Dropping it sends its followers back to try for themselves.
 pub(super) struct Lead<'a, V: Send + Sync + 'static> {
-    near: &'a Near<V>,
+    local_tier: &'a LocalTier<V>,
     key: &'a str,
     pub(super) id: u64,
     pub(super) began: Moment,
-    tell: Option<oneshot::Sender<(Answer<V>, Moment)>>,
+    tell: Option<oneshot::Sender<(LoadResult<V>, Moment)>>,
 }
 
-impl<V: Send + Sync + 'static> Near<V> {
+impl<V: Send + Sync + 'static> LocalTier<V> {
     pub(super) fn new(scope: String, clock: Clock) -> Self {
         let stripes = (0..STRIPES)
             .map(|_| Mutex::new(Stripe { writes: 0, flights: Default::default() }))
@@ -149,13 +154,13 @@ impl<V: Send + Sync + 'static> Near<V> {
     }
 
     /// Taken before a key is read from a server, for [`copy`](Self::copy).
-    pub(super) fn stamp(&self, key: &str) -> u64 {
+    pub(super) fn write_count(&self, key: &str) -> u64 {
         self.stripe(key).writes
     }
 
-    pub(super) fn copy(&self, key: &str, record: Option<Record<V>>, stamp: u64, now: u64) {
+    pub(super) fn copy(&self, key: &str, record: Option<Record<V>>, writes: u64, now: u64) {
         let stripe = self.stripe(key);
-        if stripe.writes == stamp {
+        if stripe.writes == writes {
             self.put(key, record, now);
         }
     }
@@ -183,18 +188,14 @@ impl<V: Send + Sync + 'static> Near<V> {
         self.stripe(key).flights.contains_key(key)
     }
 
-    pub(super) fn lead_or_follow<'a>(
-        &'a self,
-        key: &'a str,
-        tags: &[String],
-    ) -> Result<Lead<'a, V>, Flight<V>> {
+    pub(super) fn lead_or_follow<'a>(&'a self, key: &'a str, tags: &[String]) -> Role<'a, V> {
         let mut stripe = self.stripe(key);
         if let Some((flight, _)) = stripe.flights.get(key) {
-            return Err(flight.clone());
+            return Role::Follower(flight.clone());
         }
         let ((tell, end), id) = (oneshot::channel(), unique());
         stripe.flights.insert(key.to_owned(), (Flight { id, end: end.shared() }, tags.to_vec()));
-        Ok(Lead { near: self, key, id, began: self.moment(), tell: Some(tell) })
+        Role::Leader(Lead { local_tier: self, key, id, began: self.moment(), tell: Some(tell) })
     }
 
     /// Lets another caller lead in place of one that has stalled.
@@ -217,39 +218,44 @@ impl<V> Stripe<V> {
 impl<V: Send + Sync + 'static> Lead<'_, V> {
     /// Gives followers an answer that held at `as_of`, and keeps `record` unless the key was written
     /// meanwhile.
-    pub(super) fn finish(mut self, record: Option<Record<V>>, answer: &Answer<V>, as_of: Moment) {
-        let mut stripe = self.near.stripe(self.key);
+    pub(super) fn finish(
+        mut self,
+        record: Option<Record<V>>,
+        answer: &LoadResult<V>,
+        as_of: Moment,
+    ) {
+        let mut stripe = self.local_tier.stripe(self.key);
         let current = stripe.end(self.key, self.id);
         if current && record.is_some() {
             stripe.writes += 1;
-            self.near.put(self.key, record, as_of.unix_ms);
+            self.local_tier.put(self.key, record, as_of.unix_ms);
         }
         drop(stripe);
         let as_of = if current { as_of } else { self.began };
         self.tell.take().map(|followers| followers.send((answer.clone(), as_of)));
     }
 
-    /// Ends a load that a write has beaten. Its answer is good for those who asked before it began.
-    pub(super) fn give_way(self, answer: &Answer<V>) {
+    /// Ends a load that a write has superseded. Its answer is good for those who asked before it began.
+    pub(super) fn finish_superseded(self, answer: &LoadResult<V>) {
         let began = self.began;
         self.finish(None, answer, began);
     }
 
     /// Whether no write in this process, and no notice, has ended the load.
     pub(super) fn is_current(&self) -> bool {
-        self.near.stripe(self.key).has(self.key, self.id)
+        self.local_tier.stripe(self.key).has(self.key, self.id)
     }
 }
 
 impl<V: Send + Sync + 'static> Drop for Lead<'_, V> {
     fn drop(&mut self) {
         if self.tell.is_some() {
-            self.near.stripe(self.key).end(self.key, self.id);
+            self.local_tier.stripe(self.key).end(self.key, self.id);
         }
     }
 }
 
-impl<V: Send + Sync + 'static> Listener for Near<V> {
+impl<V: Send + Sync + 'static> Listener for LocalTier<V> {
     fn hear(&self, notice: Option<&Notice<'_>>) {
         match notice {
             Some(notice) if notice.sender == self.sender || notice.keyspace != self.scope => {}

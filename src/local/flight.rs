@@ -13,7 +13,7 @@ struct Flight<K, V> {
     key: K,
     outcome: Outcome<V>,
     /// A write came after the computation began. It stays listed, so that no second one starts.
-    beaten: bool,
+    superseded: bool,
 }
 
 pub(super) struct Flights<K, V>(HashTable<Flight<K, V>>);
@@ -32,7 +32,7 @@ impl<K, V> Flights<K, V> {
 
     pub(super) fn start(&mut self, hash: u64, key: K) -> Outcome<V> {
         let outcome = Outcome::default();
-        let flight = Flight { hash, key, outcome: outcome.clone(), beaten: false };
+        let flight = Flight { hash, key, outcome: outcome.clone(), superseded: false };
         self.0.insert_unique(hash, flight, |flight| flight.hash);
         outcome
     }
@@ -40,19 +40,19 @@ impl<K, V> Flights<K, V> {
     /// Ends a computation, and tells whether its value may be stored.
     pub(super) fn finish(&mut self, hash: u64, outcome: &Outcome<V>) -> bool {
         let listed = self.0.find_entry(hash, |flight| Arc::ptr_eq(&flight.outcome, outcome));
-        listed.is_ok_and(|listed| !listed.remove().0.beaten)
+        listed.is_ok_and(|listed| !listed.remove().0.superseded)
     }
 
-    pub(super) fn beat<Q: Eq + ?Sized>(&mut self, hash: u64, key: &Q)
+    pub(super) fn supersede<Q: Eq + ?Sized>(&mut self, hash: u64, key: &Q)
     where
         K: Borrow<Q>,
     {
         if let Some(flight) = self.0.find_mut(hash, |flight| flight.key.borrow() == key) {
-            flight.beaten = true;
+            flight.superseded = true;
         }
     }
 
-    pub(super) fn beat_all(&mut self) {
-        self.0.iter_mut().for_each(|flight| flight.beaten = true);
+    pub(super) fn supersede_all(&mut self) {
+        self.0.iter_mut().for_each(|flight| flight.superseded = true);
     }
 }

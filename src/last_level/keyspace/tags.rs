@@ -12,8 +12,11 @@ use crate::last_level::routed_key::RoutedKey;
 use crate::routing::{Purpose, Router, keys};
 use crate::store::{Op, Reply};
 
-/// How long a process trusts a keyspace's generation. Clearing the keyspace waits this out.
-pub(super) const GENERATION_LEASE: Duration = Duration::from_millis(500);
+/// How long a process trusts a keyspace's generation. Clearing the keyspace waits this long.
+pub(super) const GENERATION_TTL: Duration = Duration::from_millis(500);
+
+/// By tag.
+pub(super) type Tokens = foldhash::HashMap<String, u64>;
 
 /// A token and when its item expires.
 fn parse(item: &[u8]) -> Option<(u64, u64)> {
@@ -114,7 +117,7 @@ impl Generations {
                 generations[server] = generation;
                 if let Some(generation) = generation {
                     known[server] =
-                        (router.servers[server].name.clone(), generation, asked + GENERATION_LEASE);
+                        (router.servers[server].name.clone(), generation, asked + GENERATION_TTL);
                 }
             }
         }

@@ -1,7 +1,7 @@
-//! The in-process cache.
-//!
-//! A `Shard` holds the entries and all the logic, and asks its policy what to evict. `LocalCache`
-//! puts several behind locks, and `SingleThreadCache` owns one.
+//! A bounded cache in this process's memory, which needs no database, server or async runtime.
+
+// A `Shard` holds the entries and all the logic, and asks its policy what to evict. `LocalCache`
+// puts several behind locks, and `SingleThreadCache` owns one.
 
 mod builder;
 mod cache;
@@ -17,6 +17,7 @@ mod tests;
 pub use builder::Local;
 pub use cache::LocalCache;
 pub use policy::Policy;
+pub(crate) use rules::clamp_share;
 pub use rules::{Cause, Expiry};
 pub use single::SingleThreadCache;
 

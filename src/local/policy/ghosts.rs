@@ -1,17 +1,12 @@
 //! The hashes of keys that were lately evicted, oldest first.
 
-use std::collections::BTreeMap;
-
-use foldhash::HashMap;
+use hashlink::LinkedHashMap;
 
 use super::queues::Member;
 
 #[derive(Default)]
 pub(super) struct Ghosts {
-    /// Hash and weight, by age.
-    order: BTreeMap<u64, (u64, u64)>,
-    ages: HashMap<u64, u64>,
-    pushed: u64,
+    weights: LinkedHashMap<u64, u64>,
     weight: u64,
 }
 
@@ -22,26 +17,21 @@ impl Ghosts {
     }
 
     pub(super) fn push(&mut self, evicted: Member) {
-        // Two keys may share a hash.
-        self.take(evicted.id.hash);
-        self.pushed += 1;
-        self.order.insert(self.pushed, (evicted.id.hash, evicted.weight));
-        self.ages.insert(evicted.id.hash, self.pushed);
         self.weight += evicted.weight;
+        // Two keys may share a hash.
+        self.weight -= self.weights.insert(evicted.id.hash, evicted.weight).unwrap_or(0);
     }
 
     /// Forgets a hash, and tells whether it was here.
     pub(super) fn take(&mut self, hash: u64) -> bool {
-        let ghost = self.ages.remove(&hash).and_then(|age| self.order.remove(&age));
-        ghost.inspect(|(_, weight)| self.weight -= weight).is_some()
+        self.weights.remove(&hash).inspect(|weight| self.weight -= weight).is_some()
     }
 
     /// Forgets the oldest until the rest weigh at most `limit`.
     pub(super) fn trim(&mut self, limit: u64) {
         while self.weight > limit
-            && let Some((_, (hash, weight))) = self.order.pop_first()
+            && let Some((_, weight)) = self.weights.pop_front()
         {
-            self.ages.remove(&hash);
             self.weight -= weight;
         }
     }

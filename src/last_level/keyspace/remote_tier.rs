@@ -1,21 +1,17 @@
 //! A keyspace's remote tier.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use bytes::Bytes;
-
-use super::record::{Codec, Header, Record, checksum, until};
-use super::tokens::{self, Generations, generation_key};
+use super::record::{Codec, Header, Record, checksum};
+use super::slot::{Item, Slot, ttl};
+use super::tags::{self, Generations, Tokens, generation_key};
 use crate::last_level::notices::{Notice, Subject, channel};
 use crate::last_level::remote::Remote;
 use crate::last_level::routed_key::{RoutedKey, confirm_all, name_in, name_of};
 use crate::routing::keys::ItemKind;
-use crate::routing::{Accept, Router, split};
-use crate::store::{Op, Reply, StoreError, Token};
+use crate::routing::{Accept, Router};
+use crate::store::{Op, Reply};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) struct Far<V> {
+pub(super) struct RemoteTier<V> {
     pub(super) remote: Remote,
     /// The keyspace's server set and name, as keys hold them.
     pub(super) scope: String,
@@ -26,65 +22,11 @@ pub(super) struct Far<V> {
     pub(super) generations: Generations,
 }
 
-/// A key as a server had it, and all that is needed to replace just that.
-pub(super) struct Slot {
-    router: Arc<Router>,
-    place: RoutedKey,
-    terms: u64,
-    token: Option<Token>,
-    /// Unless it was written under other terms.
-    item: Option<(Header, Bytes)>,
-}
-
-pub(super) struct Seen<V> {
+pub(super) struct RemoteRead<V> {
     /// It may have expired.
     pub(super) record: Option<Record<V>>,
     /// `None` if its server did not answer.
     pub(super) slot: Option<Slot>,
-}
-
-impl Slot {
-    pub(super) fn is_leased(&self, now: u64) -> bool {
-        self.item.as_ref().is_some_and(|(header, _)| now < header.lease.1)
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.token.is_none()
-    }
-
-    /// Whether it holds a record that was written under other tokens than these.
-    pub(super) fn predates(&self, tokens: &Tokens) -> bool {
-        let mut tags = self.item.iter().flat_map(|(header, _)| &header.tags);
-        tags.any(|(tag, own)| tokens.get(tag).is_some_and(|token| token != own))
-    }
-
-    /// The tags of the record that it held when it was read.
-    pub(super) fn tags(&self) -> Vec<(String, u64)> {
-        self.item.iter().flat_map(|(header, _)| header.tags.clone()).collect()
-    }
-
-    /// Ends the lease with this id, if the server has it. The request for it may have been cut short.
-    pub(super) async fn release(mut self, id: u64, now: u64) {
-        let RoutedKey { server, key } = &self.place;
-        if let Ok(Reply::Found(item, token)) = self.router.send_one(*server, Op::Get { key }).await
-            && let Some(item) = Header::parse(&item).filter(|item| item.0.lease.0 == id)
-        {
-            (self.item, self.token) = (Some(item), Some(token));
-            let before = self.with_lease((0, 0));
-            swap(vec![(&mut self, before)], now).await;
-        }
-    }
-
-    /// What it holds, under this lease or none. `None` if that is nothing.
-    pub(super) fn with_lease(&self, lease: (u64, u64)) -> Option<Item> {
-        let (header, body) = self.item.clone().unwrap_or_default();
-        let header = Header { terms: self.terms, lease, ..header };
-        let expires = header.expires.max(lease.1);
-        Some(Item {
-            bytes: header.item(&body).ok().filter(|_| header.version != 0 || lease.0 != 0)?,
-            expires,
-        })
-    }
 }
 
 /// What an item was written under.
@@ -94,20 +36,11 @@ pub(super) struct Written<'a> {
     pub(super) tags: Vec<(String, u64)>,
 }
 
-pub(super) struct Item {
-    bytes: Vec<u8>,
-    expires: u64,
-}
-
 pub(super) fn unreachable() -> Error {
     Error::new(ErrorKind::Unavailable, "the key's cache server did not answer")
 }
 
-fn ttl(item: &Item, now: u64) -> Duration {
-    until(now, item.expires).max(Duration::from_millis(1))
-}
-
-impl<V> Far<V> {
+impl<V> RemoteTier<V> {
     fn route_all<'a>(
         &self,
         router: &Router,
@@ -131,7 +64,7 @@ impl<V> Far<V> {
         RoutedKey::both(router, kind, &name_of(&self.scope, key))
     }
 
-    pub(super) async fn read(&self, keys: &[&str], accept: Accept) -> Result<Vec<Seen<V>>> {
+    pub(super) async fn read(&self, keys: &[&str], accept: Accept) -> Result<Vec<RemoteRead<V>>> {
         let router = self.remote.router();
         let routed = self.route_all(&router, ItemKind::KeyspaceEntry, keys.iter().copied())?;
         let generations = self.generations.of(&router, &self.scope, &routed).await;
@@ -155,7 +88,7 @@ impl<V> Far<V> {
                 .as_ref()
                 .and_then(|slot| slot.item.as_ref())
                 .filter(|item| item.0.version != 0);
-            seen.push(Seen {
+            seen.push(RemoteRead {
                 record: item.and_then(|(header, body)| self.codec.record(header, body)),
                 slot,
             });
@@ -170,7 +103,7 @@ impl<V> Far<V> {
     }
 
     /// As if a read had found no items. Swapping such a slot fails if it has one by then.
-    pub(super) async fn presume_empty(&self, keys: &[&str]) -> Result<Vec<Seen<V>>> {
+    pub(super) async fn presume_empty(&self, keys: &[&str]) -> Result<Vec<RemoteRead<V>>> {
         let router = self.remote.router();
         let routed = self.route_all(&router, ItemKind::KeyspaceEntry, keys.iter().copied())?;
         let generations = self.generations.of(&router, &self.scope, &routed).await;
@@ -178,18 +111,18 @@ impl<V> Far<V> {
             let terms = generations[place.server]? ^ self.codec.type_id;
             Some(Slot { router: router.clone(), place, terms, token: None, item: None })
         };
-        Ok(routed.into_iter().map(|place| Seen { record: None, slot: slot(place) }).collect())
+        Ok(routed.into_iter().map(|place| RemoteRead { record: None, slot: slot(place) }).collect())
     }
 
-    async fn check_tags(&self, router: &Router, seen: &mut [Seen<V>]) -> Result<()> {
-        let tags_of = |seen: &Seen<V>| seen.slot.as_ref().map(Slot::tags).unwrap_or_default();
+    async fn check_tags(&self, router: &Router, seen: &mut [RemoteRead<V>]) -> Result<()> {
+        let tags_of = |seen: &RemoteRead<V>| seen.slot.as_ref().map(Slot::tags).unwrap_or_default();
         let tags: Vec<_> = seen.iter().flat_map(tags_of).map(|(tag, _)| tag).collect();
         let current = self.tag_tokens(router, tags, None).await?;
         for seen in seen {
             if seen.slot.as_ref().is_some_and(|slot| slot.predates(&current)) {
                 seen.record = None;
             } else if tags_of(seen).iter().any(|(tag, _)| !current.contains_key(tag)) {
-                *seen = Seen { record: None, slot: None };
+                *seen = RemoteRead { record: None, slot: None };
             }
         }
         Ok(())
@@ -213,7 +146,7 @@ impl<V> Far<V> {
         Ok(items.iter().zip(&routed).map(holds).collect())
     }
 
-    /// The tags' tokens, less those that are unreachable. See [`tokens::fetch`] for `needed`.
+    /// The tags' tokens, less those that are unreachable. See [`tags::fetch`] for `needed`.
     pub(super) async fn tag_tokens(
         &self,
         router: &Router,
@@ -223,7 +156,7 @@ impl<V> Far<V> {
         tags.sort();
         tags.dedup();
         let routed = self.route_all(router, ItemKind::Tag, tags.iter().map(String::as_str))?;
-        let found = tokens::fetch(router, &routed, needed).await;
+        let found = tags::fetch(router, &routed, needed).await;
         Ok(tags.into_iter().zip(found).filter_map(|(tag, token)| Some((tag, token?))).collect())
     }
 
@@ -236,9 +169,9 @@ impl<V> Far<V> {
             .collect::<Option<_>>()
             .ok_or_else(unreachable)?;
         let Record { version, fresh_until, expires, .. } = *record;
-        let (lease, checksum) = ((0, 0), checksum(&body));
+        let (load_lock, checksum) = ((0, 0), checksum(&body));
         let header =
-            Header { terms, lease, version, fresh_until, expires, tags, compressed, checksum };
+            Header { terms, load_lock, version, fresh_until, expires, tags, compressed, checksum };
         Ok(Item { bytes: header.item(&body)?, expires })
     }
 
@@ -262,7 +195,7 @@ impl<V> Far<V> {
         Notice { sender: self.sender, keyspace, subject }.to_bytes()
     }
 
-    /// Sets or deletes keys whatever they hold, which also ends any lease on them.
+    /// Sets or deletes keys whatever they hold, which also ends any load lock on them.
     pub(super) async fn write(
         &self,
         writes: &[(&str, Option<&Record<V>>)],
@@ -312,7 +245,7 @@ impl<V> Far<V> {
         if unreached { Err(unreachable()) } else { Ok(()) }
     }
 
-    /// Follows a [`swap`] that changed the key: ends the copies that others might read.
+    /// Follows a [`swap`](super::slot::swap) that changed the key: ends the copies that others might read.
     pub(super) async fn changed(&self, slot: &Slot, key: &str) -> Result<()> {
         // The ring may have switched since the slot was read.
         let router = self.remote.router();
@@ -343,7 +276,7 @@ impl<V> Far<V> {
         delete_all(&router, &other.into_iter().chain([read]).collect::<Vec<_>>()).await
     }
 
-    /// Other processes go on trusting the old generations for up to a lease.
+    /// Other processes go on trusting the old generations for up to their TTL.
     pub(super) async fn drop_generations(&self) -> Result<()> {
         let router = self.remote.router();
         let servers = router.servers_in(&self.remote.0.set).into_iter();
@@ -352,37 +285,6 @@ impl<V> Far<V> {
     }
 }
 
-pub(super) type Tokens = foldhash::HashMap<String, u64>;
-
 async fn delete_all(router: &Router, routed: &[RoutedKey]) -> Result<()> {
     confirm_all(router, routed.iter().map(RoutedKey::delete).collect()).await.map(drop)
-}
-
-/// Replaces each slot's item, or deletes it, unless another writer has been there since it was read.
-/// The slots must come from one read. Tells for each whether it did; a slot can then be swapped again.
-pub(super) async fn swap(
-    swaps: Vec<(&mut Slot, Option<Item>)>,
-    now: u64,
-) -> Vec<Result<bool, StoreError>> {
-    let Some(router) = swaps.first().map(|(slot, _)| slot.router.clone()) else {
-        return Vec::new();
-    };
-    let mut ops = Vec::new();
-    for (Slot { place: RoutedKey { server, key }, token, .. }, item) in &swaps {
-        let item = item.as_ref().map(|item| (&*item.bytes, ttl(item, now)));
-        ops.push((*server, Op::compare_and_set(key, token.as_ref(), item)));
-    }
-    let replies = split::write(&router, ops).await;
-    let mut outcomes = Vec::new();
-    for ((slot, _), reply) in swaps.into_iter().zip(replies) {
-        outcomes.push(match reply {
-            Ok(Reply::Stored(token)) => {
-                slot.token = Some(token);
-                Ok(true)
-            }
-            Ok(Reply::Failed(why)) => Err(StoreError::Unavailable(why)),
-            other => other.map(|reply| matches!(reply, Reply::Deleted | Reply::Missing)),
-        });
-    }
-    outcomes
 }

@@ -41,7 +41,7 @@ pub(super) type Listener<K, V> = Arc<dyn Fn(&K, &V, Cause) + Send + Sync>;
 
 /// Entries that have left a shard, kept until its lock is released: both the listener and a
 /// value's destructor may call the cache.
-pub(super) type Gone<K, P> = SmallVec<[(K, P, Cause); 1]>;
+pub(super) type Departures<K, P> = SmallVec<[(K, P, Cause); 1]>;
 
 /// The user's functions.
 pub(super) struct Callbacks<K, V> {
@@ -62,9 +62,9 @@ impl<K, V> Callbacks<K, V> {
     }
 
     #[inline]
-    pub(super) fn announce<P: Deref<Target = V>>(&self, gone: &Gone<K, P>) {
+    pub(super) fn announce<P: Deref<Target = V>>(&self, departed: &Departures<K, P>) {
         if let Some(listener) = &self.listener {
-            gone.iter().for_each(|(key, value, cause)| listener(key, value, *cause));
+            departed.iter().for_each(|(key, value, cause)| listener(key, value, *cause));
         }
     }
 }
@@ -80,12 +80,12 @@ pub(super) struct Timing {
 
 impl Timing {
     /// A life that starts now, and lasts `ttl` or else the cache's own.
-    pub(super) fn begin(&self, ttl: Option<Duration>) -> Life {
+    pub(super) fn begin(&self, ttl: Option<Duration>) -> Lifetime {
         let Some(ttl) = ttl.or(self.ttl).map(nanos) else {
-            return Life { span: NEVER, deadline: NEVER };
+            return Lifetime { span: NEVER, deadline: NEVER };
         };
         let span = ttl.saturating_add((ttl as f64 * self.jitter * fastrand::f64()) as u64);
-        Life { span, deadline: self.clock.ticks().saturating_add(span) }
+        Lifetime { span, deadline: self.clock.ticks().saturating_add(span) }
     }
 }
 
@@ -93,12 +93,12 @@ const NEVER: u64 = u64::MAX;
 
 /// One entry's TTL and its end, in clock ticks.
 #[derive(Clone, Copy)]
-pub(super) struct Life {
+pub(super) struct Lifetime {
     span: u64,
     deadline: u64,
 }
 
-impl Life {
+impl Lifetime {
     #[inline]
     pub(super) fn is_finite(self) -> bool {
         self.deadline != NEVER
@@ -132,4 +132,9 @@ impl Life {
         }
         self.deadline.checked_sub(clock.ticks()).filter(|&left| left > 0).map(Duration::from_nanos)
     }
+}
+
+/// The nearest number from 0 to 1, and 0 for NaN.
+pub(crate) fn clamp_share(share: f64) -> f64 {
+    if share > 0.0 { share.min(1.0) } else { 0.0 }
 }

@@ -10,8 +10,8 @@ use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 
 use super::flight::{Flights, Outcome};
-use super::purger::{Purge, Ticket};
-use super::rules::{Callbacks, Gone};
+use super::purger::{Purge, Scheduled};
+use super::rules::{Callbacks, Departures};
 use super::shard::{Shard, Write};
 use super::{Local, LocalStats};
 
@@ -19,15 +19,15 @@ use super::{Local, LocalStats};
 pub struct LocalCache<K, V, S = RandomState>(Arc<Shared<K, V, S>>);
 
 struct Shared<K, V, S> {
-    parts: Box<[Part<K, V>]>,
+    parts: Box<[LockedShard<K, V>]>,
     hasher: S,
     callbacks: Callbacks<K, V>,
-    _ticket: Ticket,
+    _purge: Scheduled,
 }
 
 /// Aligned so that no two locks share a cache line.
 #[repr(align(128))]
-struct Part<K, V>(Mutex<State<K, V>>);
+struct LockedShard<K, V>(Mutex<State<K, V>>);
 
 struct State<K, V> {
     shard: Shard<K, Arc<V>>,
@@ -36,7 +36,7 @@ struct State<K, V> {
 
 impl<K, V, S> Shared<K, V, S> {
     #[inline]
-    fn part(&self, hash: u64) -> &Part<K, V> {
+    fn part(&self, hash: u64) -> &LockedShard<K, V> {
         // Mixed, so that a weak hasher still spreads and a shard's keys share none of the bits that
         // its table uses.
         let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
@@ -47,12 +47,12 @@ impl<K, V, S> Shared<K, V, S> {
     #[inline]
     fn with<R>(
         &self,
-        part: &Part<K, V>,
-        work: impl FnOnce(&mut State<K, V>, &mut Gone<K, Arc<V>>) -> R,
+        part: &LockedShard<K, V>,
+        work: impl FnOnce(&mut State<K, V>, &mut Departures<K, Arc<V>>) -> R,
     ) -> R {
-        let mut gone = Gone::new();
-        let result = work(&mut part.0.lock(), &mut gone);
-        self.callbacks.announce(&gone);
+        let mut departed = Departures::new();
+        let result = work(&mut part.0.lock(), &mut departed);
+        self.callbacks.announce(&departed);
         result
     }
 
@@ -60,7 +60,7 @@ impl<K, V, S> Shared<K, V, S> {
         for part in &self.parts {
             let mut next = Some(0);
             while let Some(from) = next {
-                next = self.with(part, |state, gone| state.shard.purge(from, gone));
+                next = self.with(part, |state, departed| state.shard.purge(from, departed));
             }
         }
     }
@@ -73,13 +73,13 @@ impl<K: Send, V: Send + Sync, S: Send + Sync> Purge for Shared<K, V, S> {
 }
 
 /// Releases a computation's waiters if it unwinds.
-struct Leading<'a, K, V> {
-    part: &'a Part<K, V>,
+struct Computing<'a, K, V> {
+    part: &'a LockedShard<K, V>,
     hash: u64,
     outcome: Outcome<V>,
 }
 
-impl<K, V> Drop for Leading<'_, K, V> {
+impl<K, V> Drop for Computing<'_, K, V> {
     fn drop(&mut self) {
         if self.outcome.get().is_none() {
             self.part.0.lock().flights.finish(self.hash, &self.outcome);
@@ -88,23 +88,26 @@ impl<K, V> Drop for Leading<'_, K, V> {
     }
 }
 
-impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
-    pub(super) fn new(local: Local<K, V, S>) -> Self
+impl<K: Hash + Eq, V, S: BuildHasher> Local<K, V, S> {
+    /// A cache that threads can share.
+    pub fn build(self) -> LocalCache<K, V, S>
     where
         K: Send + 'static,
         V: Send + Sync + 'static,
         S: Send + Sync + 'static,
     {
-        let state = |share| State { shard: local.settings.shard(share), flights: Flights::new() };
-        let parts = local.shares().map(|share| Part(Mutex::new(state(share)))).collect();
-        Self(Arc::new_cyclic(|shared: &Weak<Shared<K, V, S>>| Shared {
+        let state = |share| State { shard: self.settings.shard(share), flights: Flights::new() };
+        let parts = self.shares().map(|share| LockedShard(Mutex::new(state(share)))).collect();
+        LocalCache(Arc::new_cyclic(|shared: &Weak<Shared<K, V, S>>| Shared {
             parts,
-            hasher: local.hasher,
-            callbacks: local.callbacks,
-            _ticket: Ticket::new(shared.clone(), local.settings.purge_interval()),
+            hasher: self.hasher,
+            callbacks: self.callbacks,
+            _purge: Scheduled::new(shared.clone(), self.settings.purge_interval()),
         }))
     }
+}
 
+impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
     /// The live value of `key`. The policy and the statistics count this as a read.
     #[inline]
     pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<Arc<V>>
@@ -112,7 +115,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
         K: Borrow<Q>,
     {
         let hash = self.0.hasher.hash_one(key);
-        self.0.with(self.0.part(hash), |state, gone| state.shard.get(hash, key, gone))
+        self.0.with(self.0.part(hash), |state, departed| state.shard.get(hash, key, departed))
     }
 
     /// As [`get`](Self::get), but a copy of the value.
@@ -167,9 +170,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
     }
 
     fn store(&self, write: Write<K, Arc<V>>) {
-        self.0.with(self.0.part(write.hash), |state, gone| {
-            state.flights.beat(write.hash, &write.key);
-            state.shard.insert(write, gone);
+        self.0.with(self.0.part(write.hash), |state, departed| {
+            state.flights.supersede(write.hash, &write.key);
+            state.shard.insert(write, departed);
         });
     }
 
@@ -189,13 +192,13 @@ impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
         }
         let hash = self.0.hasher.hash_one(key);
         let part = self.0.part(hash);
-        let leading = loop {
+        let computing = loop {
             let mut state = part.0.lock();
             if let Some(value) = state.shard.peek(hash, key) {
                 return value.clone();
             }
             let Some(outcome) = state.flights.find(hash, key) else {
-                break Leading { part, hash, outcome: state.flights.start(hash, key.to_owned()) };
+                break Computing { part, hash, outcome: state.flights.start(hash, key.to_owned()) };
             };
             drop(state);
             if let Some(value) = outcome.wait() {
@@ -204,12 +207,12 @@ impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
         };
         let value = Arc::new(compute());
         let mut write = Some(self.prepare(key.to_owned(), value.clone(), None));
-        self.0.with(part, |state, gone| {
-            let stands = state.flights.finish(hash, &leading.outcome);
-            if let Some(write) = write.take_if(|_| stands) {
-                state.shard.insert(write, gone);
+        self.0.with(part, |state, departed| {
+            let is_current = state.flights.finish(hash, &computing.outcome);
+            if let Some(write) = write.take_if(|_| is_current) {
+                state.shard.insert(write, departed);
             }
-            leading.outcome.get_or_init(|| stands.then(|| value.clone()));
+            computing.outcome.get_or_init(|| is_current.then(|| value.clone()));
         });
         value
     }
@@ -220,9 +223,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
         K: Borrow<Q>,
     {
         let hash = self.0.hasher.hash_one(key);
-        self.0.with(self.0.part(hash), |state, gone| {
-            state.flights.beat(hash, key);
-            state.shard.remove(hash, key, gone)
+        self.0.with(self.0.part(hash), |state, departed| {
+            state.flights.supersede(hash, key);
+            state.shard.remove(hash, key, departed)
         })
     }
 }
@@ -232,10 +235,10 @@ impl<K, V, S> LocalCache<K, V, S> {
     /// this cache.
     pub fn retain(&self, mut keep: impl FnMut(&K, &V) -> bool) {
         for part in &self.0.parts {
-            self.0.with(part, |state, gone| {
+            self.0.with(part, |state, departed| {
                 // A value still being computed may be one that `keep` would refuse.
-                state.flights.beat_all();
-                state.shard.retain(|key, value| keep(key, value), gone);
+                state.flights.supersede_all();
+                state.shard.retain(|key, value| keep(key, value), departed);
             });
         }
     }
@@ -243,9 +246,9 @@ impl<K, V, S> LocalCache<K, V, S> {
     /// Removes every entry, a shard at a time.
     pub fn clear(&self) {
         for part in &self.0.parts {
-            self.0.with(part, |state, gone| {
-                state.flights.beat_all();
-                state.shard.clear(gone);
+            self.0.with(part, |state, departed| {
+                state.flights.supersede_all();
+                state.shard.clear(departed);
             });
         }
     }

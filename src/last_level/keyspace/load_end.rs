@@ -1,0 +1,188 @@
+//! The end of a load: what is stored, what is answered, and as of when that answer holds.
+
+use std::sync::Arc;
+
+use super::Cached;
+use super::failover::ReservedCopies;
+use super::load::{Claim, KeyToLoad};
+use super::local_tier::LoadResult;
+use super::record::Record;
+use super::remote_tier::Written;
+use super::slot::{Slot, swap};
+use super::tags::Tokens;
+use super::tiers::Tiers;
+use crate::routing::Accept;
+use crate::store::StoreError;
+use crate::{Error, Result};
+
+/// Whether a write has come since a key was claimed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Validity {
+    Current,
+    Superseded,
+    /// A server did not say.
+    Unknown,
+}
+
+impl<V: Send + Sync + 'static> Tiers<V> {
+    /// Judges claims whose load locks were swapped with these `outcomes`. `tags_of` gives the tags that
+    /// a claim's answer depends on, or `None` if their tokens are not known.
+    async fn validities(
+        &self,
+        wanted: &[KeyToLoad<V>],
+        claims: &mut [Claim<'_, V>],
+        outcomes: Vec<Result<bool, StoreError>>,
+        tags_of: impl Fn(usize, &Slot) -> Option<Vec<(String, u64)>>,
+    ) -> Result<Vec<Validity>> {
+        let mut validities = vec![Validity::Current; claims.len()];
+        if let Some(remote_tier) = &self.remote_tier {
+            validities.fill(Validity::Unknown);
+            let slots = claims.iter_mut().enumerate();
+            let slots: Vec<_> =
+                slots.filter_map(|(at, claim)| Some((at, claim.load_lock.slot.take()?))).collect();
+            let (mut swapped, mut items) = (Vec::new(), Vec::new());
+            for ((at, slot), outcome) in slots.iter().zip(outcomes) {
+                let position = claims[*at].position;
+                match (outcome, tags_of(position, slot)) {
+                    (Ok(false), _) => validities[*at] = Validity::Superseded,
+                    (Ok(true), Some(tags)) => {
+                        swapped.push(*at);
+                        items.push(Written { key: &wanted[position].key, slot, tags });
+                    }
+                    _ => {}
+                }
+            }
+            for (at, holds) in swapped.into_iter().zip(remote_tier.still_hold(&items).await?) {
+                validities[at] = match holds {
+                    Some(true) => Validity::Current,
+                    Some(false) => Validity::Superseded,
+                    None => Validity::Unknown,
+                };
+            }
+        }
+        for (validity, claim) in validities.iter_mut().zip(claims) {
+            if !claim.lead.is_current() {
+                *validity = Validity::Superseded;
+            }
+        }
+        Ok(validities)
+    }
+
+    pub(super) async fn store(
+        &self,
+        wanted: &[KeyToLoad<V>],
+        mut claims: Vec<Claim<'_, V>>,
+        values: Vec<Option<V>>,
+        tokens: &Tokens,
+        reserved: ReservedCopies,
+        answers: &mut [Option<LoadResult<V>>],
+    ) -> Result<()> {
+        let record = |(claim, value): (&Claim<'_, V>, Option<V>)| {
+            self.record(value.map(Arc::new), None, wanted[claim.position].tags.clone())
+        };
+        let records: Vec<_> = claims.iter().zip(values).map(record).collect();
+        let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
+
+        let (now, kept) = (self.now(), |record: &Record<V>| {
+            record.value.is_some() || self.settings.missing_ttl.is_some()
+        });
+        let shared = |record: &Record<V>| {
+            kept(record) && (record.value.is_some() || self.local_tier.missing.is_none())
+        };
+        let mut swaps = Vec::new();
+        for (claim, record) in claims.iter_mut().zip(&records) {
+            if let (Some(slot), Some(remote_tier)) = (&mut claim.load_lock.slot, &self.remote_tier)
+            {
+                // A value that cannot be stored is still an answer.
+                let item = remote_tier
+                    .item_for(slot, record, tokens)
+                    .inspect_err(|error| tracing::warn!(%error, "a loaded value is not cached"));
+                swaps.push((slot, item.ok().filter(|_| shared(record))));
+            }
+        }
+        let checked = self.local_tier.moment();
+        let outcomes = swap(swaps, now).await;
+        let tags_of = |position: usize, _: &Slot| {
+            wanted[position].tags.iter().map(|tag| Some((tag.clone(), *tokens.get(tag)?))).collect()
+        };
+        let validities = self.validities(wanted, &mut claims, outcomes, tags_of).await?;
+        let mut copies = Vec::new();
+        for (((Claim { position, lead, old, .. }, record), key), validity) in
+            claims.into_iter().zip(&records).zip(keys).zip(validities)
+        {
+            let answer = answers[position]
+                .insert(Ok(record.value.clone().map(|value| Cached { value, stale: false })));
+            let superseded = validity == Validity::Superseded;
+            let as_of = if validity == Validity::Current { checked } else { lead.began };
+            copies.push((!superseded).then_some(record));
+            if superseded {
+                lead.finish_superseded(answer);
+            } else if kept(record) {
+                lead.finish(Some(record.clone()), answer, as_of);
+            } else {
+                lead.finish(None, answer, as_of);
+                if self.remote_tier.is_none() && old.is_some() {
+                    self.local_tier.write(key, now, |local_tier| {
+                        local_tier.get(key).filter(|left| !self.is_settled(left, now)).map(|_| None)
+                    });
+                }
+            }
+        }
+        if let Some(failover) = &self.failover {
+            failover.fill(reserved, &copies, now).await;
+        }
+        Ok(())
+    }
+
+    /// Answers with the old value or the failover copy, or else with the error.
+    pub(super) async fn fall_back(
+        &self,
+        wanted: &[KeyToLoad<V>],
+        mut claims: Vec<Claim<'_, V>>,
+        error: &Error,
+        answers: &mut [Option<LoadResult<V>>],
+    ) -> Result<()> {
+        let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
+        let (now, dropped) = (self.now(), self.settings.drop_on_error);
+        let releases = claims.iter_mut().filter_map(|Claim { load_lock, .. }| {
+            let slot = load_lock.slot.as_mut()?;
+            let before = slot.with_lock((0, 0)).filter(|_| !dropped);
+            Some((slot, before))
+        });
+        let checked = self.local_tier.moment();
+        let outcomes = swap(releases.collect(), now).await;
+        let validities =
+            self.validities(wanted, &mut claims, outcomes, |_, slot| Some(slot.tags())).await?;
+        let mut copies = match &self.failover {
+            Some(failover) => failover.remote_tier.read(&keys, Accept::Latest).await?,
+            None => Vec::new(),
+        }
+        .into_iter();
+        for ((Claim { position, lead, old, .. }, key), validity) in
+            claims.into_iter().zip(keys).zip(validities)
+        {
+            let superseded = validity == Validity::Superseded;
+            let kept = old
+                .as_ref()
+                .filter(|_| !dropped && !superseded)
+                .and_then(|old| self.answer(old, now));
+            let failover =
+                copies.next().and_then(|seen| seen.record).filter(|copy| now < copy.expires);
+            let failover =
+                failover.and_then(|copy| copy.value).map(|value| Cached { value, stale: true });
+            // A tag that only the old value has takes it from the local tier, and spares the load.
+            let confirmed = validity == Validity::Current
+                && (self.remote_tier.is_some() || self.local_tier.get(key).is_some());
+            let as_of = if kept.is_none() || confirmed { checked } else { lead.began };
+            let answer = kept.or_else(|| failover.inspect(|_| self.counters.stale.add(1)));
+            let answer = answers[position].insert(answer.map(Some).ok_or_else(|| error.clone()));
+            if superseded {
+                lead.finish_superseded(answer);
+            } else {
+                lead.finish(None, answer, as_of);
+                self.local_tier.write(key, now, |_| (dropped && old.is_some()).then_some(None));
+            }
+        }
+        Ok(())
+    }
+}

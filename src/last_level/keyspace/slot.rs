@@ -1,0 +1,104 @@
+//! One key's item on a server, and replacing it unless another writer has been there since.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::record::{Header, until};
+use super::tags::Tokens;
+use crate::last_level::routed_key::RoutedKey;
+use crate::routing::{Router, split};
+use crate::store::{Op, Reply, StoreError, Token};
+
+/// A key as a server had it, and all that is needed to replace just that.
+pub(super) struct Slot {
+    pub(super) router: Arc<Router>,
+    pub(super) place: RoutedKey,
+    pub(super) terms: u64,
+    pub(super) token: Option<Token>,
+    /// Unless it was written under other terms.
+    pub(super) item: Option<(Header, Bytes)>,
+}
+
+impl Slot {
+    pub(super) fn is_locked(&self, now: u64) -> bool {
+        self.item.as_ref().is_some_and(|(header, _)| now < header.load_lock.1)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.token.is_none()
+    }
+
+    /// Whether it holds a record that was written under other tokens than these.
+    pub(super) fn predates(&self, tokens: &Tokens) -> bool {
+        let mut tags = self.item.iter().flat_map(|(header, _)| &header.tags);
+        tags.any(|(tag, own)| tokens.get(tag).is_some_and(|token| token != own))
+    }
+
+    /// The tags of the record that it held when it was read.
+    pub(super) fn tags(&self) -> Vec<(String, u64)> {
+        self.item.iter().flat_map(|(header, _)| header.tags.clone()).collect()
+    }
+
+    /// Ends the load lock with this id, if the server has it. The request for it may have been cut short.
+    pub(super) async fn release(mut self, id: u64, now: u64) {
+        let RoutedKey { server, key } = &self.place;
+        if let Ok(Reply::Found(item, token)) = self.router.send_one(*server, Op::Get { key }).await
+            && let Some(item) = Header::parse(&item).filter(|item| item.0.load_lock.0 == id)
+        {
+            (self.item, self.token) = (Some(item), Some(token));
+            let before = self.with_lock((0, 0));
+            swap(vec![(&mut self, before)], now).await;
+        }
+    }
+
+    /// What it holds, under this load lock or none. `None` if that is nothing.
+    pub(super) fn with_lock(&self, load_lock: (u64, u64)) -> Option<Item> {
+        let (header, body) = self.item.clone().unwrap_or_default();
+        let header = Header { terms: self.terms, load_lock, ..header };
+        let expires = header.expires.max(load_lock.1);
+        Some(Item {
+            bytes: header.item(&body).ok().filter(|_| header.version != 0 || load_lock.0 != 0)?,
+            expires,
+        })
+    }
+}
+
+pub(super) struct Item {
+    pub(super) bytes: Vec<u8>,
+    pub(super) expires: u64,
+}
+
+pub(super) fn ttl(item: &Item, now: u64) -> Duration {
+    until(now, item.expires).max(Duration::from_millis(1))
+}
+
+/// Replaces each slot's item, or deletes it, unless another writer has been there since it was read.
+/// The slots must come from one read. Tells for each whether it did; a slot can then be swapped again.
+pub(super) async fn swap(
+    swaps: Vec<(&mut Slot, Option<Item>)>,
+    now: u64,
+) -> Vec<Result<bool, StoreError>> {
+    let Some(router) = swaps.first().map(|(slot, _)| slot.router.clone()) else {
+        return Vec::new();
+    };
+    let mut ops = Vec::new();
+    for (Slot { place: RoutedKey { server, key }, token, .. }, item) in &swaps {
+        let item = item.as_ref().map(|item| (&*item.bytes, ttl(item, now)));
+        ops.push((*server, Op::compare_and_set(key, token.as_ref(), item)));
+    }
+    let replies = split::write(&router, ops).await;
+    let mut outcomes = Vec::new();
+    for ((slot, _), reply) in swaps.into_iter().zip(replies) {
+        outcomes.push(match reply {
+            Ok(Reply::Stored(token)) => {
+                slot.token = Some(token);
+                Ok(true)
+            }
+            Ok(Reply::Failed(why)) => Err(StoreError::Unavailable(why)),
+            other => other.map(|reply| matches!(reply, Reply::Deleted | Reply::Missing)),
+        });
+    }
+    outcomes
+}
