@@ -49,7 +49,7 @@ fn post_lookups() -> impl Iterator<Item = Query<Post>> {
     each.chain([Post::EDITOR.is_null()]).map(|filter| Post::query().filter(filter))
 }
 
-async fn deletes_cascade_or_set_null<DB: TestDb>(world: World<DB>) {
+pub(crate) async fn deletes_cascade_or_set_null<DB: TestDb>(world: World<DB>) {
     let cache = posts(&world).await;
     agree(&cache, post_lookups()).await;
     let mut tx = cache.begin().await.unwrap();
@@ -62,10 +62,10 @@ async fn deletes_cascade_or_set_null<DB: TestDb>(world: World<DB>) {
 
     assert_eq!(orphan, Post { id: 2, author: 2, editor: None });
     agree(&cache, post_lookups()).await;
-    assert_eq!(cache.stats().table_invalidations, 0);
+    world.assert_invalidated_by_key(&cache);
 }
 
-async fn updates_cascade<DB: TestDb>(world: World<DB>) {
+pub(crate) async fn updates_cascade<DB: TestDb>(world: World<DB>) {
     let cache = posts(&world).await;
     agree(&cache, post_lookups()).await;
     let (_, used) = counting(&cache, set_n(&cache, 1, 1)).await;
@@ -84,7 +84,7 @@ async fn updates_cascade<DB: TestDb>(world: World<DB>) {
     .unwrap();
     tx.commit().await.unwrap();
     warm(&cache, Post::find(1), &[]).await;
-    assert_eq!(cache.stats().table_invalidations, 0);
+    world.assert_invalidated_by_key(&cache);
 }
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]

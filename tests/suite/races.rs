@@ -79,7 +79,7 @@ async fn a_delayed_fill_loses_to_a_write<DB: TestDb>(mut world: World<DB>) {
     }
 }
 
-async fn a_hot_row_loses_no_update_and_is_never_stale<DB: TestDb>(world: World<DB>) {
+pub(crate) async fn a_hot_row_loses_no_update_and_is_never_stale<DB: TestDb>(world: World<DB>) {
     let a = world.users().await;
     let b = world.other(&a).await;
     let writers = (0..6).map(|task| {
@@ -99,5 +99,5 @@ async fn a_hot_row_loses_no_update_and_is_never_stale<DB: TestDb>(world: World<D
     });
     join_all(writers).await.into_iter().for_each(Result::unwrap);
     warm(&b, in_team(10), &[user(1, "a@x", 10, 90)]).await;
-    assert_eq!(a.stats().fences + b.stats().fences, 0, "contention never fences");
+    [&a, &b].into_iter().for_each(|cache| world.assert_invalidated_by_key(cache));
 }

@@ -18,7 +18,9 @@ matrix!(databases:
     upserts_leave_savepoints_working,
 );
 
-async fn unindexed_filters_and_upserts_leave_nothing_stale<DB: TestDb>(world: World<DB>) {
+pub(crate) async fn unindexed_filters_and_upserts_leave_nothing_stale<DB: TestDb>(
+    world: World<DB>,
+) {
     let cache = world.users().await;
     let rows = (2..=1000).map(|n| NewUser {
         id: Some(n.into()),
@@ -59,7 +61,7 @@ async fn unindexed_filters_and_upserts_leave_nothing_stale<DB: TestDb>(world: Wo
     );
     all_agree().await;
     assert_eq!(world.ints("SELECT count(*) FROM users").await, [888]);
-    assert_eq!(cache.stats().table_invalidations, 0);
+    world.assert_invalidated_by_key(&cache);
 
     assert_fails(
         cache.upsert(NewUser { id: Some(2), ..new_user("new@x", 1) }, User::EMAIL).await,
@@ -73,7 +75,7 @@ async fn unindexed_filters_and_upserts_leave_nothing_stale<DB: TestDb>(world: Wo
     );
 }
 
-async fn a_primary_key_can_change<DB: TestDb>(world: World<DB>) {
+pub(crate) async fn a_primary_key_can_change<DB: TestDb>(world: World<DB>) {
     let world = world.with_short_lease();
     let cache = world.users().await;
     for (from, to, change) in [(1, 5, User::ID.to(5)), (5, 7, User::ID.add(2))] {

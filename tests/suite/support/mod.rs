@@ -126,6 +126,8 @@ pub(crate) struct World<DB: TestDb> {
     pub(crate) servers: Vec<String>,
     /// Long by default, so that a busy machine cannot make a view lapse and change a count.
     pub(crate) lease: Duration,
+    /// Leaves every setting as users get it, the lease too.
+    pub(crate) has_defaults: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
@@ -178,6 +180,7 @@ impl<DB: TestDb> World<DB> {
             store,
             servers,
             lease: Duration::from_secs(60),
+            has_defaults: false,
         };
         if DB::KIND == Kind::Sqlite {
             world.sql("PRAGMA journal_mode = WAL").await;
@@ -211,6 +214,9 @@ impl<DB: TestDb> World<DB> {
 
     /// With no servers. Nothing that depends on chance or on the machine's speed is left on.
     pub(crate) fn builder_on(&self, pool: Pool<DB>) -> Builder<DB> {
+        if self.has_defaults {
+            return Cache::builder(pool);
+        }
         let builder = Cache::builder(pool)
             .lease(self.lease)
             .timeout(Duration::from_secs(10))
@@ -218,6 +224,14 @@ impl<DB: TestDb> World<DB> {
         builder
             .breaker(rapidash::Breaker::disabled())
             .schema_check_interval(Duration::from_secs(3600))
+    }
+
+    /// Fails if a write has fenced a server or invalidated a whole table. With the defaults, a pause
+    /// of the machine can rightly cause either.
+    #[track_caller]
+    pub(crate) fn assert_invalidated_by_key(&self, cache: &Cache<DB>) {
+        let Stats { fences, table_invalidations, .. } = cache.stats();
+        assert!(self.has_defaults || fences + table_invalidations == 0, "{:?}", cache.stats());
     }
 
     /// Creates `users`, and a cache of it.
