@@ -17,7 +17,7 @@ use tokio::time::timeout;
 const SHARDS: usize = 16;
 
 /// The callers of one request.
-pub(crate) struct SingleFlight<T> {
+struct Flight<T> {
     /// Held while a request is under way.
     turn: tokio::sync::Mutex<()>,
     /// The reply to the request that has not been sent yet. Not a `watch` channel, which wakes its
@@ -26,21 +26,15 @@ pub(crate) struct SingleFlight<T> {
 }
 
 /// Lets callers join the next request until it is dropped.
-struct Gathering<'a, T>(&'a SingleFlight<T>);
+struct Gathering<'a, T>(&'a Flight<T>);
 
-impl<T: Clone> SingleFlight<T> {
-    pub(crate) fn new() -> Self {
+impl<T: Clone> Flight<T> {
+    fn new() -> Self {
         Self { turn: tokio::sync::Mutex::default(), next: Mutex::default() }
     }
 
-    /// The reply to `request`, or to another caller's that starts after this call. Requests never
-    /// overlap.
-    pub(crate) async fn share(&self, request: impl Future<Output = T>) -> T {
-        self.share_within(Duration::MAX, || {}, request).await
-    }
-
-    /// The same, but a request that takes longer than `patience` has `stalled`, and holds nobody up.
-    async fn share_within(
+    /// A request that takes longer than `patience` has `stalled`, and holds nobody up.
+    async fn share(
         &self,
         patience: Duration,
         stalled: impl Fn(),
@@ -85,8 +79,8 @@ impl<T> Drop for Gathering<'_, T> {
 /// Tells apart requests for one key that must not take each other's replies.
 pub(crate) type Scope = [usize; 2];
 
-/// A [`SingleFlight`] for each key, for as long as that has callers.
-pub(crate) struct KeyedSingleFlight<T>([Shard<T>; SHARDS]);
+/// A [`Flight`] for each key, for as long as that has callers.
+pub(crate) struct SingleFlight<T>([Shard<T>; SHARDS]);
 
 type Shard<T> = Mutex<HashTable<Arc<Keyed<T>>>>;
 
@@ -94,19 +88,19 @@ struct Keyed<T> {
     hash: u64,
     key: Box<[u8]>,
     scope: Scope,
-    flight: SingleFlight<T>,
+    flight: Flight<T>,
 }
 
 /// Removes its key's flight when the last caller leaves.
 struct Caller<'a, T>(&'a Shard<T>, Option<Arc<Keyed<T>>>);
 
-impl<T: Clone> KeyedSingleFlight<T> {
+impl<T: Clone> SingleFlight<T> {
     pub(crate) fn new() -> Self {
         Self(std::array::from_fn(|_| Mutex::default()))
     }
 
-    /// As [`SingleFlight::share`]. `patience` is the longest that a request should take; it keeps a
-    /// caller that is no longer polled from holding others up.
+    /// The reply to `request`, or to another caller's that starts after this call. `patience` is the
+    /// longest that one should take; it keeps a caller that is no longer polled from holding others up.
     pub(crate) async fn share(
         &self,
         key: &[u8],
@@ -117,14 +111,14 @@ impl<T: Clone> KeyedSingleFlight<T> {
         let hash = FixedState::default().hash_one(key);
         // By other bits than the table itself uses.
         let shard = &self.0[(hash >> 32) as usize % SHARDS];
-        let new = || Arc::new(Keyed { hash, key: key.into(), scope, flight: SingleFlight::new() });
+        let new = || Arc::new(Keyed { hash, key: key.into(), scope, flight: Flight::new() });
         let is_same = |it: &Arc<Keyed<T>>| it.scope == scope && *it.key == *key;
         let mut caller = Caller(shard, None);
         let keyed = &*caller.1.insert({
             shard.lock().entry(hash, is_same, |it| it.hash).or_insert_with(new).get().clone()
         });
         // Later callers start a new flight, rather than wait behind the same request.
-        keyed.flight.share_within(patience, || remove(&mut shard.lock(), keyed), request).await
+        keyed.flight.share(patience, || remove(&mut shard.lock(), keyed), request).await
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::walk::{Entries, Walker};
 use super::{AdminClient, cause, tables};
 use crate::cluster::{Health, View};
-use crate::coherence::inspect::{self, Hit};
+use crate::coherence::verify::{self, Hit};
 use crate::database::{Backend, Connection, STATEMENT_TIMEOUT};
 use crate::observe::printable;
 use crate::second_level::wait_for_commits;
@@ -176,7 +176,7 @@ impl<DB: Backend> Run<'_, DB> {
             }
             self.found.checked += stale.len() as u64;
             self.found.mismatched += stale.len() as u64;
-            self.found.repaired += inspect::evict(&view, &stale).await as u64;
+            self.found.repaired += verify::evict(&view, &stale).await as u64;
         }
         Ok(())
     }
@@ -208,7 +208,7 @@ impl<DB: Backend> Run<'_, DB> {
             (keys.iter().map(String::as_str).collect(), Vec::new());
         for (key, hit) in keys
             .iter()
-            .zip(inspect::hits(&self.client.cluster, view, &self.walker.indexes, &names).await)
+            .zip(verify::hits(&self.client.cluster, view, &self.walker.indexes, &names).await)
         {
             match hit {
                 Ok(Some(hit)) => hits.push((key, hit)),

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::Result;
-use crate::coherence::inspect::Hit;
+use crate::coherence::verify::Hit;
 use crate::database::{Adapter, Connection, KeySelector, Statement, decode};
 use crate::ids::IndexId;
 use crate::schema::catalog::CatalogTable;

@@ -1,7 +1,7 @@
 //! Reads the control table into views, and stores changes to the shared state.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
@@ -17,7 +17,6 @@ use super::tasks::Tasks;
 use super::view::{Layout, View};
 use crate::ids::Revision;
 use crate::observe::Observer;
-use crate::single_flight::SingleFlight;
 use crate::{Error, ErrorKind, Result};
 
 /// How often a change to the shared state may lose to other processes' before it is given up.
@@ -44,7 +43,10 @@ pub(crate) struct Cluster {
     pub(crate) member: Option<Member>,
     pub(super) health: HealthReport,
     view: ArcSwap<View>,
-    polls: SingleFlight<Result<Arc<View>>>,
+    /// How many have begun.
+    polls: AtomicU64,
+    /// Its number and result. The lock is held while the next one runs.
+    last_poll: tokio::sync::Mutex<Option<(u64, Result<Arc<View>>)>>,
     last_poll_failed: AtomicBool,
     updating: tokio::sync::Mutex<()>,
 }
@@ -61,7 +63,8 @@ impl Cluster {
             control: settings.control,
             member,
             view: ArcSwap::default(),
-            polls: SingleFlight::new(),
+            polls: AtomicU64::new(0),
+            last_poll: tokio::sync::Mutex::default(),
             last_poll_failed: AtomicBool::new(false),
             updating: tokio::sync::Mutex::default(),
         });
@@ -98,13 +101,17 @@ impl Cluster {
 
     /// A view from a poll that began after this call did.
     pub(crate) async fn refresh(&self) -> Result<Arc<View>> {
+        let asked = self.polls.load(SeqCst);
+        // A fair lock, so that callers who give up cannot keep the background poll from its turn.
+        let mut last = self.last_poll.lock().await;
+        if let Some((_, polled)) = last.as_ref().filter(|(number, _)| *number > asked) {
+            return polled.clone();
+        }
+        let number = self.polls.fetch_add(1, SeqCst) + 1;
         // Boxed, so that the futures of reads and commits, which rarely poll, stay small.
-        let poll = Box::pin(async {
-            let polled = self.poll().await;
-            self.last_poll_failed.store(polled.is_err(), SeqCst);
-            polled
-        });
-        self.polls.share(poll).await
+        let polled = Box::pin(self.poll()).await;
+        self.last_poll_failed.store(polled.is_err(), SeqCst);
+        last.insert((number, polled)).1.clone()
     }
 
     async fn poll(&self) -> Result<Arc<View>> {

@@ -58,7 +58,7 @@ pub(crate) enum Outcome {
 }
 
 /// A transaction's dealings with the cache.
-struct Writer {
+struct PendingCommit {
     id: WriterId,
     changes: Changes,
     /// The tables whose epochs the transaction itself renews.
@@ -93,7 +93,7 @@ impl Invalidator {
         changes: Changes,
         mut transaction: impl Committer,
     ) -> Result<Uptime> {
-        let mut writer = Writer {
+        let mut writer = PendingCommit {
             id: WriterId(self.cluster.env.random()),
             changes,
             renewed: Vec::new(),
@@ -173,13 +173,13 @@ impl Invalidator {
     /// Invalidates entries whose rows have already changed, and returns when all will see that.
     pub(crate) async fn invalidate(&self, changes: Changes) -> Result<Uptime> {
         let (id, digest) = (WriterId(self.cluster.env.random()), self.cluster.view().digest());
-        let writer = Writer { id, changes, renewed: Vec::new(), cause: Cause::Invalidation };
+        let writer = PendingCommit { id, changes, renewed: Vec::new(), cause: Cause::Invalidation };
         self.confirm(writer, Marks::default(), Some(digest)).await
     }
 
     async fn confirm(
         &self,
-        writer: Writer,
+        writer: PendingCommit,
         marks: Marks,
         digest: Option<Digest>,
     ) -> Result<Uptime> {
@@ -207,7 +207,7 @@ impl Invalidator {
     /// When no process can read an entry that a fence or a new epoch has yet to hide from it. That
     /// may be this writer's entry, or one that shows its rows as they were before an earlier writer,
     /// who has committed and is still waiting. Once our commit returns, that one must be seen too.
-    async fn settled_from(&self, writer: &Writer, digest: Option<Digest>) -> Uptime {
+    async fn settled_from(&self, writer: &PendingCommit, digest: Option<Digest>) -> Uptime {
         let mut view = self.cluster.view();
         if digest != Some(view.digest()) {
             match tokio::time::timeout(view.lease(), self.cluster.refresh()).await {
@@ -219,7 +219,7 @@ impl Invalidator {
     }
 
     /// Makes sure that no view will read an entry from before the commit.
-    async fn announce(&self, writer: &Writer, marks: Marks) -> Result<Uptime> {
+    async fn announce(&self, writer: &PendingCommit, marks: Marks) -> Result<Uptime> {
         // The view of the marks may be too old to show a server or an index that is read by now.
         let view = self.cluster.valid_view().await?;
         let unreached = release(&self.cluster, &view, writer.id, &writer.changes, marks).await;
@@ -244,7 +244,7 @@ impl Invalidator {
 
     /// Keeps trying to announce a commit in the background. One whose outcome is open, as its
     /// id tells, keeps its marks until then: it could otherwise land after the next fill.
-    fn follow_up(&self, writer: Writer, mut open: Option<(TransactionId, u64)>) {
+    fn follow_up(&self, writer: PendingCommit, mut open: Option<(TransactionId, u64)>) {
         let (this, counted) = (self.clone(), self.follow_ups.token());
         self.cluster.tasks.spawn(async move {
             let (cluster, _counted) = (&this.cluster, counted);

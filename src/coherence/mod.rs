@@ -11,7 +11,6 @@ mod entry;
 mod fill;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
-pub(crate) mod inspect;
 mod lookup;
 mod marks;
 mod read;
@@ -19,6 +18,7 @@ mod read;
 mod simulation;
 #[cfg(test)]
 mod tests;
+pub(crate) mod verify;
 
 pub(crate) use changes::{Changes, WriteThrough};
 pub(crate) use cold::Coldness;

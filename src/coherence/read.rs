@@ -12,10 +12,10 @@ use crate::Result;
 use crate::cluster::{Cluster, View};
 use crate::observe::Served;
 use crate::routing::{Gets, Purpose};
-use crate::single_flight::{KeyedSingleFlight, Scope};
+use crate::single_flight::{Scope, SingleFlight};
 use crate::store::{Op, Reply};
 
-/// How long a reader waits for another's load before it sends its own.
+/// How long a load may take before the readers that wait for it send another.
 const SHARE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Milliseconds between looks at an entry that another process is filling.
@@ -26,12 +26,12 @@ pub(crate) struct EntryReader {
     pub(crate) fills: Arc<Fills>,
     /// Shares the database reads that stand in for the cache, so that a cache outage or a hot row
     /// that is being written does not become the database's outage.
-    direct: KeyedSingleFlight<Result<Vec<Loaded>>>,
+    direct: SingleFlight<Option<Vec<Loaded>>>,
 }
 
 impl EntryReader {
     pub(crate) fn new(cluster: &Arc<Cluster>) -> Self {
-        let (fills, direct) = (Fills::new(cluster), KeyedSingleFlight::new());
+        let (fills, direct) = (Fills::new(cluster), SingleFlight::new());
         Self { cluster: cluster.clone(), fills, direct }
     }
 
@@ -84,7 +84,7 @@ impl EntryReader {
                     wanted.push(LocatedEntry { position, server, key: view.entry_key(key), stamp })
                 }
                 None => {
-                    // A hot key matters most while the database results for it.
+                    // A hot key matters most while the database answers for it.
                     view.count_read(&view.entry_key(key));
                     misses
                         .direct
@@ -214,8 +214,16 @@ impl EntryReader {
         }
         let mut name = lookup.shape.hash.to_be_bytes().to_vec();
         direct.iter().for_each(|&at| name.extend(lookup.keys[at].bytes().chain([b' '])));
-        let load = async { loader.load(&direct).await };
-        let loaded = self.direct.share(&name, Scope::default(), SHARE_TIMEOUT, load).await?;
+        // Errors are not shared, since the next reader may have more patience or better luck.
+        let loaded = loop {
+            let mut failure = None;
+            let load = async { loader.load(&direct).await.map_err(|it| failure = Some(it)).ok() };
+            match (self.direct.share(&name, Scope::default(), SHARE_TIMEOUT, load).await, failure) {
+                (Some(loaded), _) => break loaded,
+                (None, Some(error)) => return Err(error),
+                (None, None) => {}
+            }
+        };
         direct.iter().zip(loaded).for_each(|(&position, loaded)| results[position].loaded = loaded);
         Ok(())
     }

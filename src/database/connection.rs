@@ -14,7 +14,7 @@ use sqlx::{Either, Pool};
 use tokio::time::Instant;
 
 use super::report::{Report, Reporter};
-use super::reserved::Checkout;
+use super::reserved_pool::Checkout;
 use super::{Adapter, Done, Record, Statement, Wire};
 use crate::schema::Value;
 use crate::{Error, ErrorKind, Result};

@@ -1,7 +1,7 @@
 //! Chooses the connection for each piece of work, and begins and ends transactions.
 //!
 //! What runs for a caller takes one of the pool's connections in the caller's task, as sqlx would.
-//! What is stored for everyone is read on a [reserved](super::reserved) one.
+//! What is stored for everyone is read on a [reserved](super::reserved_pool) one.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -13,7 +13,7 @@ pub(crate) mod outline;
 mod postgres;
 mod render;
 mod report;
-mod reserved;
+mod reserved_pool;
 mod session;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -31,7 +31,7 @@ pub(crate) use connection::{Connection, Sink, decode};
 pub use connections::Isolation;
 pub(crate) use connections::{Connections, STATEMENT_TIMEOUT};
 pub(crate) use key_selector::KeySelector;
-pub(crate) use reserved::Reserved;
+pub(crate) use reserved_pool::Reserved;
 pub(crate) use session::SessionState;
 pub(crate) use statement::{BLOCK, MAX_BOUND, Statement, Wire};
 

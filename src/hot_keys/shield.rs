@@ -7,7 +7,7 @@ use super::meters::Meters;
 use super::names::Name;
 use super::{Detector, HotKeyOptions, Report, hash};
 use crate::observe::Observer;
-use crate::single_flight::{KeyedSingleFlight, Scope};
+use crate::single_flight::{Scope, SingleFlight};
 use crate::{Clock, Error, ErrorKind, Result};
 
 /// How long a reader waits for its turn at a source whose timeout is not known.
@@ -26,7 +26,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 /// ```
 pub struct Shield<V, E> {
     pub(crate) detector: Detector,
-    requests: KeyedSingleFlight<Result<V, E>>,
+    requests: SingleFlight<Result<V, E>>,
     copies: Vec<LocalCopies<V>>,
     /// Present if any policy keeps copies.
     writes: Option<WriteCounts>,
@@ -71,7 +71,7 @@ impl<V: Clone, E: Clone> Shield<V, E> {
         let policies = detector.options.local_copies.iter().cloned();
         let copies: Vec<_> = policies.map(LocalCopies::new).collect();
         let writes = (!copies.is_empty()).then(WriteCounts::new);
-        Ok(Self { detector, requests: KeyedSingleFlight::new(), copies, writes })
+        Ok(Self { detector, requests: SingleFlight::new(), copies, writes })
     }
 
     pub(crate) fn metered(mut self, observer: &Observer) -> Self {

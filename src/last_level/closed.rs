@@ -20,6 +20,8 @@ pub(super) fn error() -> Error {
 pub(super) fn router(last: &Router) -> Router {
     let options = ServerOptions { breaker: Breaker::disabled(), ..ServerOptions::default() };
     let mut router = last.clone();
+    // Another prefix is another channel, so the subscriptions end and local copies are dropped.
+    router.prefix.clear();
     for server in &mut router.servers {
         server.client = Ok(Server::new(&server.name, Arc::new(Closed), &options).into());
     }

@@ -10,7 +10,7 @@ use super::load::{EntryLoader, Requester};
 use super::plan::Entries;
 use crate::Result;
 use crate::cluster::Cluster;
-use crate::coherence::{Changes, EntryResult, Loaded, Loader, inspect};
+use crate::coherence::{Changes, EntryResult, Loaded, Loader, verify};
 use crate::database::Adapter;
 use crate::engine::{Engine, Mismatch, Registered};
 use crate::observe::{Served, names};
@@ -67,7 +67,7 @@ async fn check<DB: Adapter>(
     let _permit = engine.verifying.acquire().await;
     // Writes may change the rows and change them back, so equal values alone prove nothing.
     let (index, stored) = (&table.indexes[entry.index], stored_digest(engine, registered, entry));
-    let stored = inspect::while_unwritten(cluster, (&index.spec, &entry.keys[0]), &cached, stored);
+    let stored = verify::while_unwritten(cluster, (&index.spec, &entry.keys[0]), &cached, stored);
     let stored = stored.await.transpose()?.flatten();
     if stored.is_none() || stored == cached_digest {
         return Ok(());

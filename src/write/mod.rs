@@ -1,6 +1,7 @@
 //! Runs inserts, upserts, updates and deletes, for cached and uncached tables alike. It checks them
 //! for conflicts, and learns from the database which rows they change.
 
+mod by_struct;
 mod cascade;
 mod delete;
 mod event;
@@ -9,7 +10,6 @@ mod insert;
 mod primary_keys;
 mod read_set;
 mod request;
-mod row;
 mod update;
 mod writer;
 

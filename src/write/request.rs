@@ -1,7 +1,7 @@
 //! The writes that a transaction can make, and the checks before them.
 
+use super::by_struct::Diff;
 use super::insert::NewValues;
-use super::row::Diff;
 use super::writer::Writer;
 use crate::database::Adapter;
 use crate::engine::{Level, Registered};

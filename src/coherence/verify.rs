@@ -88,8 +88,9 @@ pub(crate) async fn while_unwritten<T>(
     let Ok(Reply::Stored(token)) = &send(Purpose::Lease, take).await? else { return None };
     let result = read.await;
     let deleted = send(Purpose::Fill, Op::DeleteIf { key: &hit.key, token }).await?;
+    deleted.ok().filter(|reply| *reply == Reply::Deleted)?;
     // A write that marks no entry has changed an epoch or set a fence by the time it commits.
     let latest = cluster.refresh().await.ok()?;
     let stamp = latest.readable(latest.index(index.id)?, key)?.1;
-    (deleted == Ok(Reply::Deleted) && stamp == hit.stamp).then_some(result)
+    (stamp == hit.stamp).then_some(result)
 }
