@@ -41,8 +41,7 @@ impl dyn AnySnapshot {
 
 #[cold]
 pub(crate) fn not_first_level(name: &str) -> Error {
-    Error::new(
-        ErrorKind::Usage,
-        format!("{name} is not a first-level table; register it with .read_only::<{name}>()"),
-    )
+    let message =
+        format!("{name} is not a first-level table; register it with .read_only::<{name}>()");
+    Error::new(ErrorKind::Usage, message)
 }

@@ -51,17 +51,14 @@ impl Indexes {
         let (fields, columns) = (self.primary.fields, &rows.table().columns);
         let stored = |(&field, value): (&usize, &Value<'_>)| columns[field].stored(value);
         let converted: SmallVec<[_; 2]> = fields.iter().zip(key).map(stored).collect();
-        let key: SmallVec<[_; 2]> = converted
-            .iter()
-            .zip(key)
-            .map(|(c, value)| c.as_ref().unwrap_or(value).borrowed())
-            .collect();
+        let pairs = converted.iter().zip(key);
+        let key: SmallVec<[_; 2]> =
+            pairs.map(|(new, old)| new.as_ref().unwrap_or(old).borrowed()).collect();
         let identical = |id: &u32| {
             fields.iter().zip(&key).all(|(&field, value)| rows.cell(*id, field) == *value)
         };
-        self.primary
-            .find(rows, &key)
-            .or_else(|| self.primary.strays.iter().copied().find(identical))
+        let stray = || self.primary.strays.iter().copied().find(identical);
+        self.primary.find(rows, &key).or_else(stray)
     }
 
     /// Looks rows up by a unique key, if the filters name one value of it, or any number for a

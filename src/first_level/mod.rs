@@ -1,7 +1,6 @@
 //! The first level: read-only tables, held whole in memory as immutable snapshots.
 
 mod any_snapshot;
-mod dense;
 mod hashed;
 mod indexes;
 mod integers;

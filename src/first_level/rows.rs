@@ -25,10 +25,9 @@ impl<T: Model> Rows<T> {
 
     pub(super) fn push(&mut self, values: &[Value<'_>]) -> Result<()> {
         if self.structs.len() == u32::MAX as usize {
-            return Err(Error::new(
-                ErrorKind::Usage,
-                "the table has too many rows for the first level; register it as read_write",
-            ));
+            let message =
+                "the table has too many rows for the first level; register it as read_write";
+            return Err(Error::new(ErrorKind::Usage, message));
         }
         let row = T::from_values(values)?;
         for &field in &self.converted {

@@ -45,10 +45,8 @@ impl Applied {
 /// The first filter that confines `field` to some values: its position, those, and whether it is `IS NULL`.
 #[inline]
 pub(super) fn choices(filters: &[Expr], field: usize) -> Option<(usize, &[Value<'static>], bool)> {
-    filters
-        .iter()
-        .enumerate()
-        .find_map(|(at, filter)| filter.choices(field).map(|(values, null)| (at, values, null)))
+    let mut filters = filters.iter().enumerate();
+    filters.find_map(|(at, filter)| filter.choices(field).map(|(values, null)| (at, values, null)))
 }
 
 /// Parts of one tree's leaves, in order.
@@ -98,10 +96,10 @@ pub(super) fn best_scan(
 fn narrow(rows: &dyn Grid, table: &Table, tree: &Tree, filters: &[Expr], scan: &mut Scan) -> usize {
     let mut fixed = 0;
     for (position, &field) in tree.fields.iter().enumerate() {
-        let column = Column::new(rows, &table.columns[field], tree, position);
+        let column = Column { rows, mapped: &table.columns[field], tree, position };
         let few = |found: &(_, &[Value<'_>], _)| found.1.len() * scan.ranges.len() <= MAX_RANGES;
         let Some((filter, values, null)) = choices(filters, field).filter(few) else {
-            bound(&column, field, table.columns[field].column.nullable, filters, scan);
+            bound(&column, field, filters, scan);
             break;
         };
         scan.applied.add(filter);
@@ -125,7 +123,8 @@ fn narrow(rows: &dyn Grid, table: &Table, tree: &Tree, filters: &[Expr], scan: &
     fixed
 }
 
-fn bound(column: &Column<'_>, field: usize, nullable: bool, filters: &[Expr], scan: &mut Scan) {
+fn bound(column: &Column<'_>, field: usize, filters: &[Expr], scan: &mut Scan) {
+    let nullable = column.mapped.column.nullable;
     for (position, filter) in filters.iter().enumerate() {
         let Expr::Compare(compared, comparator, value) = filter else { continue };
         if *compared != field || comparator.is_equality() || value.is_null() {

@@ -89,9 +89,8 @@ impl Indexes {
         let index = if let Some((index, applied)) = self.by_unique_key(rows, filters, found) {
             if !applied.covers(filters) {
                 let sieve = Sieve { rows, table, filters, applied };
-                std::mem::take(found)
-                    .chunks(BATCH)
-                    .try_for_each(|batch| sieve.sift(batch, found))?;
+                let candidates = std::mem::take(found);
+                candidates.chunks(BATCH).try_for_each(|batch| sieve.sift(batch, found))?;
             }
             index
         } else {

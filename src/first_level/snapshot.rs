@@ -99,10 +99,9 @@ impl<T: Model> Snapshot<T> {
 #[cold]
 fn refusal(table: &Table, reason: Reason) -> Error {
     let (name, reason) = (table.def.name, reason.describe(table));
-    Error::new(
-        ErrorKind::Usage,
-        format!("a snapshot of {name} cannot answer this query: {reason}; run it with fetch_all"),
-    )
+    let message =
+        format!("a snapshot of {name} cannot answer this query: {reason}; run it with fetch_all");
+    Error::new(ErrorKind::Usage, message)
 }
 
 impl<T> Clone for Snapshot<T> {

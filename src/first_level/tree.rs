@@ -1,5 +1,5 @@
 //! A B+tree over one index. A snapshot never changes, so the tree is built bottom-up with full
-//! nodes and no pointers: each level is an array, and a cluster's children follow from its position.
+//! nodes and no pointers: each level is an array, and a node's children follow from its position.
 //!
 //! Keys are 64-bit prefixes of the values. Where a prefix does not settle a comparison, the row does.
 
@@ -61,11 +61,10 @@ fn prefix(mapped: &Mapped, value: &Value<'_>) -> Option<(Family, u64, bool)> {
 impl Prefixes {
     /// By row id.
     fn of(rows: &dyn Grid, count: usize, field: usize) -> Option<Self> {
-        let mut prefixes =
-            Self { numbers: Vec::with_capacity(count), family: Family::Null, exact: true };
+        let (mapped, numbers) = (&rows.table().columns[field], Vec::with_capacity(count));
+        let mut prefixes = Self { numbers, family: Family::Null, exact: true };
         for id in 0..count as u32 {
-            let (family, number, exact) =
-                prefix(&rows.table().columns[field], &rows.cell(id, field))?;
+            let (family, number, exact) = prefix(mapped, &rows.cell(id, field))?;
             if prefixes.family == Family::Null {
                 prefixes.family = family;
             }
@@ -106,7 +105,7 @@ impl Tree {
                 && level.len() > FANOUT
             {
                 let parents =
-                    level.chunks(FANOUT).filter_map(|cluster| cluster.last().copied()).collect();
+                    level.chunks(FANOUT).filter_map(|node| node.last().copied()).collect();
                 branches.insert(0, parents);
             }
         }
@@ -119,44 +118,34 @@ impl Tree {
         if leaves.last().is_none_or(|&last| last < number) {
             return leaves.len();
         }
-        let down = |cluster: usize, level: &[u64]| {
-            cluster * FANOUT + count_below(&level[cluster * FANOUT..], number)
+        let down = |node: usize, level: &[u64]| {
+            node * FANOUT + count_below(&level[node * FANOUT..], number)
         };
-        down(self.branches.iter().fold(0, |cluster, level| down(cluster, level)), leaves)
+        down(self.branches.iter().fold(0, |node, level| down(node, level)), leaves)
     }
 }
 
-/// How many of the first cluster's `keys` are below `number`, which is not above all of them.
+/// How many of the first node's `keys` are below `number`, which is not above all of them.
 #[inline]
 fn count_below(keys: &[u64], number: u64) -> usize {
-    let Some(cluster) = keys.first_chunk::<FANOUT>() else {
+    let Some(node) = keys.first_chunk::<FANOUT>() else {
         return keys.partition_point(|&key| key < number);
     };
     // The quarter and then the key, with no branch to mispredict.
-    let below = |at: usize| usize::from(cluster[at] < number);
+    let below = |at: usize| usize::from(node[at] < number);
     let start = 4 * (below(3) + below(7) + below(11));
     start + below(start) + below(start + 1) + below(start + 2)
 }
 
 /// Searches one of a tree's columns, within leaves whose columns before it are constant.
 pub(super) struct Column<'a> {
-    rows: &'a dyn Grid,
-    mapped: &'a Mapped,
-    tree: &'a Tree,
-    position: usize,
+    pub(super) rows: &'a dyn Grid,
+    pub(super) mapped: &'a Mapped,
+    pub(super) tree: &'a Tree,
+    pub(super) position: usize,
 }
 
-impl<'a> Column<'a> {
-    #[inline]
-    pub(super) fn new(
-        rows: &'a dyn Grid,
-        mapped: &'a Mapped,
-        tree: &'a Tree,
-        position: usize,
-    ) -> Self {
-        Self { rows, mapped, tree, position }
-    }
-
+impl Column<'_> {
     /// The part of `within` that equals `operand`.
     #[inline]
     pub(super) fn equal(&self, within: &Range<usize>, operand: &Value<'_>) -> Range<usize> {
@@ -212,10 +201,9 @@ fn sort(rows: &dyn Grid, ids: &mut [u32], fields: &[usize], keys: &[Option<Prefi
     if exact && fields.len() == 1 {
         return;
     }
+    let mapped = &rows.table().columns[field];
     let order = |a: &u32, b: &u32| {
-        rows.table().columns[field]
-            .compare(&rows.cell(*a, field), &rows.cell(*b, field))
-            .unwrap_or(Ordering::Equal)
+        mapped.compare(&rows.cell(*a, field), &rows.cell(*b, field)).unwrap_or(Ordering::Equal)
     };
     for tied in ids.chunk_by_mut(|a, b| number(a) == number(b)) {
         if !exact {

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::remote::Remote;
-use super::routed_key::{RoutedKey, confirmed, name_of};
+use super::routed_key::{RoutedKey, confirm, name_of};
 use crate::routing::keys::ItemKind;
 use crate::store::{Op, Reply};
 use crate::{Error, ErrorKind, Result};
@@ -39,9 +39,8 @@ impl Backoff {
 
     /// `false`, at once, if the patience has run out.
     pub(super) async fn pause(&mut self) -> bool {
-        let left = self
-            .deadline
-            .map_or(self.pause, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let now = Instant::now();
+        let left = self.deadline.map_or(self.pause, |end| end.saturating_duration_since(now));
         if !left.is_zero() {
             tokio::time::sleep(self.pause.mul_f64(0.5 + fastrand::f64() / 2.0).min(left)).await;
         }
@@ -89,16 +88,13 @@ impl Remote {
             let router = self.router();
             let RoutedKey { server, key } = &RoutedKey::of(&router, ItemKind::Lock, &lock.name)?;
             let take = Op::Add { key, value: lock.token.as_bytes(), ttl: Some(ttl) };
-            if confirmed(&router, *server, router.send_one(*server, take).await)? != Reply::Refused
-            {
+            if confirm(&router, *server, take).await? != Reply::Refused {
                 return Ok(lock);
             }
             if !backoff.pause().await {
                 lock.remote = None;
-                return Err(Error::new(
-                    ErrorKind::Locked,
-                    "another owner holds the lock; wait longer, or try later",
-                ));
+                let message = "another owner holds the lock; wait longer, or try later";
+                return Err(Error::new(ErrorKind::Locked, message));
             }
         }
     }
@@ -118,14 +114,10 @@ impl Remote {
 async fn settle(remote: &Remote, name: &str, owner: &str, ttl: Option<Duration>) -> Result<bool> {
     let router = remote.router();
     let RoutedKey { server, key } = &RoutedKey::of(&router, ItemKind::Lock, name)?;
-    let Reply::Found(value, token) =
-        &confirmed(&router, *server, router.send_one(*server, Op::Get { key }).await)?
-    else {
-        return Ok(false);
-    };
+    let found = confirm(&router, *server, Op::Get { key }).await?;
+    let Reply::Found(value, token) = &found else { return Ok(false) };
     let op = Op::compare_and_set(key, Some(token), ttl.map(|ttl| (&**value, ttl)));
-    Ok(value == owner
-        && confirmed(&router, *server, router.send_one(*server, op).await)? != Reply::Refused)
+    Ok(value == owner && confirm(&router, *server, op).await? != Reply::Refused)
 }
 
 impl Lock {

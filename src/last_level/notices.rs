@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::remote::{Inner, Remote};
 use crate::routing::Router;
 use crate::store::Server;
 
@@ -51,9 +52,6 @@ pub(super) trait Listener: Send + Sync {
     fn hear(&self, notice: Option<&Notice<'_>>);
 }
 
-/// The router and the server set to subscribe to, until their remote is dropped.
-type Servers = Box<dyn Fn() -> Option<(Arc<Router>, String)> + Send>;
-
 type Listeners = Mutex<Vec<Weak<dyn Listener>>>;
 
 /// One subscription to each server, for all of a remote's keyspaces.
@@ -65,7 +63,7 @@ pub(super) struct Notices {
 
 impl Notices {
     /// Must be called on a runtime.
-    pub(super) fn listen(&self, listener: Weak<dyn Listener>, servers: Servers) {
+    pub(super) fn listen(&self, listener: Weak<dyn Listener>, remote: Weak<Inner>) {
         {
             let mut listeners = self.listeners.lock();
             listeners.retain(|listener| listener.strong_count() > 0);
@@ -73,7 +71,7 @@ impl Notices {
         }
         let mut task = self.task.lock();
         if task.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
-            let follow = follow_ring(self.listeners.clone(), servers);
+            let follow = follow_ring(self.listeners.clone(), remote);
             *task = Some(AbortOnDropHandle::new(tokio::spawn(follow)));
         }
     }
@@ -88,11 +86,12 @@ fn tell(listeners: &Listeners, notice: Option<&Notice<'_>>) {
     }
 }
 
-async fn follow_ring(listeners: Arc<Listeners>, servers: Servers) {
+async fn follow_ring(listeners: Arc<Listeners>, remote: Weak<Inner>) {
     let mut subscriptions = BTreeMap::new();
-    while let Some((router, set)) = servers() {
+    while let Some(remote) = remote.upgrade().map(Remote) {
+        let router = remote.router();
         let mut before = std::mem::take(&mut subscriptions);
-        for server in router.servers_in(&set).into_iter().map(|server| &router.servers[server]) {
+        for server in router.servers_in(&remote.0.set).into_iter().map(|at| &router.servers[at]) {
             let Ok(client) = &server.client else { continue };
             let name = (server.name.clone(), channel(&router));
             let task = before.remove(&name).unwrap_or_else(|| {
@@ -105,7 +104,7 @@ async fn follow_ring(listeners: Arc<Listeners>, servers: Servers) {
         if !before.is_empty() {
             tell(&listeners, None);
         }
-        drop((before, router));
+        drop((before, router, remote));
         tokio::time::sleep(RETRY).await;
     }
 }

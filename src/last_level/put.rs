@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 #[must_use = "nothing is stored until this is awaited"]
 pub struct Put<'a, R> {
     values: Values<'a>,
-    only_if_absent: bool,
+    change: fn(Bytes, Duration) -> Change,
     entries: Result<Vec<(String, Bytes)>>,
     answer: fn(Vec<bool>) -> R,
 }
@@ -25,13 +25,13 @@ pub struct Put<'a, R> {
 impl<'a, R> Put<'a, R> {
     pub(crate) fn new(
         values: Values<'a>,
-        only_if_absent: bool,
+        change: fn(Bytes, Duration) -> Change,
         entries: impl IntoIterator<Item = (impl AsRef<str>, impl Serialize)>,
         answer: fn(Vec<bool>) -> R,
     ) -> Self {
         let entries =
             entries.into_iter().map(|(key, value)| Ok((key.as_ref().to_owned(), encode(&value)?)));
-        Self { values, only_if_absent, entries: entries.collect(), answer }
+        Self { values, change, entries: entries.collect(), answer }
     }
 
     /// Keeps the value this long, rather than for [`Builder::value_ttl`](crate::Builder::value_ttl).
@@ -47,18 +47,14 @@ impl<'a, R: 'a> IntoFuture for Put<'a, R> {
     type IntoFuture = BoxFuture<'a, Result<R>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let (change, ttl) =
-            (if self.only_if_absent { Change::Add } else { Change::Set }, self.values.ttl);
+        let (change, ttl) = (self.change, self.values.ttl);
         Box::pin(async move {
             if ttl.is_zero() {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    "the TTL is zero; to remove a value, delete it",
-                ));
+                let message = "the TTL is zero; to remove a value, delete it";
+                return Err(Error::new(ErrorKind::Usage, message));
             }
-            let changes =
-                self.entries?.into_iter().map(|(key, bytes)| (key, change(bytes, ttl))).collect();
-            self.values.write(changes).await.map(self.answer)
+            let changes = self.entries?.into_iter().map(|(key, bytes)| (key, change(bytes, ttl)));
+            self.values.write(changes.collect()).await.map(self.answer)
         })
     }
 }

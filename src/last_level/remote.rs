@@ -82,12 +82,8 @@ impl Remote {
     }
 
     fn new(routing: Routing, set: &str, observer: Arc<Observer>) -> Self {
-        Self(Arc::new(Inner {
-            routing,
-            set: set.to_owned(),
-            notices: Notices::default(),
-            observer,
-        }))
+        let (set, notices) = (set.to_owned(), Notices::default());
+        Self(Arc::new(Inner { routing, set, notices, observer }))
     }
 
     fn fixed(
@@ -113,8 +109,22 @@ impl Remote {
         Self::fixed(&memory, &vnodes, "", &ServerOptions::default())
     }
 
+    /// The router to send commands by.
     pub(super) fn router(&self) -> Arc<Router> {
-        self.0.router()
+        match &self.0.routing {
+            Routing::Shared(it) if it.cluster.tasks.are_closed() => {
+                it.after_close.get_or_init(|| closed::router(&self.last_router()).into()).clone()
+            }
+            _ => self.last_router(),
+        }
+    }
+
+    /// The router that has the servers' figures, even after the cache is closed.
+    fn last_router(&self) -> Arc<Router> {
+        match &self.0.routing {
+            Routing::Shared(membership) => membership.cluster.borrow_view().router.clone(),
+            Routing::Fixed(router) => router.clone(),
+        }
     }
 
     pub(super) fn observer(&self) -> &Arc<Observer> {
@@ -123,9 +133,7 @@ impl Remote {
 
     /// Passes other processes' notices on. Must be called on a runtime.
     pub(super) fn listen(&self, listener: Weak<dyn Listener>) {
-        let remote = Arc::downgrade(&self.0);
-        let servers = move || remote.upgrade().map(|it| (it.router(), it.set.clone()));
-        self.0.notices.listen(listener, Box::new(servers));
+        self.0.notices.listen(listener, Arc::downgrade(&self.0));
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -143,14 +151,14 @@ impl Remote {
 
     /// The keys that this process reads most from these servers.
     pub fn hot_keys(&self) -> Report {
-        self.0.last_router().hot_keys(&self.0.observer.secrets.load())
+        self.last_router().hot_keys(&self.0.observer.secrets.load())
     }
 
     /// Every metric of these servers and of the keyspaces on them. For a cache's remote, they are
     /// the cache's own.
     pub fn metrics(&self) -> Metrics {
         // Keys cool when the detector is next used, which on an idle process is now.
-        self.0.last_router().age_hot_keys();
+        self.last_router().age_hot_keys();
         self.0.observer.metrics()
     }
 
@@ -166,33 +174,8 @@ impl Remote {
 
     /// Batches of commands sent to the servers so far.
     pub fn round_trips(&self) -> u64 {
-        self.0
-            .last_router()
-            .servers
-            .iter()
-            .flat_map(|entry| &entry.client)
-            .map(|server| server.round_trips())
-            .sum()
-    }
-}
-
-impl Inner {
-    /// The router to send commands by.
-    pub(super) fn router(&self) -> Arc<Router> {
-        match &self.routing {
-            Routing::Shared(it) if it.cluster.tasks.are_closed() => {
-                it.after_close.get_or_init(|| closed::router(&self.last_router()).into()).clone()
-            }
-            _ => self.last_router(),
-        }
-    }
-
-    /// The router that has the servers' figures, even after the cache is closed.
-    fn last_router(&self) -> Arc<Router> {
-        match &self.routing {
-            Routing::Shared(membership) => membership.cluster.borrow_view().router.clone(),
-            Routing::Fixed(router) => router.clone(),
-        }
+        let router = self.last_router();
+        router.servers.iter().flat_map(|entry| &entry.client).map(|it| it.round_trips()).sum()
     }
 }
 

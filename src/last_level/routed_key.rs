@@ -76,6 +76,11 @@ pub(super) async fn confirm_all(router: &Router, ops: Vec<(usize, Op<'_>)>) -> R
     replies.map(|(server, reply)| confirmed(router, server, reply)).collect()
 }
 
+/// Sends one command, and fails unless its server carried it out.
+pub(super) async fn confirm(router: &Router, server: usize, op: Op<'_>) -> Result<Reply> {
+    confirmed(router, server, router.send_one(server, op).await)
+}
+
 /// Turns a write that a server did not carry out into an error.
 pub(super) fn confirmed(router: &Router, server: usize, reply: OpResult) -> Result<Reply> {
     let error = match reply {

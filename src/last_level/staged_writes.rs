@@ -36,19 +36,13 @@ impl<T> Log<T> {
     fn truncate(&mut self, len: usize) {
         if len < self.writes.len() {
             self.writes.truncate(len);
-            self.latest = self
-                .writes
-                .iter()
-                .enumerate()
-                .map(|(position, (key, _))| (key.clone(), position))
-                .collect();
+            self.latest = self.writes.iter().map(|(key, _)| key.clone()).zip(0..).collect();
         }
     }
 
     /// The last write to each key, by key.
     fn outcome(&self) -> Vec<&(String, T)> {
-        let mut writes: Vec<_> =
-            self.latest.values().map(|&position| &self.writes[position]).collect();
+        let mut writes: Vec<_> = self.latest.values().map(|&at| &self.writes[at]).collect();
         writes.sort_by_key(|(key, _)| key);
         writes
     }

@@ -33,20 +33,25 @@ pub(crate) struct Values<'a> {
 
 pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Bytes> {
     let mut bytes = vec![FORMAT];
-    rmp_serde::encode::write_named(&mut bytes, value).map_err(|error| {
-        Error::caused(ErrorKind::Conversion, "the value cannot be serialized", error)
-    })?;
+    rmp_serde::encode::write_named(&mut bytes, value).map_err(unserializable)?;
     if bytes.len() > MAX_VALUE {
-        let message = format!(
-            "the value takes {} bytes, and the limit is {MAX_VALUE}; split it over several keys",
-            bytes.len()
-        );
-        return Err(Error::new(ErrorKind::Usage, message));
+        return Err(too_large(bytes.len(), MAX_VALUE));
     }
     check_depth(&bytes[1..])?;
     // The type that will read it is not known, so it takes the form that any can read.
     let readable = message_pack::readable(value, &bytes[1..]).filter(|it| it.len() < MAX_VALUE);
     Ok(readable.map_or(bytes, |body| [&[FORMAT], &*body].concat()).into())
+}
+
+pub(super) fn unserializable(error: rmp_serde::encode::Error) -> Error {
+    Error::caused(ErrorKind::Conversion, "the value cannot be serialized", error)
+}
+
+pub(super) fn too_large(size: usize, limit: usize) -> Error {
+    let message = format!(
+        "the value takes {size} bytes, and the limit is {limit}; split it over several keys"
+    );
+    Error::new(ErrorKind::Usage, message)
 }
 
 /// Refuses to store what every read would take for damage.
@@ -176,7 +181,7 @@ macro_rules! methods {
         /// Stores a last-level value under any string. Await it, after [`Put::ttl`](crate::Put::ttl)
         /// if you like. A transaction stores it on commit.
         pub fn set<V: serde::Serialize + ?Sized>(&$($mutable)? self, key: &str, value: &V) -> $crate::Put<'_, ()> {
-            $crate::Put::new(self.values(), false, [(key, value)], drop)
+            $crate::Put::new(self.values(), $crate::last_level::Change::Set, [(key, value)], drop)
         }
 
         /// Stores several values, in one round trip to each server.
@@ -184,12 +189,12 @@ macro_rules! methods {
             &$($mutable)? self,
             entries: impl IntoIterator<Item = (impl AsRef<str>, impl serde::Serialize)>,
         ) -> $crate::Put<'_, ()> {
-            $crate::Put::new(self.values(), false, entries, drop)
+            $crate::Put::new(self.values(), $crate::last_level::Change::Set, entries, drop)
         }
 
         /// Stores a value unless the key has one, and tells whether it did.
         pub fn add<V: serde::Serialize + ?Sized>(&$($mutable)? self, key: &str, value: &V) -> $crate::Put<'_, bool> {
-            $crate::Put::new(self.values(), true, [(key, value)], |added| added == [true])
+            $crate::Put::new(self.values(), $crate::last_level::Change::Add, [(key, value)], |added| added == [true])
         }
 
         /// Stores each value whose key has none, and tells for each whether it did.
@@ -197,7 +202,7 @@ macro_rules! methods {
             &$($mutable)? self,
             entries: impl IntoIterator<Item = (impl AsRef<str>, impl serde::Serialize)>,
         ) -> $crate::Put<'_, Vec<bool>> {
-            $crate::Put::new(self.values(), true, entries, |added| added)
+            $crate::Put::new(self.values(), $crate::last_level::Change::Add, entries, |added| added)
         }
 
         /// Deletes a last-level value, if there is one. For a row, see [`delete_row`](Self::delete_row).

@@ -47,7 +47,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn shard<K, P>(&self, capacity: u64) -> Shard<K, P> {
+    pub(super) fn shard<K, P: Clone>(&self, capacity: u64) -> Shard<K, P> {
         Shard::new(self.policy, capacity, self.timing.clone())
     }
 

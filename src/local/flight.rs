@@ -1,9 +1,8 @@
 //! The computations under way in one shard.
 
-use std::borrow::Borrow;
 use std::sync::{Arc, OnceLock};
 
-use hashbrown::HashTable;
+use hashbrown::{Equivalent, HashTable};
 
 /// What the callers of one key wait on. `None` tells them to start over.
 pub(super) type Outcome<V> = Arc<OnceLock<Option<Arc<V>>>>;
@@ -23,11 +22,8 @@ impl<K, V> Flights<K, V> {
         Self(HashTable::new())
     }
 
-    pub(super) fn find<Q: Eq + ?Sized>(&self, hash: u64, key: &Q) -> Option<Outcome<V>>
-    where
-        K: Borrow<Q>,
-    {
-        self.0.find(hash, |flight| flight.key.borrow() == key).map(|flight| flight.outcome.clone())
+    pub(super) fn find<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<Outcome<V>> {
+        self.0.find(hash, |it| key.equivalent(&it.key)).map(|flight| flight.outcome.clone())
     }
 
     pub(super) fn start(&mut self, hash: u64, key: K) -> Outcome<V> {
@@ -43,11 +39,8 @@ impl<K, V> Flights<K, V> {
         listed.is_ok_and(|listed| !listed.remove().0.superseded)
     }
 
-    pub(super) fn supersede<Q: Eq + ?Sized>(&mut self, hash: u64, key: &Q)
-    where
-        K: Borrow<Q>,
-    {
-        if let Some(flight) = self.0.find_mut(hash, |flight| flight.key.borrow() == key) {
+    pub(super) fn supersede<Q: Equivalent<K> + ?Sized>(&mut self, hash: u64, key: &Q) {
+        if let Some(flight) = self.0.find_mut(hash, |flight| key.equivalent(&flight.key)) {
             flight.superseded = true;
         }
     }

@@ -1,10 +1,9 @@
 //! The entries of a cache, or of a part of one. It has no lock, and never calls the listener.
 
-use std::borrow::Borrow;
 use std::mem;
 use std::time::Duration;
 
-use hashbrown::HashTable;
+use hashbrown::{Equivalent, HashTable};
 use slab::Slab;
 
 use super::policy::{Evictor, Id, Slot};
@@ -48,7 +47,7 @@ pub(super) struct Shard<K, P> {
     stats: LocalStats,
 }
 
-impl<K, P> Shard<K, P> {
+impl<K, P: Clone> Shard<K, P> {
     pub(super) fn new(policy: Policy, capacity: u64, timing: Timing) -> Self {
         Self {
             index: HashTable::new(),
@@ -77,27 +76,20 @@ impl<K, P> Shard<K, P> {
     }
 
     #[inline]
-    fn find<Q: Eq + ?Sized>(&self, hash: u64, key: &Q) -> Option<(Slot, &Entry<K, P>)>
-    where
-        K: Borrow<Q>,
-    {
+    fn find<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<(Slot, &Entry<K, P>)> {
         self.index.iter_hash(hash).find_map(|&slot| {
             let entry = self.slots.get(slot)?;
-            (entry.hash == hash && entry.key.borrow() == key).then_some((slot, entry))
+            (entry.hash == hash && key.equivalent(&entry.key)).then_some((slot, entry))
         })
     }
 
     #[inline]
-    pub(super) fn get<Q: Eq + ?Sized>(
+    pub(super) fn get<Q: Equivalent<K> + ?Sized>(
         &mut self,
         hash: u64,
         key: &Q,
         departed: &mut Departures<K, P>,
-    ) -> Option<P>
-    where
-        K: Borrow<Q>,
-        P: Clone,
-    {
+    ) -> Option<P> {
         if let Some((slot, _)) = self.find(hash, key) {
             let entry = self.slots.get_mut(slot)?;
             if entry.life.read(&self.timing) {
@@ -111,18 +103,16 @@ impl<K, P> Shard<K, P> {
         None
     }
 
-    pub(super) fn peek<Q: Eq + ?Sized>(&self, hash: u64, key: &Q) -> Option<&P>
-    where
-        K: Borrow<Q>,
-    {
+    pub(super) fn peek<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<&P> {
         let (_, entry) = self.find(hash, key)?;
         (!entry.life.is_over(&self.timing.clock)).then_some(&entry.value)
     }
 
-    pub(super) fn remaining_ttl<Q: Eq + ?Sized>(&self, hash: u64, key: &Q) -> Option<Duration>
-    where
-        K: Borrow<Q>,
-    {
+    pub(super) fn remaining_ttl<Q: Equivalent<K> + ?Sized>(
+        &self,
+        hash: u64,
+        key: &Q,
+    ) -> Option<Duration> {
         self.find(hash, key)?.1.life.remaining(&self.timing.clock)
     }
 
@@ -170,16 +160,12 @@ impl<K, P> Shard<K, P> {
         self.victims = victims;
     }
 
-    pub(super) fn remove<Q: Eq + ?Sized>(
+    pub(super) fn remove<Q: Equivalent<K> + ?Sized>(
         &mut self,
         hash: u64,
         key: &Q,
         departed: &mut Departures<K, P>,
-    ) -> Option<P>
-    where
-        K: Borrow<Q>,
-        P: Clone,
-    {
+    ) -> Option<P> {
         let (slot, entry) = self.find(hash, key)?;
         let live = (!entry.life.is_over(&self.timing.clock)).then(|| entry.value.clone());
         self.discard(slot, if live.is_some() { Cause::Removed } else { Cause::Expired }, departed);

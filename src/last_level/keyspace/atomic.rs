@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::record::{Record, version_of};
-use super::{Key, Keyspace, needs_servers};
+use super::{Key, Keyspace};
 use crate::last_level::lock::{Backoff, Lock};
 use crate::last_level::routed_key::{RoutedKey, confirmed, name_of};
 use crate::routing::Accept;
@@ -15,6 +15,13 @@ use crate::{Error, ErrorKind, Result};
 /// A counter is stored as this plus its value, since Memcached's own cannot go below zero.
 const COUNTER_ZERO: u64 = 1 << 62;
 const MAX_STEP: u64 = 1 << 60;
+
+/// `None` if the counter has left its range.
+fn count_in(reply: &Reply) -> Option<i64> {
+    let Reply::Found(digits, _) = reply else { return None };
+    let stored: u64 = str::from_utf8(digits).ok()?.trim().parse().ok()?;
+    stored.checked_signed_diff(COUNTER_ZERO).filter(|count| count.unsigned_abs() < COUNTER_ZERO)
+}
 
 /// Names one write of a key, or its absence, for [`Keyspace::compare_and_swap`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,10 +44,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// As for [`get`](Self::get).
     pub async fn get_versioned(&self, key: &K) -> Result<(Option<Arc<V>>, Version)> {
-        let record = self.fresh(
-            self.tiers.look(&[&key.text()], Accept::Latest).await?.records.pop().flatten(),
-            self.tiers.now(),
-        );
+        let record = self.fresh_record(key, Accept::Latest).await?;
         let version = Version(version_of(record.as_ref()));
         Ok((record.and_then(|record| record.value), version))
     }
@@ -53,9 +57,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     pub async fn compare_and_swap(&self, key: &K, version: Version, value: V) -> Result<bool> {
         let record = self.tiers.record(Some(value.into()), None, self.tags_of(key));
         let key = &key.text();
-        let swap = self
-            .tiers
-            .modify(key, |current| (version_of(current) == version.0).then(|| record.clone()));
+        let swap =
+            self.tiers.modify(key, |it| (version_of(it) == version.0).then(|| record.clone()));
         self.tiers.counters.called(if version.0 == 0 { "add" } else { "swap" }, key, swap).await
     }
 
@@ -90,8 +93,11 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// [`Usage`](ErrorKind::Usage) if the keyspace has no servers, or `by` is beyond ±2^60.
     pub async fn increment(&self, key: &K, by: i64) -> Result<i64> {
-        let remote_tier =
-            self.tiers.remote_tier.as_ref().ok_or_else(|| needs_servers("counters"))?;
+        let Some(remote_tier) = &self.tiers.remote_tier else {
+            let message =
+                "counters live on servers; give the keyspace a remote, which may be memory://";
+            return Err(Error::new(ErrorKind::Usage, message));
+        };
         if by.unsigned_abs() > MAX_STEP {
             return Err(Error::new(ErrorKind::Usage, "a counter moves by at most 2^60 at a time"));
         }
@@ -107,18 +113,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
                 reply => confirmed(&router, *server, reply),
             }
         };
-        let digits = match self.tiers.counters.called("increment", &name, sent).await? {
-            Reply::Found(digits, _) => {
-                str::from_utf8(&digits).ok().and_then(|digits| digits.trim().parse::<u64>().ok())
-            }
-            _ => None,
-        };
-        let count = digits
-            .and_then(|stored| stored.checked_signed_diff(COUNTER_ZERO))
-            .filter(|count| count.unsigned_abs() < COUNTER_ZERO);
-        count.ok_or_else(|| {
-            Error::conversion("the counter has left its range of ±2^62; count under another key")
-        })
+        let reply = self.tiers.counters.called("increment", &name, sent).await?;
+        let message = "the counter has left its range of ±2^62; count under another key";
+        count_in(&reply).ok_or_else(|| Error::conversion(message))
     }
 
     /// Takes the key's lock; see [`Remote::lock`](crate::Remote::lock). It keeps out other lockers

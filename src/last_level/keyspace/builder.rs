@@ -10,7 +10,7 @@ use super::background::Background;
 use super::failover::FailoverStore;
 use super::loaders::Loader;
 use super::local_tier::LocalTier;
-use super::record::Codec;
+use super::record::{Codec, Record};
 use super::remote_tier::RemoteTier;
 use super::settings::Settings;
 use super::stats::Counters;
@@ -204,11 +204,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
             // A copy that reads renewed would outlive its entry.
             let local =
                 if self.remote.is_some() { local.expiry(Expiry::AfterUpdate) } else { local };
-            local
-                .around(|record: &super::record::Record<V>| record.value.as_deref())
-                .jitter(0.0)
-                .clock(clock())
-                .build()
+            let local = local.around(|record: &Record<V>| record.value.as_deref());
+            local.jitter(0.0).clock(clock()).build()
         });
         local_tier.missing =
             self.missing_capacity.map(|capacity| Local::new(capacity).clock(clock()).build());
@@ -227,10 +224,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
         let own = self.remote.as_ref().map(|(remote, _)| remote.clone());
         let failover = self.failover.map(|(ttl, servers, codec)| {
             let servers = servers.or(own).unwrap_or_else(Remote::in_process);
-            FailoverStore {
-                remote_tier: remote_tier(servers, format!("{scope}{FAILOVER}"), codec),
-                ttl,
-            }
+            let remote_tier = remote_tier(servers, format!("{scope}{FAILOVER}"), codec);
+            FailoverStore { remote_tier, ttl }
         });
         // Those with no servers share one observer, which bounds their labels too.
         static LOCAL: LazyLock<Arc<Observer>> = LazyLock::new(Arc::default);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::record::{Record, after, version_of};
-use super::remote_tier::RemoteTier;
+use super::remote_tier::{RemoteTier, Write};
 use super::slot::{Slot, swap};
 use super::tags::Tokens;
 use crate::Result;
@@ -32,11 +32,7 @@ impl<V> FailoverStore<V> {
     }
 
     /// Sets or deletes copies whatever they hold.
-    pub(super) async fn write(
-        &self,
-        writes: &[(&str, Option<&Record<V>>)],
-        now: u64,
-    ) -> Result<()> {
+    pub(super) async fn write(&self, writes: &[Write<'_, V>], now: u64) -> Result<()> {
         let copies: Vec<_> = writes.iter().map(|write| self.copy_of(write.1?, now)).collect();
         let writes = writes.iter().zip(&copies).map(|(write, copy)| (write.0, copy.as_ref()));
         self.remote_tier.write(&writes.collect::<Vec<_>>(), now).await
@@ -50,8 +46,8 @@ impl<V> FailoverStore<V> {
         now: u64,
         until: u64,
     ) -> Result<ReservedCopies> {
-        let (router, until) = (self.remote_tier.remote.router(), after(until, self.ttl));
-        let tokens = self.remote_tier.tag_tokens(&router, tags, Some((now, until))).await?;
+        let until = after(until, self.ttl);
+        let tokens = self.remote_tier.renew_tags(tags, now, until).await?;
         let seen = self.remote_tier.read(keys, Accept::Latest).await?.into_iter();
         let (mut slots, versions): (Vec<_>, Vec<_>) =
             seen.map(|seen| (seen.slot, version_of(seen.record.as_ref()))).unzip();
@@ -100,9 +96,8 @@ impl<V> FailoverStore<V> {
     ) -> usize {
         let swaps = reserved.slots.iter_mut().zip(records).filter_map(|(slot, record)| {
             let (slot, copy) = (slot.as_mut()?, self.copy_of((*record)?, now));
-            let item =
-                copy.and_then(|copy| self.remote_tier.item_for(slot, &copy, &reserved.tokens).ok());
-            Some((slot, item))
+            let item = copy.map(|copy| self.remote_tier.item(slot.terms, &copy, &reserved.tokens));
+            Some((slot, item.and_then(Result::ok)))
         });
         swap(swaps.collect(), now).await.iter().filter(|&stored| *stored == Ok(true)).count()
     }

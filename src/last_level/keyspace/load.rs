@@ -1,13 +1,14 @@
 //! Loading keys: once in a process, by leading or following, and once among processes, by load lock.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 
+use super::Cached;
 use super::local_tier::{Lead, LoadResult, Role};
 use super::record::{Record, after};
 use super::remote_tier::RemoteRead;
@@ -22,40 +23,48 @@ use crate::{Error, ErrorKind, Result};
 /// What a follower allows its leader for requests to servers, beside waiting and loading.
 const FOLLOW_MARGIN: Duration = Duration::from_secs(10);
 
+const TIMED_OUT: &str = "the loader did not finish in time; raise load_timeout if it needs longer";
+
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) fn failed(cause: impl Into<BoxError>) -> Error {
     Error::boxed(ErrorKind::Load, "the loader failed", cause.into())
 }
 
-/// Loads the keys at these positions, and gives a value or none for each.
+/// A value or none for each key that a loader was asked for.
+pub(super) type Values<V> = Result<Vec<Option<V>>>;
+
+/// Each key's position among the caller's keys, and its answer.
+pub(super) type Answers<V> = Result<Vec<(usize, Option<Cached<V>>)>>;
+
+/// Loads the keys at these positions.
 pub(super) trait BatchLoad<V>: Send {
-    fn load(
-        &mut self,
-        positions: Vec<usize>,
-    ) -> impl Future<Output = Result<Vec<Option<V>>>> + Send;
+    fn load(&mut self, positions: Vec<usize>) -> impl Future<Output = Values<V>> + Send;
 }
 
-impl<V, F, L> BatchLoad<V> for L
-where
-    L: FnMut(Vec<usize>) -> F + Send,
-    F: Future<Output = Result<Vec<Option<V>>>> + Send,
-{
-    fn load(
-        &mut self,
-        positions: Vec<usize>,
-    ) -> impl Future<Output = Result<Vec<Option<V>>>> + Send {
+impl<V, F: Future<Output = Values<V>> + Send, L: FnMut(Vec<usize>) -> F + Send> BatchLoad<V> for L {
+    fn load(&mut self, positions: Vec<usize>) -> impl Future<Output = Values<V>> + Send {
         self(positions)
     }
 }
 
 pub(super) struct KeyToLoad<V> {
+    /// Among the caller's keys.
+    pub(super) position: usize,
     pub(super) key: String,
     pub(super) tags: Vec<String>,
     /// What the cache still has for it.
     pub(super) old: Option<Record<V>>,
     /// Its server has just said that it has no item.
     pub(super) vacant: bool,
+    pub(super) answer: OnceLock<LoadResult<V>>,
+}
+
+/// What a caller that has an old value does if another is loading the key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum IfBusy {
+    TakeOld,
+    Wait,
 }
 
 /// Which try at claiming keys this is.
@@ -69,7 +78,7 @@ enum Attempt {
 }
 
 pub(super) struct Claim<'a, V: Send + Sync + 'static> {
-    pub(super) position: usize,
+    pub(super) wanted: &'a KeyToLoad<V>,
     /// What the cache had when the key was claimed.
     pub(super) old: Option<Record<V>>,
     pub(super) lead: Lead<'a, V>,
@@ -92,62 +101,49 @@ impl Drop for LoadLock {
 }
 
 impl<V: Send + Sync + 'static> Tiers<V> {
-    /// Answers each key. Unless it is `patient`, a caller with an old value takes that rather than
-    /// wait for another's load.
+    /// Answers each key. `leading` is set while any of them is this caller's to load.
     pub(super) async fn load(
         &self,
-        wanted: &[KeyToLoad<V>],
-        patient: bool,
-        source: impl BatchLoad<V>,
-    ) -> Result<Vec<LoadResult<V>>> {
-        self.load_showing(wanted, patient, source, &AtomicBool::new(false)).await
-    }
-
-    /// The same, and `leading` is set while any of the keys is this caller's to load.
-    pub(super) fn load_showing(
-        &self,
-        wanted: &[KeyToLoad<V>],
-        patient: bool,
+        wanted: Vec<KeyToLoad<V>>,
+        if_busy: IfBusy,
         source: impl BatchLoad<V>,
         leading: &AtomicBool,
-    ) -> impl Future<Output = Result<Vec<LoadResult<V>>>> {
-        let load = self.lead_or_follow(wanted, patient, source, leading);
-        self.counters.trace().run(self.counters.span(), load)
+    ) -> Answers<V> {
+        let load = self.lead_or_follow(&wanted, if_busy, source, leading);
+        self.counters.trace().run(self.counters.span(), load).await?;
+        let answer =
+            |key: KeyToLoad<V>| Some(key.answer.into_inner()?.map(|it| (key.position, it)));
+        wanted.into_iter().filter_map(answer).collect()
     }
 
     async fn lead_or_follow(
         &self,
-        wanted: &[KeyToLoad<V>],
-        patient: bool,
+        keys: &[KeyToLoad<V>],
+        if_busy: IfBusy,
         mut source: impl BatchLoad<V>,
         leading: &AtomicBool,
-    ) -> Result<Vec<LoadResult<V>>> {
-        let mut answers: Vec<_> = wanted.iter().map(|_| None).collect();
+    ) -> Result<()> {
         // A leader may wait for another process's load, and then make its own.
         let patience = self.settings.load_timeout.saturating_mul(2).saturating_add(FOLLOW_MARGIN);
         let (asked, mut again, mut followed) = (self.local_tier.moment(), false, Duration::ZERO);
-        while answers.iter().any(Option::is_none) {
+        while keys.iter().any(|wanted| wanted.answer.get().is_none()) {
             let (mut leads, mut follows) = (Vec::new(), Vec::new());
-            for (position, wanted) in
-                wanted.iter().enumerate().filter(|(position, _)| answers[*position].is_none())
-            {
+            for wanted in keys.iter().filter(|wanted| wanted.answer.get().is_none()) {
                 match self.local_tier.lead_or_follow(&wanted.key, &wanted.tags) {
-                    Role::Leader(lead) => leads.push((position, lead)),
-                    Role::Follower(flight) => follows.push((position, flight)),
+                    Role::Leader(lead) => leads.push((wanted, lead)),
+                    Role::Follower(flight) => follows.push((wanted, flight)),
                 }
             }
             leading.store(!leads.is_empty(), Relaxed);
             // Our own loads come first, so that two batches never wait for each other.
             let mut backoff = Backoff::new(self.settings.load_timeout);
-            let vacant = !again && leads.iter().all(|(position, _)| wanted[*position].vacant);
+            let vacant = !again && leads.iter().all(|(wanted, _)| wanted.vacant);
             let mut attempt = if vacant { Attempt::Blind } else { Attempt::Usual };
             while !leads.is_empty() {
                 // Boxed, so that the futures of the many who only follow stay small.
-                let claims =
-                    Box::pin(self.claim(wanted, &mut leads, &mut answers, patient, attempt));
-                let claims = claims.await?;
+                let claims = Box::pin(self.claim(&mut leads, if_busy, attempt)).await?;
                 if !claims.is_empty() {
-                    Box::pin(self.load_claimed(wanted, claims, &mut answers, &mut source)).await?;
+                    Box::pin(self.load_claimed(claims, &mut source)).await?;
                 }
                 let waits = !leads.is_empty() && attempt != Attempt::Blind;
                 let overdue = waits && !backoff.pause().await;
@@ -157,14 +153,13 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             // The first leader that stalls is replaced. With a second, this caller gives up.
             let (last_try, since) = (followed >= patience, Instant::now());
             let limit = patience.saturating_mul(1 + u32::from(last_try)).saturating_sub(followed);
-            for (position, flight) in follows {
-                let KeyToLoad { key, old, .. } = &wanted[position];
-                if let Some(old) = old.as_ref().filter(|_| !patient) {
-                    answers[position] = Some(Ok(self.answer(old, self.now())));
+            for (KeyToLoad { key, old, answer, .. }, flight) in follows {
+                if let (Some(old), IfBusy::TakeOld) = (old, if_busy) {
+                    answer.get_or_init(|| Ok(self.answer(old, self.now())));
                     continue;
                 }
                 let end = timeout(limit.saturating_sub(since.elapsed()), flight.end.clone()).await;
-                answers[position] = match end {
+                let taken = match end {
                     // Otherwise a write may have returned before we asked. The next load begins
                     // after that, so its answer is always taken.
                     Ok(end) => end.ok().filter(|(_, as_of)| asked < *as_of).map(|end| end.0),
@@ -173,56 +168,54 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                         last_try.then(|| Err(failed("the callers that led the load have stalled")))
                     }
                 };
+                taken.map(|taken| answer.set(taken));
             }
             followed += since.elapsed();
             again = true;
         }
-        Ok(answers.into_iter().flatten().collect())
+        Ok(())
     }
 
     /// Answers the keys that have become fresh, and locks those that it can. The rest stay in `leads`.
     async fn claim<'a>(
         &self,
-        wanted: &[KeyToLoad<V>],
-        leads: &mut Vec<(usize, Lead<'a, V>)>,
-        answers: &mut [Option<LoadResult<V>>],
-        patient: bool,
+        leads: &mut Vec<(&'a KeyToLoad<V>, Lead<'a, V>)>,
+        if_busy: IfBusy,
         attempt: Attempt,
     ) -> Result<Vec<Claim<'a, V>>> {
         let overdue = attempt == Attempt::Overdue;
-        let keys: Vec<_> =
-            leads.iter().map(|(position, _)| wanted[*position].key.as_str()).collect();
-        let write_counts: Vec<_> =
-            keys.iter().map(|key| self.local_tier.write_count(key)).collect();
+        let keys: Vec<_> = leads.iter().map(|(wanted, _)| wanted.key.as_str()).collect();
+        let writes: Vec<_> = keys.iter().map(|key| self.local_tier.write_count(key)).collect();
         let (checked, read_at) = (self.local_tier.moment(), self.now());
         let seen = match &self.remote_tier {
-            Some(remote_tier) if attempt == Attempt::Blind => {
-                remote_tier.presume_empty(&keys).await?
+            Some(tier) if attempt == Attempt::Blind => {
+                tier.presume_empty(&tier.remote.router(), &keys).await?
             }
-            Some(remote_tier) => remote_tier.read(&keys, Accept::Latest).await?,
+            Some(tier) => tier.read(&keys, Accept::Latest).await?,
             None => keys.iter().map(|_| RemoteRead { record: None, slot: None }).collect(),
         };
         let (now, mut claims, mut free) = (self.now(), Vec::new(), Vec::new());
-        let led = std::mem::take(leads).into_iter().zip(keys.into_iter().zip(write_counts));
-        for (((position, lead), (key, writes)), RemoteRead { record, slot }) in led.zip(seen) {
+        let led = std::mem::take(leads).into_iter().zip(writes);
+        for (((wanted, lead), writes), RemoteRead { record, slot }) in led.zip(seen) {
             // Another load may have ended between our miss and our lead.
-            let local = || self.local_tier.get(key).map(Arc::unwrap_or_clone);
-            let old =
-                if slot.is_some() { record.filter(|record| now < record.expires) } else { local() };
+            let local = || self.local_tier.get(&wanted.key).map(Arc::unwrap_or_clone);
+            let old = if slot.is_some() { record.filter(|it| now < it.expires) } else { local() };
             let busy = !overdue && slot.as_ref().is_some_and(|slot| slot.is_locked(now));
             match old {
-                Some(record) if self.is_settled(&record, now) || busy && !patient => {
-                    let answer = answers[position].insert(Ok(self.answer(&record, now)));
+                Some(record)
+                    if self.is_settled(&record, now) || busy && if_busy == IfBusy::TakeOld =>
+                {
+                    let answer = wanted.answer.get_or_init(|| Ok(self.answer(&record, now)));
                     if slot.is_some() {
-                        self.local_tier.copy(key, Some(record), writes, read_at);
+                        self.local_tier.copy(&wanted.key, Some(record), writes, read_at);
                     }
                     lead.finish(None, answer, checked);
                 }
-                _ if busy => leads.push((position, lead)),
+                _ if busy => leads.push((wanted, lead)),
                 old => {
                     let list = if slot.is_some() { &mut free } else { &mut claims };
                     let load_lock = LoadLock { slot, id: lead.id, taken: now };
-                    list.push(Claim { position, old, lead, load_lock });
+                    list.push(Claim { wanted, old, lead, load_lock });
                 }
             }
         }
@@ -242,7 +235,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
                 Err(_) => drop(LoadLock { slot: claim.load_lock.slot.take(), ..claim.load_lock }),
             }
             if outcome == Ok(false) && !overdue {
-                leads.push((claim.position, claim.lead));
+                leads.push((claim.wanted, claim.lead));
             } else {
                 claims.push(claim);
             }
@@ -252,23 +245,17 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     async fn load_claimed(
         &self,
-        wanted: &[KeyToLoad<V>],
         claims: Vec<Claim<'_, V>>,
-        answers: &mut [Option<LoadResult<V>>],
         source: &mut impl BatchLoad<V>,
     ) -> Result<()> {
-        let positions: Vec<_> = claims.iter().map(|claim| claim.position).collect();
+        let positions = claims.iter().map(|claim| claim.wanted.position).collect();
         // Read first, so that a tag which is invalidated during the load voids its result.
-        let tags: Vec<_> = positions.iter().flat_map(|&at| wanted[at].tags.clone()).collect();
-        let keys: Vec<_> = positions.iter().map(|&at| wanted[at].key.as_str()).collect();
+        let tags: Vec<_> = claims.iter().flat_map(|claim| claim.wanted.tags.clone()).collect();
+        let keys: Vec<_> = claims.iter().map(|claim| claim.wanted.key.as_str()).collect();
         let (now, until) = (self.now(), after(self.now(), self.settings.longest_life()));
         let reserved = self.reserve_copies(&keys, &tags, until).await?;
         let tokens = match &self.remote_tier {
-            Some(remote_tier) => {
-                remote_tier
-                    .tag_tokens(&remote_tier.remote.router(), tags, Some((now, until)))
-                    .await?
-            }
+            Some(remote_tier) => remote_tier.renew_tags(tags, now, until).await?,
             None => Tokens::default(),
         };
         self.counters.loads.add(1);
@@ -277,17 +264,14 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let error = match timeout(self.settings.load_timeout, load).await {
             Ok(Ok(Ok(values))) => {
                 step.end(&Ok(()));
-                return self.store(wanted, claims, values, &tokens, reserved, answers).await;
+                return self.store(claims, values, &tokens, reserved).await;
             }
             Ok(Ok(Err(error))) => error,
             Ok(Err(_)) => Error::new(ErrorKind::Load, "the loader panicked"),
-            Err(_) => Error::new(
-                ErrorKind::Load,
-                "the loader did not finish in time; raise load_timeout if it needs longer",
-            ),
+            Err(_) => Error::new(ErrorKind::Load, TIMED_OUT),
         };
         self.counters.load_failures.add(1);
         step.end::<()>(&Err(error.clone()));
-        self.fall_back(wanted, claims, &error, answers).await
+        self.fall_back(claims, &error).await
     }
 }

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use super::Cached;
 use super::failover::ReservedCopies;
 use super::load::{Claim, KeyToLoad};
-use super::local_tier::LoadResult;
 use super::record::Record;
-use super::remote_tier::Written;
+use super::remote_tier::{Validity, Written};
 use super::slot::{Slot, swap};
 use super::tags::Tokens;
 use super::tiers::Tiers;
@@ -15,49 +14,33 @@ use crate::routing::Accept;
 use crate::store::StoreError;
 use crate::{Error, Result};
 
-/// Whether a write has come since a key was claimed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Validity {
-    Current,
-    Superseded,
-    /// A server did not say.
-    Unknown,
-}
-
 impl<V: Send + Sync + 'static> Tiers<V> {
     /// Judges claims whose load locks were swapped with these `outcomes`. `tags_of` gives the tags that
     /// a claim's answer depends on, or `None` if their tokens are not known.
     async fn validities(
         &self,
-        wanted: &[KeyToLoad<V>],
         claims: &mut [Claim<'_, V>],
         outcomes: Vec<Result<bool, StoreError>>,
-        tags_of: impl Fn(usize, &Slot) -> Option<Vec<(String, u64)>>,
+        tags_of: impl Fn(&KeyToLoad<V>, &Slot) -> Option<Vec<(String, u64)>>,
     ) -> Result<Vec<Validity>> {
         let mut validities = vec![Validity::Current; claims.len()];
         if let Some(remote_tier) = &self.remote_tier {
             validities.fill(Validity::Unknown);
-            let slots = claims.iter_mut().enumerate();
-            let slots: Vec<_> =
-                slots.filter_map(|(at, claim)| Some((at, claim.load_lock.slot.take()?))).collect();
             let (mut swapped, mut items) = (Vec::new(), Vec::new());
-            for ((at, slot), outcome) in slots.iter().zip(outcomes) {
-                let position = claims[*at].position;
-                match (outcome, tags_of(position, slot)) {
-                    (Ok(false), _) => validities[*at] = Validity::Superseded,
-                    (Ok(true), Some(tags)) => {
-                        swapped.push(*at);
-                        items.push(Written { key: &wanted[position].key, slot, tags });
+            let mut outcomes = outcomes.into_iter();
+            for (at, Claim { wanted, load_lock, .. }) in claims.iter_mut().enumerate() {
+                let Some(slot) = load_lock.slot.take() else { continue };
+                match (outcomes.next(), tags_of(wanted, &slot)) {
+                    (Some(Ok(false)), _) => validities[at] = Validity::Superseded,
+                    (Some(Ok(true)), Some(tags)) => {
+                        swapped.push(at);
+                        items.push(Written { key: &wanted.key, slot, tags });
                     }
                     _ => {}
                 }
             }
-            for (at, holds) in swapped.into_iter().zip(remote_tier.still_hold(&items).await?) {
-                validities[at] = match holds {
-                    Some(true) => Validity::Current,
-                    Some(false) => Validity::Superseded,
-                    None => Validity::Unknown,
-                };
+            for (at, validity) in swapped.into_iter().zip(remote_tier.validities(&items).await?) {
+                validities[at] = validity;
             }
         }
         for (validity, claim) in validities.iter_mut().zip(claims) {
@@ -70,48 +53,41 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     pub(super) async fn store(
         &self,
-        wanted: &[KeyToLoad<V>],
         mut claims: Vec<Claim<'_, V>>,
         values: Vec<Option<V>>,
         tokens: &Tokens,
         reserved: ReservedCopies,
-        answers: &mut [Option<LoadResult<V>>],
     ) -> Result<()> {
         let record = |(claim, value): (&Claim<'_, V>, Option<V>)| {
-            self.record(value.map(Arc::new), None, wanted[claim.position].tags.clone())
+            self.record(value.map(Arc::new), None, claim.wanted.tags.clone())
         };
         let records: Vec<_> = claims.iter().zip(values).map(record).collect();
-        let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
 
-        let (now, kept) = (self.now(), |record: &Record<V>| {
-            record.value.is_some() || self.settings.missing_ttl.is_some()
-        });
-        let shared = |record: &Record<V>| {
-            kept(record) && (record.value.is_some() || self.local_tier.missing.is_none())
-        };
+        let now = self.now();
+        let kept = |it: &Record<V>| it.value.is_some() || self.settings.missing_ttl.is_some();
+        let shared =
+            |it: &Record<V>| kept(it) && (it.value.is_some() || self.local_tier.missing.is_none());
         let mut swaps = Vec::new();
         for (claim, record) in claims.iter_mut().zip(&records) {
-            if let (Some(slot), Some(remote_tier)) = (&mut claim.load_lock.slot, &self.remote_tier)
-            {
+            if let (Some(slot), Some(tier)) = (&mut claim.load_lock.slot, &self.remote_tier) {
                 // A value that cannot be stored is still an answer.
-                let item = remote_tier
-                    .item_for(slot, record, tokens)
+                let item = tier
+                    .item(slot.terms, record, tokens)
                     .inspect_err(|error| tracing::warn!(%error, "a loaded value is not cached"));
                 swaps.push((slot, item.ok().filter(|_| shared(record))));
             }
         }
         let checked = self.local_tier.moment();
         let outcomes = swap(swaps, now).await;
-        let tags_of = |position: usize, _: &Slot| {
-            wanted[position].tags.iter().map(|tag| Some((tag.clone(), *tokens.get(tag)?))).collect()
+        let tags_of = |wanted: &KeyToLoad<V>, _: &Slot| {
+            wanted.tags.iter().map(|tag| Some((tag.clone(), *tokens.get(tag)?))).collect()
         };
-        let validities = self.validities(wanted, &mut claims, outcomes, tags_of).await?;
+        let validities = self.validities(&mut claims, outcomes, tags_of).await?;
         let mut copies = Vec::new();
-        for (((Claim { position, lead, old, .. }, record), key), validity) in
-            claims.into_iter().zip(&records).zip(keys).zip(validities)
-        {
-            let answer = answers[position]
-                .insert(Ok(record.value.clone().map(|value| Cached { value, stale: false })));
+        for ((claim, record), validity) in claims.into_iter().zip(&records).zip(validities) {
+            let Claim { wanted: KeyToLoad { key, answer, .. }, lead, old, .. } = claim;
+            let value = record.value.clone().map(|value| Cached { value, stale: false });
+            let answer = answer.get_or_init(|| Ok(value));
             let superseded = validity == Validity::Superseded;
             let as_of = if validity == Validity::Current { checked } else { lead.began };
             copies.push((!superseded).then_some(record));
@@ -137,12 +113,10 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     /// Answers with the old value or the failover copy, or else with the error.
     pub(super) async fn fall_back(
         &self,
-        wanted: &[KeyToLoad<V>],
         mut claims: Vec<Claim<'_, V>>,
         error: &Error,
-        answers: &mut [Option<LoadResult<V>>],
     ) -> Result<()> {
-        let keys: Vec<_> = claims.iter().map(|claim| wanted[claim.position].key.as_str()).collect();
+        let keys: Vec<_> = claims.iter().map(|claim| claim.wanted.key.as_str()).collect();
         let (now, dropped) = (self.now(), self.settings.drop_on_error);
         let releases = claims.iter_mut().filter_map(|Claim { load_lock, .. }| {
             let slot = load_lock.slot.as_mut()?;
@@ -151,31 +125,25 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         });
         let checked = self.local_tier.moment();
         let outcomes = swap(releases.collect(), now).await;
-        let validities =
-            self.validities(wanted, &mut claims, outcomes, |_, slot| Some(slot.tags())).await?;
+        let validities = self.validities(&mut claims, outcomes, |_, it| Some(it.tags())).await?;
         let mut copies = match &self.failover {
-            Some(failover) => failover.remote_tier.read(&keys, Accept::Latest).await?,
-            None => Vec::new(),
-        }
-        .into_iter();
-        for ((Claim { position, lead, old, .. }, key), validity) in
-            claims.into_iter().zip(keys).zip(validities)
-        {
+            Some(failover) => failover.remote_tier.read(&keys, Accept::Latest).await?.into_iter(),
+            None => Default::default(),
+        };
+        for (Claim { wanted, lead, old, .. }, validity) in claims.into_iter().zip(validities) {
+            let key = &wanted.key;
             let superseded = validity == Validity::Superseded;
-            let kept = old
-                .as_ref()
-                .filter(|_| !dropped && !superseded)
-                .and_then(|old| self.answer(old, now));
-            let failover =
-                copies.next().and_then(|seen| seen.record).filter(|copy| now < copy.expires);
-            let failover =
-                failover.and_then(|copy| copy.value).map(|value| Cached { value, stale: true });
+            let usable = old.as_ref().filter(|_| !dropped && !superseded);
+            let kept = usable.and_then(|old| self.answer(old, now));
+            let copy = copies.next().and_then(|seen| seen.record).filter(|it| now < it.expires);
+            let failover = copy.and_then(|it| it.value).map(|value| Cached { value, stale: true });
             // A tag that only the old value has takes it from the local tier, and spares the load.
             let confirmed = validity == Validity::Current
                 && (self.remote_tier.is_some() || self.local_tier.get(key).is_some());
             let as_of = if kept.is_none() || confirmed { checked } else { lead.began };
             let answer = kept.or_else(|| failover.inspect(|_| self.counters.stale.add(1)));
-            let answer = answers[position].insert(answer.map(Some).ok_or_else(|| error.clone()));
+            let answer =
+                wanted.answer.get_or_init(|| answer.map(Some).ok_or_else(|| error.clone()));
             if superseded {
                 lead.finish_superseded(answer);
             } else {

@@ -1,15 +1,14 @@
 //! The calls that load what the cache lacks.
 
 use std::borrow::Borrow;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, FutureExt, join};
+use futures_util::future::{BoxFuture, FutureExt, join, try_join_all};
 use tracing::Span;
 
-use super::load::{BatchLoad, BoxError, KeyToLoad, failed};
-use super::local_tier::LoadResult;
+use super::load::{Answers, BatchLoad, BoxError, IfBusy, KeyToLoad, failed};
 use super::record::Record;
 use super::tiers::Lookup;
 use super::{Cached, Key, Keyspace};
@@ -58,23 +57,37 @@ fn aligned<K: Key + ?Sized, V>(
     positions.iter().map(|&at| found.remove(&*keys[at].borrow().text())).collect()
 }
 
-/// Keys that are not settled in the cache, and where their answers go.
-struct Unanswered<K: Key + ?Sized, V> {
-    positions: Vec<usize>,
-    keys: Vec<K::Owned>,
-    wanted: Vec<KeyToLoad<V>>,
+/// What the cache has for some keys, and which of them it leaves to a loader.
+struct Plan<V> {
+    answers: Vec<Option<Cached<V>>>,
+    /// These have no answer yet.
+    absent: Vec<KeyToLoad<V>>,
+    /// These have one that is stale or due.
+    due: Vec<KeyToLoad<V>>,
 }
 
-impl<K: Key + ?Sized, V> Unanswered<K, V> {
-    fn new() -> Self {
-        Self { positions: Vec::new(), keys: Vec::new(), wanted: Vec::new() }
-    }
+/// Where an entry that is stale or due is loaded again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refresh {
+    InCaller,
+    InBackground,
 }
 
 impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
-    fn wanted(&self, key: &K, old: Option<Record<V>>, vacant: bool) -> KeyToLoad<V> {
-        let vacant = vacant && old.is_none();
-        KeyToLoad { key: key.text().into_owned(), tags: self.tags_of(key), old, vacant }
+    fn wanted(
+        &self,
+        position: usize,
+        key: &K,
+        old: Option<Record<V>>,
+        vacant: bool,
+    ) -> KeyToLoad<V> {
+        let (tags, vacant) = (self.tags_of(key), vacant && old.is_none());
+        KeyToLoad { position, key: key.text().into(), tags, old, vacant, answer: OnceLock::new() }
+    }
+
+    /// Loads in the caller's task, and is cancelled with it.
+    async fn load_here(&self, wanted: Vec<KeyToLoad<V>>, source: impl BatchLoad<V>) -> Answers<V> {
+        self.tiers.load(wanted, IfBusy::TakeOld, source, &AtomicBool::default()).await
     }
 
     /// The key's value, from the cache or else from `load`. Of all the callers in all processes, one
@@ -103,24 +116,16 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             old => {
                 let mut load = Some(load);
                 let source = move |_| {
-                    let load = load.take();
-                    async move {
-                        Ok(vec![Some(
-                            load.ok_or_else(|| failed("it was called twice"))?()
-                                .await
-                                .map_err(failed)?,
-                        )])
-                    }
+                    let load = load.take().ok_or_else(|| failed("it was called twice"));
+                    async move { Ok(vec![Some(load?().await.map_err(failed)?)]) }
                 };
-                let load = async {
-                    self.tiers.load(&[self.wanted(key, old, vacant)], false, source).await
-                };
-                Box::pin(trace.run(Span::none(), load)).await?.pop().transpose()?.flatten()
+                let load =
+                    async { self.load_here(vec![self.wanted(0, key, old, vacant)], source).await };
+                Box::pin(trace.run(Span::none(), load)).await?.pop().and_then(|(_, found)| found)
             }
         };
-        found.ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, "another loader found nothing for the key")
-        })
+        let message = "another loader found nothing for the key";
+        found.ok_or_else(|| Error::new(ErrorKind::NotFound, message))
     }
 
     /// The same for many keys, in their order. `load` is given the keys that are needed, and returns
@@ -141,17 +146,13 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     {
         let keys: Vec<_> = keys.into_iter().map(|key| key.borrow().to_owned()).collect();
         self.tiers.counters.trace().run(Span::none(), async move {
-            let (mut answers, open, _) = self.answer_from_cache(keys, false).await?;
-            let keys = &open.keys;
+            let keys = &keys;
+            let Plan { mut answers, absent, .. } = self.plan(keys, Refresh::InCaller).await?;
             let source = |positions: Vec<usize>| {
                 load(copies::<K>(keys, &positions))
                     .map(move |found| Ok(aligned::<K, V>(keys, &positions, found.map_err(failed)?)))
             };
-            place(
-                &mut answers,
-                &open.positions,
-                self.tiers.load(&open.wanted, false, source).await?,
-            )?;
+            place(&mut answers, self.load_here(absent, source).await?);
             Ok(answers)
         })
     }
@@ -179,53 +180,53 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         let keys: Vec<_> = keys.into_iter().map(|key| key.borrow().to_owned()).collect();
         self.tiers.counters.trace().run(Span::none(), async move {
             if self.loaders.is_empty() {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    "the keyspace has no loader; add one, or use get_or_load",
-                ));
+                let message = "the keyspace has no loader; add one, or use get_or_load";
+                return Err(Error::new(ErrorKind::Usage, message));
             }
-            let (mut answers, absent, old) = self.answer_from_cache(keys, true).await?;
-            let positions = old.positions.clone();
+            let Plan { mut answers, absent, due } = self.plan(&keys, Refresh::InBackground).await?;
+            if absent.is_empty() && due.is_empty() {
+                return Ok(answers);
+            }
+            let keys = &Arc::from(keys);
             let waits =
-                positions.iter().any(|&at| answers[at].as_ref().is_some_and(Cached::is_stale));
+                due.iter().any(|it| answers[it.position].as_ref().is_some_and(Cached::is_stale));
             let soft = if waits { self.tiers.settings.soft_timeout } else { Duration::ZERO };
             let refreshed = async {
-                if positions.is_empty() {
-                    return None;
+                if !soft.is_zero() {
+                    return tokio::time::timeout(soft, self.lasting_load(keys, due)).await.ok();
                 }
-                if soft.is_zero() {
-                    self.tiers.background.spawn(self.owned_load(old, false, Arc::default()));
-                    return None;
+                if !due.is_empty() {
+                    let load = self.owned_load(keys.clone(), due, IfBusy::TakeOld, Arc::default());
+                    self.tiers.background.spawn(load);
                 }
-                tokio::time::timeout(soft, self.lasting_load(old)).await.ok()
+                None
             };
-            let lacking = absent.positions.clone();
-            let (loaded, refreshed) = join(self.lasting_load(absent), refreshed).await;
-            place(&mut answers, &lacking, loaded?)?;
-            place(&mut answers, &positions, refreshed.transpose()?.unwrap_or_default())?;
+            let (loaded, refreshed) = join(self.lasting_load(keys, absent), refreshed).await;
+            place(&mut answers, loaded?);
+            place(&mut answers, refreshed.transpose()?.unwrap_or_default());
             Ok(answers)
         })
     }
 
     fn owned_load(
         &self,
-        open: Unanswered<K, V>,
-        patient: bool,
+        keys: Arc<[K::Owned]>,
+        wanted: Vec<KeyToLoad<V>>,
+        if_busy: IfBusy,
         leading: Arc<AtomicBool>,
-    ) -> BoxFuture<'static, Result<Vec<LoadResult<V>>>> {
+    ) -> BoxFuture<'static, Answers<V>> {
         let this = self.clone();
-        Box::pin(async move {
-            this.tiers.load_showing(&open.wanted, patient, this.chain(&open.keys), &leading).await
-        })
+        Box::pin(async move { this.tiers.load(wanted, if_busy, this.chain(&keys), &leading).await })
     }
 
     /// A load that is not cancelled with its caller.
-    async fn lasting_load(&self, open: Unanswered<K, V>) -> Result<Vec<LoadResult<V>>> {
-        if open.wanted.is_empty() {
+    async fn lasting_load(&self, keys: &Arc<[K::Owned]>, wanted: Vec<KeyToLoad<V>>) -> Answers<V> {
+        if wanted.is_empty() {
             return Ok(Vec::new());
         }
         let leading = Arc::<AtomicBool>::default();
-        self.tiers.background.outlive(self.owned_load(open, true, leading.clone()), &leading).await
+        let load = self.owned_load(keys.clone(), wanted, IfBusy::Wait, leading.clone());
+        self.tiers.background.outlive(load, &leading).await
     }
 
     /// The same keyspace with other loaders, for some calls.
@@ -255,55 +256,40 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
             while let batch = entries.by_ref().take(256).collect::<Vec<_>>()
                 && !batch.is_empty()
             {
-                let adds: Vec<_> = batch
-                    .into_iter()
-                    .map(|(key, value)| async move { self.add(key.borrow(), value).await })
-                    .collect();
-                added += futures_util::future::try_join_all(adds)
-                    .await?
-                    .into_iter()
-                    .filter(|&added| added)
-                    .count();
+                let add = |(key, value): (K::Owned, V)| async move {
+                    self.add(key.borrow(), value).await
+                };
+                let adds: Vec<_> = batch.into_iter().map(add).collect();
+                added += try_join_all(adds).await?.into_iter().filter(|&added| added).count();
             }
             Ok(added)
         };
-        tokio::time::timeout(timeout, warm).await.unwrap_or_else(|_| {
-            Err(Error::new(ErrorKind::Load, "warming up did not finish in time"))
-        })
+        let late = |_| Error::new(ErrorKind::Load, "warming up did not finish in time");
+        tokio::time::timeout(timeout, warm).await.map_err(late)?
     }
 
-    /// Answers from the cache, and lists the keys to load now and, if `background`, those to refresh.
-    async fn answer_from_cache(
-        &self,
-        keys: Vec<K::Owned>,
-        background: bool,
-    ) -> Result<Sorted<K, V>> {
-        let Lookup { records, vacant } = {
-            let texts: Vec<_> = keys.iter().map(|key| key.borrow().text()).collect();
-            self.tiers
-                .look(&texts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), Accept::Copies)
-                .await?
-        };
-        let (now, mut answers, mut absent, mut old) =
-            (self.tiers.now(), Vec::new(), Unanswered::new(), Unanswered::new());
-        for (position, (key, record)) in keys.into_iter().zip(records).enumerate() {
-            let usable =
-                record.as_ref().filter(|record| background || self.tiers.is_settled(record, now));
-            answers.push(usable.and_then(|record| self.tiers.answer(record, now)));
+    /// Answers from the cache, and lists the keys to load.
+    async fn plan(&self, keys: &[K::Owned], refresh: Refresh) -> Result<Plan<V>> {
+        let texts: Vec<_> = keys.iter().map(|key| key.borrow().text()).collect();
+        let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
+        let Lookup { records, vacant } = self.tiers.look(&texts, Accept::Copies).await?;
+        let mut plan = Plan { answers: Vec::new(), absent: Vec::new(), due: Vec::new() };
+        let (now, background) = (self.tiers.now(), refresh == Refresh::InBackground);
+        for (position, record) in records.into_iter().enumerate() {
+            let usable = record.as_ref().filter(|it| background || self.tiers.is_settled(it, now));
+            plan.answers.push(usable.and_then(|record| self.tiers.answer(record, now)));
             let under_way = || {
                 self.tiers.settings.soft_timeout.is_zero()
-                    && self.tiers.local_tier.is_loading(&key.borrow().text())
+                    && self.tiers.local_tier.is_loading(texts[position])
             };
             let list = match usable {
                 Some(record) if self.tiers.is_settled(record, now) || under_way() => continue,
-                Some(_) => &mut old,
-                None => &mut absent,
+                Some(_) => &mut plan.due,
+                None => &mut plan.absent,
             };
-            list.wanted.push(self.wanted(key.borrow(), record, vacant));
-            list.positions.push(position);
-            list.keys.push(key);
+            list.push(self.wanted(position, keys[position].borrow(), record, vacant));
         }
-        Ok((answers, absent, old))
+        Ok(plan)
     }
 
     /// Asks each loader for the keys that those before it lacked.
@@ -311,37 +297,21 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         move |positions: Vec<usize>| async move {
             let mut values: Vec<Option<V>> = positions.iter().map(|_| None).collect();
             for loader in &*self.loaders {
-                let lacking: Vec<_> = positions
-                    .iter()
-                    .zip(&values)
-                    .filter(|(_, value)| value.is_none())
-                    .map(|(&at, _)| at)
-                    .collect();
+                let gaps = positions.iter().zip(&mut values).filter(|(_, value)| value.is_none());
+                let (lacking, gaps): (Vec<usize>, Vec<_>) = gaps.unzip();
                 if lacking.is_empty() {
                     break;
                 }
-                let found =
-                    aligned::<K, V>(keys, &lacking, loader.0(copies::<K>(keys, &lacking)).await?);
-                values
-                    .iter_mut()
-                    .filter(|value| value.is_none())
-                    .zip(found)
-                    .for_each(|(value, found)| *value = found);
+                let found = loader.0(copies::<K>(keys, &lacking)).await?;
+                for (gap, value) in gaps.into_iter().zip(aligned::<K, V>(keys, &lacking, found)) {
+                    *gap = value;
+                }
             }
             Ok(values)
         }
     }
 }
 
-type Sorted<K, V> = (Vec<Option<Cached<V>>>, Unanswered<K, V>, Unanswered<K, V>);
-
-fn place<V>(
-    answers: &mut [Option<Cached<V>>],
-    positions: &[usize],
-    loaded: Vec<LoadResult<V>>,
-) -> Result<()> {
-    positions
-        .iter()
-        .zip(loaded)
-        .try_for_each(|(&position, answer)| answer.map(|answer| answers[position] = answer))
+fn place<T>(answers: &mut [T], loaded: Vec<(usize, T)>) {
+    loaded.into_iter().for_each(|(position, answer)| answers[position] = answer);
 }

@@ -82,9 +82,7 @@ pub(super) struct Lead<'a, V: Send + Sync + 'static> {
 
 impl<V: Send + Sync + 'static> LocalTier<V> {
     pub(super) fn new(scope: String, clock: Clock) -> Self {
-        let stripes = (0..STRIPES)
-            .map(|_| Mutex::new(Stripe { writes: 0, flights: Default::default() }))
-            .collect();
+        let stripe = |_| Mutex::new(Stripe { writes: 0, flights: Default::default() });
         Self {
             values: None,
             missing: None,
@@ -93,7 +91,7 @@ impl<V: Send + Sync + 'static> LocalTier<V> {
             sender: unique(),
             clock,
             moments: AtomicU64::new(0),
-            stripes,
+            stripes: (0..STRIPES).map(stripe).collect(),
             hasher: Default::default(),
         }
     }
@@ -117,25 +115,19 @@ impl<V: Send + Sync + 'static> LocalTier<V> {
 
     /// The stripe's lock must be held. A copy's life counts from `as_of`, when it is known to have held.
     fn put(&self, key: &str, record: Option<Record<V>>, as_of: u64) {
-        let apart =
-            record.as_ref().is_some_and(|record| record.value.is_none()) && self.missing.is_some();
+        let apart = self.missing.is_some() && record.as_ref().is_some_and(|it| it.value.is_none());
         let (home, other) =
             if apart { (&self.missing, &self.values) } else { (&self.values, &self.missing) };
         other.iter().for_each(|tier| drop(tier.remove(key)));
-        match (home, record) {
-            (Some(tier), Some(record)) => {
-                let life = self.life.map_or(Duration::MAX, |(typical, spread)| {
-                    let seconds =
-                        typical.as_secs_f64() * (1.0 + spread * (2.0 * fastrand::f64() - 1.0));
-                    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
-                });
-                let now = self.clock.unix_ms();
-                let ttl = until(now, record.expires).min(life.saturating_sub(until(as_of, now)));
-                tier.insert_with_ttl(key.to_owned(), record, ttl);
-            }
-            (Some(tier), None) => drop(tier.remove(key)),
-            (None, _) => {}
-        }
+        let Some(tier) = home else { return };
+        let Some(record) = record else { return drop(tier.remove(key)) };
+        let life = self.life.map_or(Duration::MAX, |(typical, spread)| {
+            let seconds = typical.as_secs_f64() * (1.0 + spread * (2.0 * fastrand::f64() - 1.0));
+            Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+        });
+        let now = self.clock.unix_ms();
+        let ttl = until(now, record.expires).min(life.saturating_sub(until(as_of, now)));
+        tier.insert_with_ttl(key.to_owned(), record, ttl);
     }
 
     /// Writes the key if `decide` says how, given what it holds. That ends any load of it.

@@ -39,15 +39,15 @@ pub use stats::KeyspaceStats;
 
 use self::record::{Record, until};
 use self::tiers::Tiers;
+use crate::Result;
 use crate::routing::Accept;
-use crate::{Error, ErrorKind, Result};
 
 type Tagger<K> = Arc<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 
 /// Values of one type under one name. It is cheap to clone and to share.
 ///
 /// A server that cannot be reached makes a read a miss, and a write an
-/// [`Unavailable`](ErrorKind::Unavailable) error.
+/// [`Unavailable`](crate::ErrorKind::Unavailable) error.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> rapidash::Result<()> {
@@ -79,14 +79,18 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         record.filter(|record| record.value.is_some() && self.tiers.is_fresh(record, now))
     }
 
+    async fn fresh_record(&self, key: &K, accept: Accept) -> Result<Option<Record<V>>> {
+        let record = self.tiers.look(&[&key.text()], accept).await?.records.pop().flatten();
+        Ok(self.fresh(record, self.tiers.now()))
+    }
+
     /// The key's fresh value. It calls no loader.
     ///
     /// # Errors
     ///
     /// Only if the keyspace is on a cache that has no servers.
     pub async fn get(&self, key: &K) -> Result<Option<Arc<V>>> {
-        let record = self.tiers.look(&[&key.text()], Accept::Copies).await?.records.pop().flatten();
-        Ok(self.fresh(record, self.tiers.now()).and_then(|record| record.value))
+        Ok(self.fresh_record(key, Accept::Copies).await?.and_then(|record| record.value))
     }
 
     /// The fresh values of `keys`, in their order, in one round trip to each server.
@@ -100,11 +104,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ) -> impl Future<Output = Result<Vec<Option<Arc<V>>>>> + Send {
         let keys: Vec<_> = keys.into_iter().map(|key| key.borrow().text().into_owned()).collect();
         async move {
-            let records = self
-                .tiers
-                .look(&keys.iter().map(String::as_str).collect::<Vec<_>>(), Accept::Copies)
-                .await?
-                .records;
+            let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+            let records = self.tiers.look(&keys, Accept::Copies).await?.records;
             let now = self.tiers.now();
             Ok(records.into_iter().map(|record| self.fresh(record, now)?.value).collect())
         }
@@ -116,21 +117,13 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
     ///
     /// As for [`get`](Self::get).
     pub async fn remaining_ttl(&self, key: &K) -> Result<Option<Duration>> {
-        let (tiers, key) = (&self.tiers, key.text());
-        let (record, now) =
-            (tiers.look(&[&key], Accept::Latest).await?.records.pop().flatten(), tiers.now());
-        let renewed = tiers
-            .local_tier
-            .values
-            .as_ref()
-            .filter(|_| tiers.remote_tier.is_none())
-            .and_then(|local| local.remaining_ttl(&*key));
-        let left = |record: Record<V>| {
-            renewed.map_or(until(now, record.fresh_until), |left| {
-                left.saturating_sub(tiers.settings.stale_for)
-            })
-        };
-        Ok(self.fresh(record, now).map(left))
+        let tiers = &self.tiers;
+        let Some(record) = self.fresh_record(key, Accept::Latest).await? else { return Ok(None) };
+        // With no servers, reads may have renewed the entry.
+        let only_tier = tiers.local_tier.values.as_ref().filter(|_| tiers.remote_tier.is_none());
+        let left = only_tier.and_then(|local| local.remaining_ttl(&*key.text()));
+        let renewed = left.map(|left| left.saturating_sub(tiers.settings.stale_for));
+        Ok(renewed.or(Some(until(tiers.now(), record.fresh_until))))
     }
 
     /// Stores a value, and keeps any load of its key that is under way from storing its own.
@@ -164,8 +157,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Keyspace<K, V> {
         &self,
         keys: impl IntoIterator<Item = impl Borrow<K>>,
     ) -> impl Future<Output = Result<()>> + Send {
-        self.tiers
-            .write(keys.into_iter().map(|key| (key.borrow().text().into_owned(), None)).collect())
+        let deletes = keys.into_iter().map(|key| (key.borrow().text().into_owned(), None));
+        self.tiers.write(deletes.collect())
     }
 
     /// Invalidates every entry of this keyspace that has the tag.
@@ -231,20 +224,10 @@ impl<'a, V: Send + Sync + 'static> IntoFuture for Set<'a, V> {
     }
 }
 
-fn needs_servers(what: &str) -> Error {
-    Error::new(
-        ErrorKind::Usage,
-        format!("{what} live on servers; give the keyspace a remote, which may be memory://"),
-    )
-}
-
 impl<K: Key + ?Sized, V> Clone for Keyspace<K, V> {
     fn clone(&self) -> Self {
-        Self {
-            tiers: self.tiers.clone(),
-            loaders: self.loaders.clone(),
-            tagger: self.tagger.clone(),
-        }
+        let Self { tiers, loaders, tagger } = self;
+        Self { tiers: tiers.clone(), loaders: loaders.clone(), tagger: tagger.clone() }
     }
 }
 

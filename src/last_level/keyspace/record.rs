@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use lz4_flex::block::compress_prepend_size;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::last_level::values::check_depth;
+use crate::last_level::values::{check_depth, too_large, unserializable};
 use crate::store::MAX_VALUE;
-use crate::{Error, ErrorKind, Result, lz4, message_pack};
+use crate::{Error, Result, lz4, message_pack};
 
 const FORMAT: u8 = 1;
 
@@ -88,41 +89,23 @@ pub(super) fn checksum(body: &[u8]) -> u32 {
     xxhash_rust::xxh3::xxh3_64(body) as u32
 }
 
-fn unserializable(error: rmp_serde::encode::Error) -> Error {
-    Error::caused(ErrorKind::Conversion, "the value cannot be serialized", error)
-}
-
-fn too_large(size: usize, limit: usize) -> Error {
-    Error::new(
-        ErrorKind::Usage,
-        format!(
-            "the value takes {size} bytes, and the limit is {limit}; split it over several keys"
-        ),
-    )
-}
-
 /// Refuses a value that no read would find. It keeps the compact form where that reads back the
 /// same, since it is smaller and every build knows it.
 fn encode<V: Serialize + DeserializeOwned>(value: &V) -> Result<Vec<u8>> {
     let compact = rmp_serde::to_vec_named(value).map_err(unserializable)?;
     check_depth(&compact)?;
     let read = message_pack::decode::<V>(&compact);
-    let Some(readable) = message_pack::readable(value, &compact) else {
-        return read.map(|_| compact).ok_or_else(unreadable::<V>);
-    };
-    // An untagged enum may have been read as another variant.
-    let again = read.as_ref().and_then(|read| message_pack::readable(read, &compact));
-    if again.as_ref() != Some(&readable) && message_pack::decode::<V>(&readable).is_some() {
-        return Ok(readable);
+    if let Some(readable) = message_pack::readable(value, &compact) {
+        // An untagged enum may have been read as another variant.
+        let again = read.as_ref().and_then(|read| message_pack::readable(read, &compact));
+        if again.as_ref() != Some(&readable) && message_pack::decode::<V>(&readable).is_some() {
+            return Ok(readable);
+        }
     }
-    read.map(|_| compact).ok_or_else(unreadable::<V>)
-}
-
-fn unreadable<V>() -> Error {
-    Error::conversion(format!(
-        "the value cannot be read back as a {}; make its Deserialize accept what its Serialize writes",
-        std::any::type_name::<V>()
-    ))
+    read.map(|_| compact).ok_or_else(|| Error::conversion(format!(
+            "the value cannot be read back as a {}; make its Deserialize accept what its Serialize writes",
+            std::any::type_name::<V>()
+        )))
 }
 
 /// Serde for `V`, behind pointers, so that only keyspaces with servers need it.
@@ -133,12 +116,6 @@ pub(super) struct Codec<V> {
     pub(super) type_id: u64,
 }
 
-impl<V> Clone for Codec<V> {
-    fn clone(&self) -> Self {
-        Self { ..*self }
-    }
-}
-
 impl<V> Codec<V> {
     pub(super) fn new() -> Self
     where
@@ -147,11 +124,8 @@ impl<V> Codec<V> {
         let pieces =
             std::any::type_name::<V>().split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
         let name: String = pieces.filter(|piece| !piece.ends_with(':')).collect();
-        Self {
-            encode,
-            decode: |bytes| message_pack::decode(bytes),
-            type_id: xxhash_rust::xxh3::xxh3_64(name.as_bytes()),
-        }
+        let type_id = xxhash_rust::xxh3::xxh3_64(name.as_bytes());
+        Self { encode, decode: |bytes| message_pack::decode(bytes), type_id }
     }
 
     /// The body of an item, which is empty for a missing key, and whether it is compressed.
@@ -160,11 +134,9 @@ impl<V> Codec<V> {
         if plain.len() > MAX_PLAIN {
             return Err(too_large(plain.len(), MAX_PLAIN));
         }
-        let packed =
-            (plain.len() > compress_above).then(|| lz4_flex::block::compress_prepend_size(&plain));
-        Ok(packed
-            .filter(|packed| packed.len() < plain.len())
-            .map_or((plain, false), |packed| (packed, true)))
+        let packed = (plain.len() > compress_above).then(|| compress_prepend_size(&plain));
+        let smaller = packed.filter(|packed| packed.len() < plain.len());
+        Ok(smaller.map_or((plain, false), |packed| (packed, true)))
     }
 
     /// `None` for a damaged item, or one that this `V` does not fit.

@@ -1,7 +1,9 @@
 //! A keyspace's remote tier.
 
+use std::sync::Arc;
+
 use super::record::{Codec, Header, Record, checksum};
-use super::slot::{Item, Slot, ttl};
+use super::slot::{Item, Slot};
 use super::tags::{self, Generations, Tokens, generation_key};
 use crate::last_level::notices::{Notice, Subject, channel};
 use crate::last_level::remote::Remote;
@@ -29,11 +31,23 @@ pub(super) struct RemoteRead<V> {
     pub(super) slot: Option<Slot>,
 }
 
+/// A key and its new record, or `None` to delete it.
+pub(super) type Write<'a, V> = (&'a str, Option<&'a Record<V>>);
+
 /// What an item was written under.
 pub(super) struct Written<'a> {
     pub(super) key: &'a str,
-    pub(super) slot: &'a Slot,
+    pub(super) slot: Slot,
     pub(super) tags: Vec<(String, u64)>,
+}
+
+/// Whether a write has come since a key was claimed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Validity {
+    Current,
+    Superseded,
+    /// A server did not say.
+    Unknown,
 }
 
 pub(super) fn unreachable() -> Error {
@@ -41,13 +55,8 @@ pub(super) fn unreachable() -> Error {
 }
 
 impl<V> RemoteTier<V> {
-    fn route_all<'a>(
-        &self,
-        router: &Router,
-        kind: ItemKind,
-        keys: impl Iterator<Item = &'a str>,
-    ) -> Result<Vec<RoutedKey>> {
-        let (mut routed, mut name) = (Vec::with_capacity(keys.size_hint().0), String::new());
+    fn route(&self, router: &Router, kind: ItemKind, keys: &[&str]) -> Result<Vec<RoutedKey>> {
+        let (mut routed, mut name) = (Vec::with_capacity(keys.len()), String::new());
         for key in keys {
             name = name_in(name, &self.scope, key);
             routed.push(RoutedKey::of(router, kind, &name)?);
@@ -55,58 +64,44 @@ impl<V> RemoteTier<V> {
         Ok(routed)
     }
 
-    fn both(
-        &self,
-        router: &Router,
-        kind: ItemKind,
-        key: &str,
-    ) -> Result<(RoutedKey, Option<RoutedKey>)> {
-        RoutedKey::both(router, kind, &name_of(&self.scope, key))
+    /// Every place where some process reads the item.
+    fn places(&self, router: &Router, kind: ItemKind, key: &str) -> Result<Vec<RoutedKey>> {
+        let (read, other) = RoutedKey::both(router, kind, &name_of(&self.scope, key))?;
+        Ok(other.into_iter().chain([read]).collect())
     }
 
     pub(super) async fn read(&self, keys: &[&str], accept: Accept) -> Result<Vec<RemoteRead<V>>> {
         let router = self.remote.router();
-        let routed = self.route_all(&router, ItemKind::KeyspaceEntry, keys.iter().copied())?;
-        let generations = self.generations.of(&router, &self.scope, &routed).await;
-        let asked = routed.iter().filter(|place| generations[place.server].is_some());
-        let mut replies = router.get(accept, asked.map(RoutedKey::get).collect()).await.into_iter();
-
-        let mut seen = Vec::with_capacity(keys.len());
-        for place in routed {
-            let slot = generations[place.server].and_then(|generation| {
-                let terms = generation ^ self.codec.type_id;
-                let (item, token) = match replies.next()?.ok()? {
-                    Reply::Found(item, token) => {
-                        (Header::parse(&item).filter(|item| item.0.terms == terms), Some(token))
-                    }
-                    Reply::Missing => (None, None),
-                    _ => return None,
-                };
-                Some(Slot { router: router.clone(), place, terms, token, item })
-            });
-            let item = slot
-                .as_ref()
-                .and_then(|slot| slot.item.as_ref())
-                .filter(|item| item.0.version != 0);
-            seen.push(RemoteRead {
-                record: item.and_then(|(header, body)| self.codec.record(header, body)),
-                slot,
-            });
+        let mut seen = self.presume_empty(&router, keys).await?;
+        let gets = seen.iter().flat_map(|it| &it.slot).map(|slot| slot.place.get()).collect();
+        let mut replies = router.get(accept, gets).await.into_iter();
+        for seen in &mut seen {
+            let Some(slot) = &mut seen.slot else { continue };
+            match replies.next() {
+                Some(Ok(Reply::Found(item, token))) => {
+                    slot.token = Some(token);
+                    slot.item = Header::parse(&item).filter(|item| item.0.terms == slot.terms);
+                    let item = slot.item.as_ref().filter(|item| item.0.version != 0);
+                    seen.record = item.and_then(|(header, body)| self.codec.record(header, body));
+                }
+                Some(Ok(Reply::Missing)) => {}
+                _ => seen.slot = None,
+            }
         }
-        if seen
-            .iter()
-            .any(|seen| seen.record.as_ref().is_some_and(|record| !record.tags.is_empty()))
-        {
+        if seen.iter().flat_map(|it| &it.record).any(|record| !record.tags.is_empty()) {
             Box::pin(self.check_tags(&router, &mut seen)).await?;
         }
         Ok(seen)
     }
 
     /// As if a read had found no items. Swapping such a slot fails if it has one by then.
-    pub(super) async fn presume_empty(&self, keys: &[&str]) -> Result<Vec<RemoteRead<V>>> {
-        let router = self.remote.router();
-        let routed = self.route_all(&router, ItemKind::KeyspaceEntry, keys.iter().copied())?;
-        let generations = self.generations.of(&router, &self.scope, &routed).await;
+    pub(super) async fn presume_empty(
+        &self,
+        router: &Arc<Router>,
+        keys: &[&str],
+    ) -> Result<Vec<RemoteRead<V>>> {
+        let routed = self.route(router, ItemKind::KeyspaceEntry, keys)?;
+        let generations = self.generations.of(router, &self.scope, &routed).await;
         let slot = |place: RoutedKey| {
             let terms = generations[place.server]? ^ self.codec.type_id;
             Some(Slot { router: router.clone(), place, terms, token: None, item: None })
@@ -129,25 +124,36 @@ impl<V> RemoteTier<V> {
     }
 
     /// Tells for each key whether an item in that slot, with those tags, would still be read. A swap
-    /// does not show that: tags, `clear` and ring changes leave the item itself alone. `None` if a
-    /// server did not answer.
-    pub(super) async fn still_hold(&self, items: &[Written<'_>]) -> Result<Vec<Option<bool>>> {
+    /// does not show that: tags, `clear` and ring changes leave the item itself alone.
+    pub(super) async fn validities(&self, items: &[Written<'_>]) -> Result<Vec<Validity>> {
         let router = self.remote.router();
-        let routed =
-            self.route_all(&router, ItemKind::KeyspaceEntry, items.iter().map(|item| item.key))?;
-        let tags = items.iter().flat_map(|item| &item.tags).map(|(tag, _)| tag.clone());
-        let tokens = self.tag_tokens(&router, tags.collect(), None).await?;
-        let generations = self.generations.of(&router, &self.scope, &routed).await;
-        let holds = |(Written { slot, tags, .. }, place): (&Written<'_>, &RoutedKey)| {
-            let terms = generations[place.server]? ^ self.codec.type_id;
-            let placed = place.key == slot.place.key && terms == slot.terms;
-            tags.iter().try_fold(placed, |holds, (tag, own)| Some(holds && tokens.get(tag)? == own))
+        let keys: Vec<_> = items.iter().map(|item| item.key).collect();
+        let tags = items.iter().flat_map(|item| &item.tags).map(|(tag, _)| tag.clone()).collect();
+        let tokens = self.tag_tokens(&router, tags, None).await?;
+        let current = self.presume_empty(&router, &keys).await?;
+        let validity = |Written { slot, tags, .. }: &Written<'_>, now: Slot| {
+            let mut holds = now.place.key == slot.place.key && now.terms == slot.terms;
+            for (tag, own) in tags {
+                holds = holds && tokens.get(tag)? == own;
+            }
+            Some(if holds { Validity::Current } else { Validity::Superseded })
         };
-        Ok(items.iter().zip(&routed).map(holds).collect())
+        let known = items.iter().zip(current).map(|(item, now)| validity(item, now.slot?));
+        Ok(known.map(|validity| validity.unwrap_or(Validity::Unknown)).collect())
+    }
+
+    /// The tags' tokens, each made or kept to last `until` then.
+    pub(super) async fn renew_tags(
+        &self,
+        tags: Vec<String>,
+        now: u64,
+        until: u64,
+    ) -> Result<Tokens> {
+        self.tag_tokens(&self.remote.router(), tags, Some((now, until))).await
     }
 
     /// The tags' tokens, less those that are unreachable. See [`tags::fetch`] for `needed`.
-    pub(super) async fn tag_tokens(
+    async fn tag_tokens(
         &self,
         router: &Router,
         mut tags: Vec<String>,
@@ -155,33 +161,21 @@ impl<V> RemoteTier<V> {
     ) -> Result<Tokens> {
         tags.sort();
         tags.dedup();
-        let routed = self.route_all(router, ItemKind::Tag, tags.iter().map(String::as_str))?;
+        let names: Vec<_> = tags.iter().map(String::as_str).collect();
+        let routed = self.route(router, ItemKind::Tag, &names)?;
         let found = tags::fetch(router, &routed, needed).await;
         Ok(tags.into_iter().zip(found).filter_map(|(tag, token)| Some((tag, token?))).collect())
     }
 
-    fn item(&self, terms: u64, record: &Record<V>, tokens: &Tokens) -> Result<Item> {
+    pub(super) fn item(&self, terms: u64, record: &Record<V>, tokens: &Tokens) -> Result<Item> {
         let (body, compressed) = self.codec.body(record.value.as_deref(), self.compress_above)?;
-        let tags = record
-            .tags
-            .iter()
-            .map(|tag| Some((tag.clone(), *tokens.get(tag)?)))
-            .collect::<Option<_>>()
-            .ok_or_else(unreachable)?;
+        let tags = record.tags.iter().map(|tag| Some((tag.clone(), *tokens.get(tag)?)));
+        let tags = tags.collect::<Option<_>>().ok_or_else(unreachable)?;
         let Record { version, fresh_until, expires, .. } = *record;
         let (load_lock, checksum) = ((0, 0), checksum(&body));
         let header =
             Header { terms, load_lock, version, fresh_until, expires, tags, compressed, checksum };
         Ok(Item { bytes: header.item(&body)?, expires })
-    }
-
-    pub(super) fn item_for(
-        &self,
-        slot: &Slot,
-        record: &Record<V>,
-        tokens: &Tokens,
-    ) -> Result<Item> {
-        self.item(slot.terms, record, tokens)
     }
 
     /// Fails if the record could never be stored.
@@ -196,36 +190,24 @@ impl<V> RemoteTier<V> {
     }
 
     /// Sets or deletes keys whatever they hold, which also ends any load lock on them.
-    pub(super) async fn write(
-        &self,
-        writes: &[(&str, Option<&Record<V>>)],
-        now: u64,
-    ) -> Result<()> {
+    pub(super) async fn write(&self, writes: &[Write<'_, V>], now: u64) -> Result<()> {
         let router = self.remote.router();
-        let routed =
-            writes.iter().map(|write| self.both(&router, ItemKind::KeyspaceEntry, write.0));
-        let (routed, others): (Vec<_>, Vec<_>) = routed.collect::<Result<_>>()?;
+        let route =
+            |key| RoutedKey::both(&router, ItemKind::KeyspaceEntry, &name_of(&self.scope, key));
+        let (routed, others): (Vec<_>, Vec<_>) =
+            writes.iter().map(|write| route(write.0)).collect::<Result<_>>()?;
         let records = || writes.iter().filter_map(|write| write.1);
-        let last = records().map(|record| record.expires).max();
-        let tokens = self
-            .tag_tokens(
-                &router,
-                records().flat_map(|record| record.tags.clone()).collect(),
-                last.map(|last| (now, last)),
-            )
-            .await?;
-        let generations = self
-            .generations
-            .of(&router, &self.scope, if last.is_some() { &routed } else { &[] })
-            .await;
+        let needed = records().map(|record| (now, record.expires)).max();
+        let tags = records().flat_map(|record| record.tags.clone()).collect();
+        let tokens = self.tag_tokens(&router, tags, needed).await?;
+        let stored_at = if needed.is_some() { &routed[..] } else { &[] };
+        let generations = self.generations.of(&router, &self.scope, stored_at).await;
 
         let (mut items, mut unreached) = (Vec::new(), false);
         for (((key, record), place), other) in writes.iter().zip(routed).zip(others) {
             let terms = generations[place.server].map(|generation| generation ^ self.codec.type_id);
-            let item = match record
-                .map(|record| self.item(terms.ok_or_else(unreachable)?, record, &tokens))
-                .transpose()
-            {
+            let item = record.map(|it| self.item(terms.ok_or_else(unreachable)?, it, &tokens));
+            let item = match item.transpose() {
                 // The other servers' keys are still written, and this one's old value goes if it can.
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     unreached = true;
@@ -237,7 +219,7 @@ impl<V> RemoteTier<V> {
         }
         let (channel, mut ops) = (&channel(&router), Vec::new());
         for (place, item, message, other) in &items {
-            ops.push(item.as_ref().map_or(place.delete(), |it| place.set(&it.bytes, ttl(it, now))));
+            ops.push(item.as_ref().map_or(place.delete(), |it| place.set(&it.bytes, it.ttl(now))));
             ops.push((place.server, Op::Publish { channel, message }));
             ops.extend(other.iter().map(RoutedKey::delete));
         }
@@ -249,9 +231,9 @@ impl<V> RemoteTier<V> {
     pub(super) async fn changed(&self, slot: &Slot, key: &str) -> Result<()> {
         // The ring may have switched since the slot was read.
         let router = self.remote.router();
-        let (read, other) = self.both(&router, ItemKind::KeyspaceEntry, key)?;
-        let others = other.into_iter().chain([read]).filter(|place| place.key != slot.place.key);
-        delete_all(&router, &others.collect::<Vec<_>>()).await?;
+        let mut others = self.places(&router, ItemKind::KeyspaceEntry, key)?;
+        others.retain(|place| place.key != slot.place.key);
+        delete_all(&router, &others).await?;
         self.announce(Subject::Key(key)).await
     }
 
@@ -272,8 +254,7 @@ impl<V> RemoteTier<V> {
 
     pub(super) async fn drop_tag(&self, tag: &str) -> Result<()> {
         let router = self.remote.router();
-        let (read, other) = self.both(&router, ItemKind::Tag, tag)?;
-        delete_all(&router, &other.into_iter().chain([read]).collect::<Vec<_>>()).await
+        delete_all(&router, &self.places(&router, ItemKind::Tag, tag)?).await
     }
 
     /// Other processes go on trusting the old generations for up to their TTL.

@@ -58,10 +58,8 @@ impl Slot {
         let (header, body) = self.item.clone().unwrap_or_default();
         let header = Header { terms: self.terms, load_lock, ..header };
         let expires = header.expires.max(load_lock.1);
-        Some(Item {
-            bytes: header.item(&body).ok().filter(|_| header.version != 0 || load_lock.0 != 0)?,
-            expires,
-        })
+        let bytes = header.item(&body).ok()?;
+        (header.version != 0 || load_lock.0 != 0).then_some(Item { bytes, expires })
     }
 }
 
@@ -70,8 +68,10 @@ pub(super) struct Item {
     pub(super) expires: u64,
 }
 
-pub(super) fn ttl(item: &Item, now: u64) -> Duration {
-    until(now, item.expires).max(Duration::from_millis(1))
+impl Item {
+    pub(super) fn ttl(&self, now: u64) -> Duration {
+        until(now, self.expires).max(Duration::from_millis(1))
+    }
 }
 
 /// Replaces each slot's item, or deletes it, unless another writer has been there since it was read.
@@ -85,7 +85,7 @@ pub(super) async fn swap(
     };
     let mut ops = Vec::new();
     for (Slot { place: RoutedKey { server, key }, token, .. }, item) in &swaps {
-        let item = item.as_ref().map(|item| (&*item.bytes, ttl(item, now)));
+        let item = item.as_ref().map(|item| (&*item.bytes, item.ttl(now)));
         ops.push((*server, Op::compare_and_set(key, token.as_ref(), item)));
     }
     let replies = split::write(&router, ops).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tracing::Span;
 
-use super::record::version_of;
+use super::record::{Record, version_of};
 use super::{Key, Keyspace};
 use crate::engine::Locking;
 use crate::last_level::lock::Lock;
@@ -55,10 +55,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
     /// Takes the key's lock if it must, and returns its name among the staged writes.
     async fn enter(&mut self, key: &K) -> Result<String> {
         let tiers = &self.keyspace.tiers;
-        let home = tiers
-            .remote_tier
-            .as_ref()
-            .map_or(tiers.local_tier.sender, |remote_tier| remote_tier.remote.identity());
+        let remote = tiers.remote_tier.as_ref().map(|tier| tier.remote.identity());
+        let home = remote.unwrap_or(tiers.local_tier.sender);
         let name = format!("{}{} {home:x}", tiers.local_tier.scope, key.text());
         if tiers.settings.locking == Locking::Pessimistic && !self.staged.locks.contains_key(&name)
         {
@@ -77,9 +75,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         let name = self.enter(key).await?;
         if let Some(staged) = self.staged.keyspaces.get(&name) {
             let write = (&**staged as &dyn Any).downcast_ref::<Write<K, V>>();
-            let write = write.ok_or_else(|| {
-                Error::conversion("this transaction wrote the key as another type")
-            })?;
+            let message = "this transaction wrote the key as another type";
+            let write = write.ok_or_else(|| Error::conversion(message))?;
             self.log("get", key, write.value.as_deref());
             return Ok(write.value.clone());
         }
@@ -113,13 +110,11 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
     /// A call that went no further than the transaction.
     fn log(&self, command: &str, key: &K, value: Option<&V>) {
         let (tiers, key) = (&self.keyspace.tiers, key.text());
-        tiers
-            .counters
-            .about(tiers.counters.within(self.trace).call(command), [&*key].into_iter())
-            .with(|draft| {
-                draft.outcome("staged");
-                tiers.show(draft, [value].into_iter());
-            });
+        let call = tiers.counters.within(self.trace).call(command);
+        tiers.counters.about(call, [&*key].into_iter()).with(|draft| {
+            draft.outcome("staged");
+            tiers.show(draft, [value].into_iter());
+        });
     }
 
     async fn write(&mut self, key: &K, value: Option<Arc<V>>) -> Result<()> {
@@ -153,10 +148,8 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> StagedEntry for Write<K, V> {
                 return Ok(Some(lock));
             }
             let _ = lock.release().await;
-            Err(Error::new(
-                ErrorKind::Conflict,
-                "a last-level key has changed since it was read; read it again and retry",
-            ))
+            let message = "a last-level key has changed since it was read; read it again and retry";
+            Err(Error::new(ErrorKind::Conflict, message))
         })
     }
 
@@ -170,11 +163,9 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> StagedEntry for Write<K, V> {
                 return tiers.put(&[(key.text().into_owned(), record)]).await.map(|()| true);
             };
             // A writer outside any transaction may have come since the check. Then neither value is right.
-            let swapped = tiers
-                .modify(&key.text(), |current| {
-                    (version_of(current) == read).then(|| record.clone())
-                })
-                .await?;
+            let if_unchanged =
+                |it: Option<&Record<V>>| (version_of(it) == read).then(|| record.clone());
+            let swapped = tiers.modify(&key.text(), if_unchanged).await?;
             if !swapped {
                 tiers.put(&[(key.text().into_owned(), None)]).await?;
             }

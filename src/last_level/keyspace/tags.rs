@@ -44,29 +44,22 @@ pub(super) async fn fetch(
                 _ => continue,
             };
             tokens[at] = found.map(|(token, _)| token).or(needed.is_none().then_some(0));
-            if let Some((now, needed)) =
-                needed.filter(|(_, needed)| found.is_none_or(|(_, expires)| expires < *needed))
-            {
+            let Some((now, needed)) = needed else { continue };
+            if found.is_none_or(|(_, expires)| expires < needed) {
                 // Twice as long as it must, so that few writes have to renew it.
-                let (token, expires) =
-                    (tokens[at].unwrap_or_else(unique), after(needed, until(now, needed)));
-                renewals.push((
-                    at,
-                    version,
-                    token,
-                    [token.to_be_bytes(), expires.to_be_bytes()].concat(),
-                    until(now, expires),
-                ));
+                let expires = after(needed, until(now, needed));
+                let token = tokens[at].unwrap_or_else(unique);
+                let item = [token.to_be_bytes(), expires.to_be_bytes()].concat();
+                renewals.push((at, version, token, item, until(now, expires)));
             }
         }
         let writes = renewals.iter().map(|(at, version, _, value, ttl)| {
             let RoutedKey { server, key } = &routed[*at];
             (*server, Op::compare_and_set(key, version.as_ref(), Some((value, *ttl))))
         });
+        let replies = router.send_each(Purpose::Value, writes.collect()).await;
         open.clear();
-        for ((at, _, token, ..), reply) in
-            renewals.iter().zip(router.send_each(Purpose::Value, writes.collect()).await)
-        {
+        for ((at, _, token, ..), reply) in renewals.iter().zip(replies) {
             match reply {
                 Ok(Reply::Stored(_)) => tokens[*at] = Some(*token),
                 Ok(Reply::Refused) => open.push(*at),
@@ -98,18 +91,20 @@ impl Generations {
         {
             let known = self.0.read();
             for &RoutedKey { server, .. } in routed {
-                match known.get(server).filter(|(owner, _, until)| {
-                    asked < *until && *owner == router.servers[server].name
-                }) {
-                    Some((_, generation, _)) => generations[server] = Some(*generation),
-                    None if lapsed.contains(&server) => {}
-                    None => lapsed.push(server),
+                match known.get(server) {
+                    Some((owner, generation, until))
+                        if asked < *until && *owner == router.servers[server].name =>
+                    {
+                        generations[server] = Some(*generation)
+                    }
+                    _ if lapsed.contains(&server) => {}
+                    _ => lapsed.push(server),
                 }
             }
         }
         if !lapsed.is_empty() {
             let routed: Vec<_> =
-                lapsed.iter().map(|&server| generation_key(router, server, name)).collect();
+                lapsed.iter().map(|&at| generation_key(router, at, name)).collect();
             let fetched = Box::pin(fetch(router, &routed, Some((0, u64::MAX)))).await;
             let mut known = self.0.write();
             known.resize(router.servers.len(), (String::new(), 0, asked));

@@ -3,14 +3,16 @@
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::Cached;
 use super::background::Background;
 use super::failover::{FailoverStore, ReservedCopies};
 use super::local_tier::LocalTier;
 use super::record::{Record, after, version_of};
-use super::remote_tier::{self, RemoteTier};
+use super::remote_tier::{self, RemoteRead, RemoteTier};
 use super::settings::Settings;
-use super::slot::swap;
+use super::slot::{Slot, swap};
 use super::stats::Counters;
 use super::tags::GENERATION_TTL;
 use crate::last_level::lock::unique;
@@ -46,11 +48,8 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     }
 
     pub(super) fn locks(&self) -> &Remote {
-        self.locks.get_or_init(|| {
-            self.remote_tier
-                .as_ref()
-                .map_or_else(Remote::in_process, |remote_tier| remote_tier.remote.clone())
-        })
+        let own = self.remote_tier.as_ref().map(|tier| &tier.remote);
+        self.locks.get_or_init(|| own.cloned().unwrap_or_else(Remote::in_process))
     }
 
     pub(super) fn record(
@@ -59,12 +58,10 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         ttl: Option<Duration>,
         tags: Vec<String>,
     ) -> Record<V> {
-        let Settings { jitter, stale_for, .. } = self.settings;
-        let ttl = ttl
-            .or(self.settings.missing_ttl.filter(|_| value.is_none()))
-            .unwrap_or(self.settings.ttl);
-        let extra = Duration::try_from_secs_f64(ttl.as_secs_f64() * jitter * fastrand::f64())
-            .unwrap_or_default();
+        let Settings { jitter, stale_for, missing_ttl, .. } = self.settings;
+        let ttl = ttl.or(missing_ttl.filter(|_| value.is_none())).unwrap_or(self.settings.ttl);
+        let extra = ttl.as_secs_f64() * jitter * fastrand::f64();
+        let extra = Duration::try_from_secs_f64(extra).unwrap_or_default();
         let fresh_until = after(self.now(), ttl.saturating_add(extra));
         let expires = if value.is_some() { after(fresh_until, stale_for) } else { fresh_until };
         Record { value, version: unique(), fresh_until, expires, tags }
@@ -108,54 +105,39 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     /// Values are logged if the keyspace has servers, as only then are they known to serialize.
     pub(super) fn show<'a>(&self, draft: &mut Draft, values: impl Iterator<Item = Option<&'a V>>) {
-        if let Some(remote_tier) = &self.remote_tier {
-            draft.packed(
-                values.map(|value| Some(remote_tier.codec.body(Some(value?), usize::MAX).ok()?.0)),
-            );
-        }
+        let Some(RemoteTier { codec, .. }) = &self.remote_tier else { return };
+        draft.packed(values.map(|value| Some(codec.body(Some(value?), usize::MAX).ok()?.0)));
     }
 
     async fn find(&self, keys: &[&str], accept: Accept) -> Result<Lookup<V>> {
         let (now, local_tier) = (self.now(), &self.local_tier);
-        let local = |key: &&str| {
-            local_tier
-                .get(key)
-                .filter(|_| accept == Accept::Copies || self.remote_tier.is_none())
-                .map(Arc::unwrap_or_clone)
-        };
+        let use_local = accept == Accept::Copies || self.remote_tier.is_none();
+        let local =
+            |key: &&str| local_tier.get(key).filter(|_| use_local).map(Arc::unwrap_or_clone);
         let mut records: Vec<_> = keys.iter().map(local).collect();
-        let is_open =
-            |&at: &usize| records[at].as_ref().is_none_or(|record| !self.is_settled(record, now));
-        let open: smallvec::SmallVec<[_; 2]> = (0..keys.len()).filter(is_open).collect();
+        let is_open = |&at: &usize| records[at].as_ref().is_none_or(|it| !self.is_settled(it, now));
+        let open: SmallVec<[_; 2]> = (0..keys.len()).filter(is_open).collect();
         self.counters.local_hits.add(keys.len() - open.len());
 
         let mut vacant = false;
         if let Some(remote_tier) = self.remote_tier.as_ref().filter(|_| !open.is_empty()) {
-            let copies = local_tier.tiers().next().is_some();
-            if copies {
-                self.listening
-                    .call_once(|| remote_tier.remote.listen(Arc::downgrade(local_tier) as _));
+            let open_keys: SmallVec<[_; 2]> = open.iter().map(|&at| keys[at]).collect();
+            let mut write_counts = Vec::new();
+            if local_tier.tiers().next().is_some() {
+                let listen = || remote_tier.remote.listen(Arc::downgrade(local_tier) as _);
+                self.listening.call_once(listen);
+                write_counts.extend(open_keys.iter().map(|key| local_tier.write_count(key)));
             }
-            let write_counts: Vec<_> = open
+            let seen = remote_tier.read(&open_keys, accept).await?;
+            vacant = seen
                 .iter()
-                .filter(|_| copies)
-                .map(|&at| local_tier.write_count(keys[at]))
-                .collect();
-            let seen = remote_tier
-                .read(
-                    &open.iter().map(|&at| keys[at]).collect::<smallvec::SmallVec<[_; 2]>>(),
-                    accept,
-                )
-                .await?;
-            vacant = seen.iter().all(|seen| match &seen.slot {
-                Some(slot) => slot.is_empty() || seen.record.is_some(),
-                None => false,
-            });
+                .all(|it| it.record.is_some() || it.slot.as_ref().is_some_and(Slot::is_empty));
             let mut hits = 0;
-            // A server that does not answer leaves the local copy as the best there is.
-            for (n, (&at, seen)) in
-                open.iter().zip(seen).enumerate().filter(|(_, (_, seen))| seen.slot.is_some())
-            {
+            for (n, (&at, seen)) in open.iter().zip(seen).enumerate() {
+                // A server that does not answer leaves the local copy as the best there is.
+                if seen.slot.is_none() {
+                    continue;
+                }
                 records[at] = seen.record.filter(|record| now < record.expires);
                 hits += usize::from(records[at].as_ref().is_some_and(|it| self.is_fresh(it, now)));
                 if let Some(&writes) = write_counts.get(n) {
@@ -170,11 +152,10 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     /// Sets or deletes keys.
     pub(super) async fn write(&self, writes: Vec<(String, Option<Record<V>>)>) -> Result<()> {
-        let (trace, sets) =
-            (self.counters.trace(), writes.iter().filter_map(|write| write.1.as_ref()));
+        let trace = self.counters.trace();
+        let sets = writes.iter().filter_map(|write| write.1.as_ref());
         let command = if sets.clone().next().is_some() { "set" } else { "delete" };
-        let mut step =
-            self.counters.about(trace.call(command), writes.iter().map(|write| &*write.0));
+        let mut step = self.counters.about(trace.call(command), writes.iter().map(|it| &*it.0));
         step.with(|draft| self.show(draft, sets.map(|record| record.value.as_deref())));
         let written = trace.run(self.counters.span(), self.put(&writes)).await;
         step.end(&written);
@@ -183,20 +164,17 @@ impl<V: Send + Sync + 'static> Tiers<V> {
 
     pub(super) async fn put(&self, writes: &[(String, Option<Record<V>>)]) -> Result<()> {
         let now = self.now();
-        let borrowed: Vec<_> =
-            writes.iter().map(|(key, record)| (key.as_str(), record.as_ref())).collect();
+        let borrowed: Vec<_> = writes.iter().map(|(key, it)| (&**key, it.as_ref())).collect();
         let written = match &self.remote_tier {
             Some(remote_tier) => {
-                let _forget = Forget(
-                    &self.local_tier,
-                    borrowed.iter().map(|write| Subject::Key(write.0)).collect(),
-                );
+                let keys = borrowed.iter().map(|write| Subject::Key(write.0)).collect();
+                let _forget = Forget(&self.local_tier, keys);
                 remote_tier.write(&borrowed, now).await
             }
             None => {
-                writes.iter().for_each(|(key, record)| {
-                    _ = self.local_tier.write(key, now, |_| Some(record.clone()))
-                });
+                for (key, record) in writes {
+                    self.local_tier.write(key, now, |_| Some(record.clone()));
+                }
                 Ok(())
             }
         };
@@ -225,49 +203,40 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         key: &str,
         decide: impl Fn(Option<&Record<V>>) -> Option<Record<V>>,
     ) -> Result<bool> {
-        let current = |record: Option<&Record<V>>, now| {
-            decide(record.filter(|r| r.value.is_some() && self.is_fresh(r, now)))
-        };
         let _forget =
             self.remote_tier.as_ref().map(|_| Forget(&self.local_tier, vec![Subject::Key(key)]));
         for _ in 0..MAX_ATTEMPTS {
             let (old, slot) = match &self.remote_tier {
                 Some(remote_tier) if remote_tier.remote.is_closed() => return Err(closed::error()),
                 Some(remote_tier) => {
-                    let seen = remote_tier
-                        .read(&[key], Accept::Latest)
-                        .await?
-                        .pop()
-                        .ok_or_else(remote_tier::unreachable)?;
-                    (
-                        seen.record,
-                        Some((remote_tier, seen.slot.ok_or_else(remote_tier::unreachable)?)),
-                    )
+                    let seen = remote_tier.read(&[key], Accept::Latest).await?.pop();
+                    let Some(RemoteRead { record, slot: Some(slot) }) = seen else {
+                        return Err(remote_tier::unreachable());
+                    };
+                    (record, Some((remote_tier, slot)))
                 }
                 None => (self.local_tier.get(key).map(Arc::unwrap_or_clone), None),
             };
             let now = self.now();
-            let Some(record) = current(old.as_ref(), now) else { return Ok(false) };
+            let current = old.as_ref().filter(|it| it.value.is_some() && self.is_fresh(it, now));
+            let Some(record) = decide(current) else { return Ok(false) };
             let reserved = self.reserve_copies(&[key], &record.tags, record.expires).await?;
             if let Some((remote_tier, mut slot)) = slot {
-                let needed = Some((now, record.expires));
-                let tokens = remote_tier
-                    .tag_tokens(&remote_tier.remote.router(), record.tags.clone(), needed)
-                    .await?;
+                let tokens =
+                    remote_tier.renew_tags(record.tags.clone(), now, record.expires).await?;
                 // A tag of the record that was read has been invalidated since.
                 if old.is_some() && slot.predates(&tokens) {
                     continue;
                 }
-                let item = remote_tier.item_for(&slot, &record, &tokens)?;
+                let item = remote_tier.item(slot.terms, &record, &tokens)?;
                 match swap(vec![(&mut slot, Some(item))], now).await.pop() {
                     Some(Ok(true)) => remote_tier.changed(&slot, key).await?,
                     Some(Ok(false)) => continue,
                     _ => return Err(remote_tier::unreachable()),
                 }
             } else if !self.local_tier.write(key, now, |local_tier| {
-                let unchanged =
-                    version_of(local_tier.get(key).as_deref()) == version_of(old.as_ref());
-                unchanged.then(|| Some(record.clone()))
+                let latest = version_of(local_tier.get(key).as_deref());
+                (latest == version_of(old.as_ref())).then(|| Some(record.clone()))
             }) {
                 continue;
             }
@@ -291,13 +260,8 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             self.local_tier.forget(subject);
         }
         let _forget = Forget(&self.local_tier, vec![subject]);
-        for remote_tier in [
-            self.remote_tier.as_ref(),
-            self.failover.as_ref().map(|failover| &failover.remote_tier),
-        ]
-        .into_iter()
-        .flatten()
-        {
+        let failover = self.failover.as_ref().map(|failover| &failover.remote_tier);
+        for remote_tier in self.remote_tier.iter().chain(failover) {
             outcome = outcome.and(match tag {
                 Some(tag) => remote_tier.drop_tag(tag).await,
                 None => remote_tier.drop_generations().await,
