@@ -12,7 +12,7 @@ const GAP: u32 = u32::MAX;
 
 pub(super) enum Integers {
     /// The first key, and ids by their distance from it, for keys that fill half of their span or
-    /// more, as auto-increment makes. A lookup hashes nothing.
+    /// more, as auto-increment makes. A lookup hashes nothing, and compares no key.
     Dense(i64, Vec<u32>),
     /// Keys are held as bytes, so that an entry takes twelve and not sixteen.
     Sparse(HashTable<([u8; 8], u32)>, RandomState),

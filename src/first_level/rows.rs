@@ -31,8 +31,7 @@ impl<T: Model> Rows<T> {
         }
         let row = T::from_values(values)?;
         for &field in &self.converted {
-            if !matches!(self.stored.get(field), Some(Some(_))) && row.value(field) != values[field]
-            {
+            if self.is_exact(field) && row.value(field) != values[field] {
                 self.stored.resize(values.len(), None);
                 self.stored[field] =
                     Some(self.structs.iter().map(|row| row.value(field).into_owned()).collect());

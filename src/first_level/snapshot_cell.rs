@@ -89,8 +89,8 @@ impl SnapshotCell {
         self: &Arc<Self>,
         source: Arc<TableSource<DB>>,
     ) -> Result<Erased> {
-        let (TableSource { cluster, database, index, .. }, asked) =
-            (&*source, self.loads.lock().started);
+        let TableSource { cluster, database, index, .. } = &*source;
+        let asked = self.loads.lock().started;
         let valid = tokio::time::timeout(database.acquire_timeout(), cluster.valid_view());
         valid.await.map_err(|_| sqlx::Error::PoolTimedOut)??;
         // A load is only as good as writers' knowledge that there are snapshots.

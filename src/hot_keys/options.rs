@@ -111,38 +111,27 @@ impl HotKeyOptions {
 
     /// What is wrong with these settings, if anything.
     pub fn fault(&self) -> Option<String> {
-        let copies = || self.local_copies.iter().map(|(_, copy)| copy);
+        let copies =
+            |holds: fn(&LocalCopy) -> bool| self.local_copies.iter().all(|it| holds(&it.1));
+        let window_fits = (Duration::from_millis(10)..=HOUR).contains(&self.window);
+        let ttls_fit = copies(|copy| (Duration::from_millis(1)..=HOUR).contains(&copy.ttl));
+        let jitters_fit = copies(|copy| (0.0..1.0).contains(&copy.jitter));
+        let capacities_fit = copies(|copy| (1..=100_000).contains(&copy.capacity));
+        let refreshes_fit = copies(|copy| copy.refresh_ahead < copy.ttl);
+        let splits_fit = self.splits.iter().all(|(_, servers)| (2..=64).contains(servers));
         let rules = [
             ((0.000_01..=0.1).contains(&self.error_rate), "error_rate must be from 0.00001 to 0.1"),
             ((1..=10_000).contains(&self.top), "top must be from 1 to 10000"),
-            (
-                (Duration::from_millis(10)..=HOUR).contains(&self.window),
-                "window must be from 10 ms to an hour",
-            ),
+            (window_fits, "window must be from 10 ms to an hour"),
             ((0.0..1.0).contains(&self.decay), "decay must be from 0 to below 1"),
             (self.threshold != Some(0), "threshold must be at least 1"),
             ((1..=1024).contains(&self.sample), "sample must be from 1 to 1024"),
             ((2..=1000).contains(&self.history), "history must be from 2 to 1000"),
-            (
-                copies().all(|copy| (Duration::from_millis(1)..=HOUR).contains(&copy.ttl)),
-                "a local copy's ttl must be from 1 ms to an hour",
-            ),
-            (
-                copies().all(|copy| (0.0..1.0).contains(&copy.jitter)),
-                "a local copy's jitter must be from 0 to below 1",
-            ),
-            (
-                copies().all(|copy| (1..=100_000).contains(&copy.capacity)),
-                "a local copy's capacity must be from 1 to 100000",
-            ),
-            (
-                copies().all(|copy| copy.refresh_ahead < copy.ttl),
-                "a local copy's refresh_ahead must be shorter than its ttl",
-            ),
-            (
-                self.splits.iter().all(|(_, servers)| (2..=64).contains(servers)),
-                "a split must be over 2 to 64 servers",
-            ),
+            (ttls_fit, "a local copy's ttl must be from 1 ms to an hour"),
+            (jitters_fit, "a local copy's jitter must be from 0 to below 1"),
+            (capacities_fit, "a local copy's capacity must be from 1 to 100000"),
+            (refreshes_fit, "a local copy's refresh_ahead must be shorter than its ttl"),
+            (splits_fit, "a split must be over 2 to 64 servers"),
             (
                 !self.splits.iter().any(|(keys, _)| matches!(keys, Keys::Table(_) | Keys::Rows(_))),
                 "rows cannot be split, as a commit marks only one server; split values, or give the rows a local copy",

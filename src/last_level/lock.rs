@@ -80,15 +80,14 @@ impl Remote {
         ttl: Duration,
         wait: Duration,
     ) -> Result<Lock> {
+        let token = format!("{:016x}{:016x}", unique(), unique());
         // Made first, so that a caller who is cancelled in mid-request releases what it may have taken.
-        let mut lock =
-            self.resume_lock_in(scope, name, &format!("{:016x}{:016x}", unique(), unique()));
+        let mut lock = self.resume_lock_in(scope, name, &token);
         let mut backoff = Backoff::new(wait);
         loop {
             let router = self.router();
-            let RoutedKey { server, key } = &RoutedKey::of(&router, ItemKind::Lock, &lock.name)?;
-            let take = Op::Add { key, value: lock.token.as_bytes(), ttl: Some(ttl) };
-            if confirm(&router, *server, take).await? != Reply::Refused {
+            let at = RoutedKey::of(&router, ItemKind::Lock, &lock.name)?;
+            if confirm(&router, at.add(lock.token.as_bytes(), ttl)).await? != Reply::Refused {
                 return Ok(lock);
             }
             if !backoff.pause().await {
@@ -113,11 +112,10 @@ impl Remote {
 /// Renews or, with no TTL, deletes the lock. `false` if `owner` no longer has it.
 async fn settle(remote: &Remote, name: &str, owner: &str, ttl: Option<Duration>) -> Result<bool> {
     let router = remote.router();
-    let RoutedKey { server, key } = &RoutedKey::of(&router, ItemKind::Lock, name)?;
-    let found = confirm(&router, *server, Op::Get { key }).await?;
-    let Reply::Found(value, token) = &found else { return Ok(false) };
-    let op = Op::compare_and_set(key, Some(token), ttl.map(|ttl| (&**value, ttl)));
-    Ok(value == owner && confirm(&router, *server, op).await? != Reply::Refused)
+    let at = RoutedKey::of(&router, ItemKind::Lock, name)?;
+    let Reply::Found(value, token) = &confirm(&router, at.get()).await? else { return Ok(false) };
+    let op = Op::compare_and_set(&at.key, Some(token), ttl.map(|ttl| (&**value, ttl)));
+    Ok(value == owner && confirm(&router, (at.server, op)).await? != Reply::Refused)
 }
 
 impl Lock {

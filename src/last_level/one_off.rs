@@ -11,7 +11,7 @@ use crate::hot_keys::names::glob;
 use crate::observe::ReadMeters;
 use crate::routing::Accept;
 use crate::routing::keys::{ItemKind, route_to};
-use crate::store::{Op, Reply};
+use crate::store::Reply;
 
 /// One write to one key.
 #[derive(Debug, Clone)]
@@ -46,7 +46,7 @@ pub(crate) struct OneOffStore {
 
 impl OneOffStore {
     pub(crate) fn new(remote: Remote, pins: Pins, ttl: Duration) -> Self {
-        Self { meters: ReadMeters::new(remote.observer(), "", "", "last"), remote, pins, ttl }
+        Self { meters: ReadMeters::new(&remote.0.observer, "", "", "last"), remote, pins, ttl }
     }
 
     fn name_of(&self, key: &str) -> String {
@@ -76,15 +76,11 @@ impl OneOffStore {
     /// Tells for each change whether it took effect, which only an `add` may not.
     pub(super) async fn apply(&self, changes: &[(String, Change)]) -> Result<Vec<bool>> {
         let router = self.remote.router();
-        let route =
-            |it: &(String, _)| RoutedKey::both(&router, ItemKind::OneOff, &self.name_of(&it.0));
-        let (routed, others): (Vec<_>, Vec<_>) =
-            changes.iter().map(route).collect::<Result<_>>()?;
+        let names = changes.iter().map(|(key, _)| self.name_of(key));
+        let (routed, others) = RoutedKey::for_writes(&router, ItemKind::OneOff, names)?;
         let writes = routed.iter().zip(changes).map(|(at, (_, change))| match change {
             Change::Set(value, ttl) => at.set(value, *ttl),
-            Change::Add(value, ttl) => {
-                (at.server, Op::Add { key: &at.key, value, ttl: Some(*ttl) })
-            }
+            Change::Add(value, ttl) => at.add(value, *ttl),
             Change::Delete => at.delete(),
         });
         let ops = writes.chain(others.iter().flatten().map(RoutedKey::delete));

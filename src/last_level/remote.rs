@@ -127,10 +127,6 @@ impl Remote {
         }
     }
 
-    pub(super) fn observer(&self) -> &Arc<Observer> {
-        &self.0.observer
-    }
-
     /// Passes other processes' notices on. Must be called on a runtime.
     pub(super) fn listen(&self, listener: Weak<dyn Listener>) {
         self.0.notices.listen(listener, Arc::downgrade(&self.0));

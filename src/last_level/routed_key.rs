@@ -42,14 +42,15 @@ impl RoutedKey {
         Ok(Self::at(router, kind, name, place_of(router, name)?))
     }
 
-    /// The same, and while the ring changes, where some processes read it instead.
-    pub(super) fn both(
+    /// Where each item is read, and while the ring changes, where some processes read it instead.
+    pub(super) fn for_writes(
         router: &Router,
         kind: ItemKind,
-        name: &str,
-    ) -> Result<(Self, Option<Self>)> {
-        let other = router.other_place(name).map(|place| Self::at(router, kind, name, place));
-        Ok((Self::of(router, kind, name)?, other))
+        names: impl IntoIterator<Item = String>,
+    ) -> Result<(Vec<Self>, Vec<Option<Self>>)> {
+        let other =
+            |name: &str| router.other_place(name).map(|it| Self::at(router, kind, name, it));
+        names.into_iter().map(|name| Ok((Self::of(router, kind, &name)?, other(&name)))).collect()
     }
 
     fn at(router: &Router, kind: ItemKind, name: &str, place: Place) -> Self {
@@ -62,6 +63,10 @@ impl RoutedKey {
 
     pub(super) fn set<'a>(&'a self, value: &'a [u8], ttl: Duration) -> (usize, Op<'a>) {
         (self.server, Op::Set { key: &self.key, value, ttl: Some(ttl) })
+    }
+
+    pub(super) fn add<'a>(&'a self, value: &'a [u8], ttl: Duration) -> (usize, Op<'a>) {
+        (self.server, Op::Add { key: &self.key, value, ttl: Some(ttl) })
     }
 
     pub(super) fn delete(&self) -> (usize, Op<'_>) {
@@ -77,7 +82,7 @@ pub(super) async fn confirm_all(router: &Router, ops: Vec<(usize, Op<'_>)>) -> R
 }
 
 /// Sends one command, and fails unless its server carried it out.
-pub(super) async fn confirm(router: &Router, server: usize, op: Op<'_>) -> Result<Reply> {
+pub(super) async fn confirm(router: &Router, (server, op): (usize, Op<'_>)) -> Result<Reply> {
     confirmed(router, server, router.send_one(server, op).await)
 }
 

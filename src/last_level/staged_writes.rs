@@ -1,7 +1,7 @@
 //! A transaction's last-level writes, until it commits.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, join, join_all};
@@ -14,12 +14,12 @@ use crate::Result;
 pub(super) struct Log<T> {
     writes: Vec<(String, T)>,
     /// Each key's last write.
-    latest: foldhash::HashMap<String, usize>,
+    latest: BTreeMap<String, usize>,
 }
 
 impl<T> Default for Log<T> {
     fn default() -> Self {
-        Self { writes: Vec::new(), latest: HashMap::default() }
+        Self { writes: Vec::new(), latest: BTreeMap::new() }
     }
 }
 
@@ -42,9 +42,7 @@ impl<T> Log<T> {
 
     /// The last write to each key, by key.
     fn outcome(&self) -> Vec<&(String, T)> {
-        let mut writes: Vec<_> = self.latest.values().map(|&at| &self.writes[at]).collect();
-        writes.sort_by_key(|(key, _)| key);
-        writes
+        self.latest.values().map(|&position| &self.writes[position]).collect()
     }
 }
 
@@ -125,8 +123,8 @@ impl StagedWrites {
             staged.push(write.apply(self.versions.get(key).copied(), certain));
         }
         let (one_off, staged) = join(store.apply(&one_off), join_all(staged)).await;
-        Ok(!one_off?.contains(&false)
-            & !staged.into_iter().collect::<Result<Vec<_>>>()?.contains(&false))
+        let applied = [one_off?, staged.into_iter().collect::<Result<_>>()?];
+        Ok(applied.iter().flatten().all(|&applied| applied))
     }
 
     pub(crate) async fn unlock(self) {

@@ -142,8 +142,8 @@ impl<'a> Values<'a> {
         }
         changes.iter().try_for_each(|(key, _)| self.store.require_server(key))?;
         let adds = changes.iter().filter(|(_, change)| matches!(change, Change::Add(..)));
-        let mut taken =
-            self.get_raw(&adds.map(|(key, _)| key.as_str()).collect::<Vec<_>>()).await?.into_iter();
+        let adds: Vec<_> = adds.map(|(key, _)| key.as_str()).collect();
+        let mut taken = self.get_raw(&adds).await?.into_iter();
         let Some(staged) = self.staged else { return Ok(Vec::new()) };
         let stage = |(key, change): (String, Change)| {
             let refused = matches!(change, Change::Add(..)) && taken.next().flatten().is_some();

@@ -175,8 +175,9 @@ impl<K, V, S> Local<K, V, S> {
 
 impl<K, V, S: Clone> Clone for Local<K, V, S> {
     fn clone(&self) -> Self {
-        let (settings, callbacks) = (self.settings.clone(), self.callbacks.clone());
-        Self { settings, callbacks, hasher: self.hasher.clone() }
+        let Callbacks { weigher, listener } = &self.callbacks;
+        let callbacks = Callbacks { weigher: weigher.clone(), listener: listener.clone() };
+        Self { settings: self.settings.clone(), callbacks, hasher: self.hasher.clone() }
     }
 }
 

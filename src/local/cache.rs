@@ -55,7 +55,9 @@ impl<K, V, S> Shared<K, V, S> {
         self.callbacks.announce(&departed);
         result
     }
+}
 
+impl<K, V, S> Purge for Shared<K, V, S> {
     fn purge(&self) {
         for part in &self.parts {
             let mut next = Some(0);
@@ -63,12 +65,6 @@ impl<K, V, S> Shared<K, V, S> {
                 next = self.with(part, |state, departed| state.shard.purge(from, departed));
             }
         }
-    }
-}
-
-impl<K: Send, V: Send + Sync, S: Send + Sync> Purge for Shared<K, V, S> {
-    fn purge(&self) {
-        Shared::purge(self);
     }
 }
 

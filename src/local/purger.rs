@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-pub(super) trait Purge: Send + Sync {
+pub(super) trait Purge {
     fn purge(&self);
 }
 
 struct Job {
-    cache: Weak<dyn Purge>,
+    cache: Weak<dyn Purge + Send + Sync>,
     interval: Duration,
     due: Instant,
 }
@@ -36,7 +36,7 @@ static CHANGED: Condvar = Condvar::new();
 pub(super) struct Scheduled(u64);
 
 impl Scheduled {
-    pub(super) fn new(cache: Weak<dyn Purge>, interval: Duration) -> Self {
+    pub(super) fn new(cache: Weak<dyn Purge + Send + Sync>, interval: Duration) -> Self {
         let mut schedule = SCHEDULE.lock();
         schedule.last_id += 1;
         let (id, due) = (schedule.last_id, Instant::now() + interval);

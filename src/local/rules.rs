@@ -49,12 +49,6 @@ pub(super) struct Callbacks<K, V> {
     pub(super) listener: Option<Listener<K, V>>,
 }
 
-impl<K, V> Clone for Callbacks<K, V> {
-    fn clone(&self) -> Self {
-        Self { weigher: self.weigher.clone(), listener: self.listener.clone() }
-    }
-}
-
 impl<K, V> Callbacks<K, V> {
     /// At least 1, or weightless entries would pile up without bound.
     pub(super) fn weigh(&self, key: &K, value: &V) -> u64 {

@@ -112,9 +112,8 @@ impl<K: Hash + Eq, V, S: BuildHasher> SingleThreadCache<K, V, S> {
             self.purge();
         }
         let (hash, weight) = (self.hasher.hash_one(&key), self.callbacks.weigh(&key, &value));
-        self.with(|shard, departed| {
-            shard.insert(Write { hash, key, value, weight, ttl }, departed)
-        });
+        let write = Write { hash, key, value, weight, ttl };
+        self.with(|shard, departed| shard.insert(write, departed));
     }
 
     /// The value of `key`, computed and stored if there is none.

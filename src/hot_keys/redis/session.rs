@@ -48,7 +48,7 @@ impl Session {
             Effect::Unwatch => self.watching = false,
             Effect::Multi => _ = self.queued.get_or_insert_default(),
             Effect::End => {
-                let queued = self.queued.take().unwrap_or_default();
+                let queued = self.take_queued();
                 written.keys.extend(queued.keys);
                 written.unnamed |= queued.unnamed;
                 self.watching = false;

@@ -197,20 +197,16 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
         let (settings, mut scope) = (self.settings, name_of("", &self.name));
         scope.push(':');
         let mut local_tier = LocalTier::new(scope.clone(), settings.clock.clone());
-        let local =
-            self.local.or_else(|| self.remote.is_none().then(|| Local::new(DEFAULT_CAPACITY)));
-        let clock = || settings.clock.clone();
+        let (clock, has_remote) = (|| settings.clock.clone(), self.remote.is_some());
+        let local = self.local.or_else(|| (!has_remote).then(|| Local::new(DEFAULT_CAPACITY)));
         local_tier.values = local.map(|local| {
             // A copy that reads renewed would outlive its entry.
-            let local =
-                if self.remote.is_some() { local.expiry(Expiry::AfterUpdate) } else { local };
+            let local = if has_remote { local.expiry(Expiry::AfterUpdate) } else { local };
             let local = local.around(|record: &Record<V>| record.value.as_deref());
             local.jitter(0.0).clock(clock()).build()
         });
-        local_tier.missing =
-            self.missing_capacity.map(|capacity| Local::new(capacity).clock(clock()).build());
-        local_tier.life =
-            self.remote.as_ref().map(|_| self.local_ttl.unwrap_or((settings.ttl / 2, 0.5)));
+        local_tier.missing = self.missing_capacity.map(|it| Local::new(it).clock(clock()).build());
+        local_tier.life = has_remote.then(|| self.local_ttl.unwrap_or((settings.ttl / 2, 0.5)));
 
         let (sender, compress_above) = (local_tier.sender, self.compress_above);
         let remote_tier = |remote: Remote, scope: String, codec| RemoteTier {
@@ -232,7 +228,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> KeyspaceBuilder<K, V> {
         let observer = self.remote.as_ref().map_or(&*LOCAL, |(remote, _)| &remote.0.observer);
         let tiers = Tiers {
             background: Background::new(observer.clone(), &self.name),
-            counters: Counters::new(observer.clone(), self.name, self.remote.is_some()),
+            counters: Counters::new(observer.clone(), self.name, has_remote),
             remote_tier: self.remote.map(|(remote, codec)| remote_tier(remote, scope, codec)),
             locks: self.locks.map_or_else(OnceLock::new, OnceLock::from),
             local_tier: local_tier.into(),

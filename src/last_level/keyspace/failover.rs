@@ -1,5 +1,6 @@
 //! The failover copies, which answer when a loader fails.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::record::{Record, after, version_of};
@@ -17,8 +18,8 @@ pub(super) struct FailoverStore<V> {
 
 /// The copies' slots as they were before a value was made. Whatever writes, deletes or invalidates
 /// one after that keeps the value out of it.
-#[derive(Default)]
-pub(super) struct ReservedCopies {
+pub(super) struct ReservedCopies<'a, V> {
+    store: &'a FailoverStore<V>,
     slots: Vec<Option<Slot>>,
     /// Of the copies that they held.
     versions: Vec<u64>,
@@ -38,65 +39,54 @@ impl<V> FailoverStore<V> {
         self.remote_tier.write(&writes.collect::<Vec<_>>(), now).await
     }
 
-    /// Holds the keys' slots for values that are made and last `until` then.
+    /// Holds the keys' slots for values that are yet to be made, and last for `life` from now.
     pub(super) async fn reserve(
         &self,
         keys: &[&str],
         tags: Vec<String>,
-        now: u64,
-        until: u64,
-    ) -> Result<ReservedCopies> {
-        let until = after(until, self.ttl);
-        let tokens = self.remote_tier.renew_tags(tags, now, until).await?;
+        life: Range<u64>,
+    ) -> Result<ReservedCopies<'_, V>> {
+        let (now, until) = (life.start, after(life.end, self.ttl));
+        let tokens = self.remote_tier.renew_tags(tags, now..until).await?;
         let seen = self.remote_tier.read(keys, Accept::Latest).await?.into_iter();
         let (mut slots, versions): (Vec<_>, Vec<_>) =
             seen.map(|seen| (seen.slot, version_of(seen.record.as_ref()))).unzip();
         // A delete of an empty slot would leave no trace, so each is given something to delete.
         let mut empty: Vec<_> =
             slots.iter_mut().filter(|slot| slot.as_ref().is_some_and(Slot::is_empty)).collect();
-        let fills = empty.iter_mut().filter_map(|slot| slot.as_mut()).map(|slot| {
-            let item = slot.with_lock((unique(), until));
-            (slot, item)
-        });
+        let fills =
+            empty.iter_mut().flat_map(|it| &mut **it).map(|it| it.relock((unique(), until)));
         let outcomes = swap(fills.collect(), now).await;
         for (slot, outcome) in empty.into_iter().zip(outcomes) {
             slot.take_if(|_| outcome != Ok(true));
         }
-        Ok(ReservedCopies { slots, versions, tokens })
+        Ok(ReservedCopies { store: self, slots, versions, tokens })
     }
+}
 
+impl<V> ReservedCopies<'_, V> {
     /// Makes one key's copy last longer. It makes no new one: the record was read before the slot
     /// was reserved, so a `clear` may lie between them.
-    pub(super) async fn renew(&self, reserved: ReservedCopies, record: &Record<V>, now: u64) {
-        if reserved.versions == [record.version] {
-            self.fill(reserved, &[Some(record)], now).await;
+    pub(super) async fn renew(self, record: &Record<V>, now: u64) {
+        if self.versions == [record.version] {
+            self.fill(&[Some(record)], now).await;
         }
     }
 
     /// Follows a conditional write. If the slot has changed, what it holds may be older, and must go.
-    pub(super) async fn replace(
-        &self,
-        reserved: ReservedCopies,
-        key: &str,
-        record: &Record<V>,
-        now: u64,
-    ) -> Result<()> {
-        if self.fill(reserved, &[Some(record)], now).await == 1 {
+    pub(super) async fn replace(self, key: &str, record: &Record<V>, now: u64) -> Result<()> {
+        let store = self.store;
+        if self.fill(&[Some(record)], now).await == 1 {
             return Ok(());
         }
-        self.write(&[(key, None)], now).await
+        store.write(&[(key, None)], now).await
     }
 
     /// Copies a record, where there is one, into each of the slots. Counts those that took it.
-    pub(super) async fn fill(
-        &self,
-        mut reserved: ReservedCopies,
-        records: &[Option<&Record<V>>],
-        now: u64,
-    ) -> usize {
-        let swaps = reserved.slots.iter_mut().zip(records).filter_map(|(slot, record)| {
-            let (slot, copy) = (slot.as_mut()?, self.copy_of((*record)?, now));
-            let item = copy.map(|copy| self.remote_tier.item(slot.terms, &copy, &reserved.tokens));
+    pub(super) async fn fill(mut self, records: &[Option<&Record<V>>], now: u64) -> usize {
+        let swaps = self.slots.iter_mut().zip(records).filter_map(|(slot, record)| {
+            let (slot, copy) = (slot.as_mut()?, self.store.copy_of((*record)?, now));
+            let item = copy.map(|it| self.store.remote_tier.item(slot.terms, &it, &self.tokens));
             Some((slot, item.and_then(Result::ok)))
         });
         swap(swaps.collect(), now).await.iter().filter(|&stored| *stored == Ok(true)).count()

@@ -131,7 +131,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             for wanted in keys.iter().filter(|wanted| wanted.answer.get().is_none()) {
                 match self.local_tier.lead_or_follow(&wanted.key, &wanted.tags) {
                     Role::Leader(lead) => leads.push((wanted, lead)),
-                    Role::Follower(flight) => follows.push((wanted, flight)),
+                    Role::Follower(id, end) => follows.push((wanted, id, end)),
                 }
             }
             leading.store(!leads.is_empty(), Relaxed);
@@ -153,22 +153,23 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             // The first leader that stalls is replaced. With a second, this caller gives up.
             let (last_try, since) = (followed >= patience, Instant::now());
             let limit = patience.saturating_mul(1 + u32::from(last_try)).saturating_sub(followed);
-            for (KeyToLoad { key, old, answer, .. }, flight) in follows {
+            for (KeyToLoad { key, old, answer, .. }, id, end) in follows {
                 if let (Some(old), IfBusy::TakeOld) = (old, if_busy) {
                     answer.get_or_init(|| Ok(self.answer(old, self.now())));
                     continue;
                 }
-                let end = timeout(limit.saturating_sub(since.elapsed()), flight.end.clone()).await;
-                let taken = match end {
+                let taken = match timeout(limit.saturating_sub(since.elapsed()), end).await {
                     // Otherwise a write may have returned before we asked. The next load begins
                     // after that, so its answer is always taken.
                     Ok(end) => end.ok().filter(|(_, as_of)| asked < *as_of).map(|end| end.0),
                     Err(_) => {
-                        self.local_tier.abandon(key, &flight);
+                        self.local_tier.abandon(key, id);
                         last_try.then(|| Err(failed("the callers that led the load have stalled")))
                     }
                 };
-                taken.map(|taken| answer.set(taken));
+                if let Some(taken) = taken {
+                    answer.get_or_init(|| taken);
+                }
             }
             followed += since.elapsed();
             again = true;
@@ -201,10 +202,9 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             let local = || self.local_tier.get(&wanted.key).map(Arc::unwrap_or_clone);
             let old = if slot.is_some() { record.filter(|it| now < it.expires) } else { local() };
             let busy = !overdue && slot.as_ref().is_some_and(|slot| slot.is_locked(now));
+            let takes_old = busy && if_busy == IfBusy::TakeOld;
             match old {
-                Some(record)
-                    if self.is_settled(&record, now) || busy && if_busy == IfBusy::TakeOld =>
-                {
+                Some(record) if self.is_settled(&record, now) || takes_old => {
                     let answer = wanted.answer.get_or_init(|| Ok(self.answer(&record, now)));
                     if slot.is_some() {
                         self.local_tier.copy(&wanted.key, Some(record), writes, read_at);
@@ -221,11 +221,8 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         }
 
         let deadline = after(now, self.settings.load_timeout);
-        let locks = free.iter_mut().filter_map(|Claim { load_lock, .. }| {
-            let slot = load_lock.slot.as_mut()?;
-            let item = slot.with_lock((load_lock.id, deadline));
-            Some((slot, item))
-        });
+        let locks = free.iter_mut().map(|claim| &mut claim.load_lock);
+        let locks = locks.filter_map(|lock| Some(lock.slot.as_mut()?.relock((lock.id, deadline))));
         let outcomes = swap(locks.collect(), now).await;
         for (mut claim, outcome) in free.into_iter().zip(outcomes) {
             match outcome {
@@ -252,10 +249,13 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         // Read first, so that a tag which is invalidated during the load voids its result.
         let tags: Vec<_> = claims.iter().flat_map(|claim| claim.wanted.tags.clone()).collect();
         let keys: Vec<_> = claims.iter().map(|claim| claim.wanted.key.as_str()).collect();
-        let (now, until) = (self.now(), after(self.now(), self.settings.longest_life()));
-        let reserved = self.reserve_copies(&keys, &tags, until).await?;
+        let life = self.now()..after(self.now(), self.settings.longest_life());
+        let reserved = match &self.failover {
+            Some(failover) => Some(failover.reserve(&keys, tags.clone(), life.clone()).await?),
+            None => None,
+        };
         let tokens = match &self.remote_tier {
-            Some(remote_tier) => remote_tier.renew_tags(tags, now, until).await?,
+            Some(remote_tier) => remote_tier.renew_tags(tags, life).await?,
             None => Tokens::default(),
         };
         self.counters.loads.add(1);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Cached;
 use super::failover::ReservedCopies;
 use super::load::{Claim, KeyToLoad};
-use super::record::Record;
+use super::record::{NO_LOCK, Record};
 use super::remote_tier::{Validity, Written};
 use super::slot::{Slot, swap};
 use super::tags::Tokens;
@@ -56,7 +56,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         mut claims: Vec<Claim<'_, V>>,
         values: Vec<Option<V>>,
         tokens: &Tokens,
-        reserved: ReservedCopies,
+        reserved: Option<ReservedCopies<'_, V>>,
     ) -> Result<()> {
         let record = |(claim, value): (&Claim<'_, V>, Option<V>)| {
             self.record(value.map(Arc::new), None, claim.wanted.tags.clone())
@@ -88,24 +88,19 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             let Claim { wanted: KeyToLoad { key, answer, .. }, lead, old, .. } = claim;
             let value = record.value.clone().map(|value| Cached { value, stale: false });
             let answer = answer.get_or_init(|| Ok(value));
-            let superseded = validity == Validity::Superseded;
+            // A superseded load's answer is good only for those who asked before it began.
             let as_of = if validity == Validity::Current { checked } else { lead.began };
-            copies.push((!superseded).then_some(record));
-            if superseded {
-                lead.finish_superseded(answer);
-            } else if kept(record) {
-                lead.finish(Some(record.clone()), answer, as_of);
-            } else {
-                lead.finish(None, answer, as_of);
-                if self.remote_tier.is_none() && old.is_some() {
-                    self.local_tier.write(key, now, |local_tier| {
-                        local_tier.get(key).filter(|left| !self.is_settled(left, now)).map(|_| None)
-                    });
-                }
+            let valid = (validity != Validity::Superseded).then_some(record);
+            copies.push(valid);
+            lead.finish(valid.filter(|record| kept(record)).cloned(), answer, as_of);
+            if valid.is_some() && !kept(record) && self.remote_tier.is_none() && old.is_some() {
+                self.local_tier.write(key, now, |local_tier| {
+                    local_tier.get(key).filter(|left| !self.is_settled(left, now)).map(|_| None)
+                });
             }
         }
-        if let Some(failover) = &self.failover {
-            failover.fill(reserved, &copies, now).await;
+        if let Some(reserved) = reserved {
+            reserved.fill(&copies, now).await;
         }
         Ok(())
     }
@@ -118,11 +113,8 @@ impl<V: Send + Sync + 'static> Tiers<V> {
     ) -> Result<()> {
         let keys: Vec<_> = claims.iter().map(|claim| claim.wanted.key.as_str()).collect();
         let (now, dropped) = (self.now(), self.settings.drop_on_error);
-        let releases = claims.iter_mut().filter_map(|Claim { load_lock, .. }| {
-            let slot = load_lock.slot.as_mut()?;
-            let before = slot.with_lock((0, 0)).filter(|_| !dropped);
-            Some((slot, before))
-        });
+        let slots = claims.iter_mut().flat_map(|claim| &mut claim.load_lock.slot);
+        let releases = slots.map(|slot| if dropped { (slot, None) } else { slot.relock(NO_LOCK) });
         let checked = self.local_tier.moment();
         let outcomes = swap(releases.collect(), now).await;
         let validities = self.validities(&mut claims, outcomes, |_, it| Some(it.tags())).await?;
@@ -131,8 +123,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             None => Default::default(),
         };
         for (Claim { wanted, lead, old, .. }, validity) in claims.into_iter().zip(validities) {
-            let key = &wanted.key;
-            let superseded = validity == Validity::Superseded;
+            let (key, superseded) = (&wanted.key, validity == Validity::Superseded);
             let usable = old.as_ref().filter(|_| !dropped && !superseded);
             let kept = usable.and_then(|old| self.answer(old, now));
             let copy = copies.next().and_then(|seen| seen.record).filter(|it| now < it.expires);
@@ -140,14 +131,13 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             // A tag that only the old value has takes it from the local tier, and spares the load.
             let confirmed = validity == Validity::Current
                 && (self.remote_tier.is_some() || self.local_tier.get(key).is_some());
-            let as_of = if kept.is_none() || confirmed { checked } else { lead.began };
+            let holds = !superseded && (kept.is_none() || confirmed);
+            let as_of = if holds { checked } else { lead.began };
             let answer = kept.or_else(|| failover.inspect(|_| self.counters.stale.add(1)));
             let answer =
                 wanted.answer.get_or_init(|| answer.map(Some).ok_or_else(|| error.clone()));
-            if superseded {
-                lead.finish_superseded(answer);
-            } else {
-                lead.finish(None, answer, as_of);
+            lead.finish(None, answer, as_of);
+            if !superseded {
                 self.local_tier.write(key, now, |_| (dropped && old.is_some()).then_some(None));
             }
         }

@@ -26,17 +26,15 @@ const STRIPES: usize = 64;
 
 pub(super) type LoadResult<V> = Result<Option<Cached<V>>>;
 
-/// A load that is under way.
-pub(super) struct Flight<V> {
-    id: u64,
-    /// The answer, and when it is known to have held.
-    pub(super) end: Shared<oneshot::Receiver<(LoadResult<V>, Moment)>>,
-}
+/// A load's answer, and when it is known to have held.
+type LoadEnd<V> = Shared<oneshot::Receiver<(LoadResult<V>, Moment)>>;
 
-impl<V> Clone for Flight<V> {
-    fn clone(&self) -> Self {
-        Self { id: self.id, end: self.end.clone() }
-    }
+/// A load that is under way.
+struct Flight<V> {
+    id: u64,
+    end: LoadEnd<V>,
+    /// Of its key.
+    tags: Vec<String>,
 }
 
 /// A point in the order of one keyspace's events in this process.
@@ -62,13 +60,13 @@ pub(super) struct LocalTier<V> {
 
 pub(super) struct Stripe<V> {
     writes: u64,
-    /// Each load, and the tags of its key.
-    flights: foldhash::HashMap<String, (Flight<V>, Vec<String>)>,
+    flights: foldhash::HashMap<String, Flight<V>>,
 }
 
 pub(super) enum Role<'a, V: Send + Sync + 'static> {
     Leader(Lead<'a, V>),
-    Follower(Flight<V>),
+    /// Of the load with this id.
+    Follower(u64, LoadEnd<V>),
 }
 
 /// The right to load a key. Dropping it sends its followers back to try for themselves.
@@ -166,7 +164,7 @@ impl<V: Send + Sync + 'static> LocalTier<V> {
         for stripe in &self.stripes {
             let mut stripe = stripe.lock();
             stripe.writes += 1;
-            stripe.flights.retain(|_, (_, tags)| spared(tags));
+            stripe.flights.retain(|_, flight| spared(&flight.tags));
         }
         for tier in self.tiers() {
             match subject {
@@ -182,23 +180,25 @@ impl<V: Send + Sync + 'static> LocalTier<V> {
 
     pub(super) fn lead_or_follow<'a>(&'a self, key: &'a str, tags: &[String]) -> Role<'a, V> {
         let mut stripe = self.stripe(key);
-        if let Some((flight, _)) = stripe.flights.get(key) {
-            return Role::Follower(flight.clone());
+        if let Some(flight) = stripe.flights.get(key) {
+            return Role::Follower(flight.id, flight.end.clone());
         }
         let ((tell, end), id) = (oneshot::channel(), unique());
-        stripe.flights.insert(key.to_owned(), (Flight { id, end: end.shared() }, tags.to_vec()));
+        stripe
+            .flights
+            .insert(key.to_owned(), Flight { id, end: end.shared(), tags: tags.to_vec() });
         Role::Leader(Lead { local_tier: self, key, id, began: self.moment(), tell: Some(tell) })
     }
 
     /// Lets another caller lead in place of one that has stalled.
-    pub(super) fn abandon(&self, key: &str, flight: &Flight<V>) {
-        self.stripe(key).end(key, flight.id);
+    pub(super) fn abandon(&self, key: &str, id: u64) {
+        self.stripe(key).end(key, id);
     }
 }
 
 impl<V> Stripe<V> {
     fn has(&self, key: &str, id: u64) -> bool {
-        self.flights.get(key).is_some_and(|(flight, _)| flight.id == id)
+        self.flights.get(key).is_some_and(|flight| flight.id == id)
     }
 
     /// `false` if the load had been ended already.
@@ -225,12 +225,6 @@ impl<V: Send + Sync + 'static> Lead<'_, V> {
         drop(stripe);
         let as_of = if current { as_of } else { self.began };
         self.tell.take().map(|followers| followers.send((answer.clone(), as_of)));
-    }
-
-    /// Ends a load that a write has superseded. Its answer is good for those who asked before it began.
-    pub(super) fn finish_superseded(self, answer: &LoadResult<V>) {
-        let began = self.began;
-        self.finish(None, answer, began);
     }
 
     /// Whether no write in this process, and no notice, has ended the load.

@@ -15,6 +15,8 @@ use crate::{Error, Result, lz4, message_pack};
 
 const FORMAT: u8 = 1;
 
+pub(super) const NO_LOCK: (u64, u64) = (0, 0);
+
 /// The most that a value may take before compression.
 const MAX_PLAIN: usize = 16 << 20;
 
@@ -102,10 +104,12 @@ fn encode<V: Serialize + DeserializeOwned>(value: &V) -> Result<Vec<u8>> {
             return Ok(readable);
         }
     }
-    read.map(|_| compact).ok_or_else(|| Error::conversion(format!(
-            "the value cannot be read back as a {}; make its Deserialize accept what its Serialize writes",
-            std::any::type_name::<V>()
-        )))
+    let name = std::any::type_name::<V>();
+    read.map(|_| compact).ok_or_else(|| {
+        Error::conversion(format!(
+            "the value cannot be read back as a {name}; make its Deserialize accept what its Serialize writes"
+        ))
+    })
 }
 
 /// Serde for `V`, behind pointers, so that only keyspaces with servers need it.

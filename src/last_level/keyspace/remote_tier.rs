@@ -1,8 +1,9 @@
 //! A keyspace's remote tier.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::record::{Codec, Header, Record, checksum};
+use super::record::{Codec, Header, NO_LOCK, Record, checksum};
 use super::slot::{Item, Slot};
 use super::tags::{self, Generations, Tokens, generation_key};
 use crate::last_level::notices::{Notice, Subject, channel};
@@ -66,8 +67,9 @@ impl<V> RemoteTier<V> {
 
     /// Every place where some process reads the item.
     fn places(&self, router: &Router, kind: ItemKind, key: &str) -> Result<Vec<RoutedKey>> {
-        let (read, other) = RoutedKey::both(router, kind, &name_of(&self.scope, key))?;
-        Ok(other.into_iter().chain([read]).collect())
+        let name = name_of(&self.scope, key);
+        let (read, other) = RoutedKey::for_writes(router, kind, [name])?;
+        Ok(other.into_iter().flatten().chain(read).collect())
     }
 
     pub(super) async fn read(&self, keys: &[&str], accept: Accept) -> Result<Vec<RemoteRead<V>>> {
@@ -142,14 +144,9 @@ impl<V> RemoteTier<V> {
         Ok(known.map(|validity| validity.unwrap_or(Validity::Unknown)).collect())
     }
 
-    /// The tags' tokens, each made or kept to last `until` then.
-    pub(super) async fn renew_tags(
-        &self,
-        tags: Vec<String>,
-        now: u64,
-        until: u64,
-    ) -> Result<Tokens> {
-        self.tag_tokens(&self.remote.router(), tags, Some((now, until))).await
+    /// The tags' tokens, each made or kept to last for `life`, which starts now.
+    pub(super) async fn renew_tags(&self, tags: Vec<String>, life: Range<u64>) -> Result<Tokens> {
+        self.tag_tokens(&self.remote.router(), tags, Some((life.start, life.end))).await
     }
 
     /// The tags' tokens, less those that are unreachable. See [`tags::fetch`] for `needed`.
@@ -172,7 +169,7 @@ impl<V> RemoteTier<V> {
         let tags = record.tags.iter().map(|tag| Some((tag.clone(), *tokens.get(tag)?)));
         let tags = tags.collect::<Option<_>>().ok_or_else(unreachable)?;
         let Record { version, fresh_until, expires, .. } = *record;
-        let (load_lock, checksum) = ((0, 0), checksum(&body));
+        let (load_lock, checksum) = (NO_LOCK, checksum(&body));
         let header =
             Header { terms, load_lock, version, fresh_until, expires, tags, compressed, checksum };
         Ok(Item { bytes: header.item(&body)?, expires })
@@ -192,10 +189,8 @@ impl<V> RemoteTier<V> {
     /// Sets or deletes keys whatever they hold, which also ends any load lock on them.
     pub(super) async fn write(&self, writes: &[Write<'_, V>], now: u64) -> Result<()> {
         let router = self.remote.router();
-        let route =
-            |key| RoutedKey::both(&router, ItemKind::KeyspaceEntry, &name_of(&self.scope, key));
-        let (routed, others): (Vec<_>, Vec<_>) =
-            writes.iter().map(|write| route(write.0)).collect::<Result<_>>()?;
+        let names = writes.iter().map(|write| name_of(&self.scope, write.0));
+        let (routed, others) = RoutedKey::for_writes(&router, ItemKind::KeyspaceEntry, names)?;
         let records = || writes.iter().filter_map(|write| write.1);
         let needed = records().map(|record| (now, record.expires)).max();
         let tags = records().flat_map(|record| record.tags.clone()).collect();
@@ -252,14 +247,13 @@ impl<V> RemoteTier<V> {
         outcome
     }
 
-    pub(super) async fn drop_tag(&self, tag: &str) -> Result<()> {
+    /// Deletes a tag's token, or else the keyspace's generations. Other processes go on trusting the
+    /// old generations for up to their TTL.
+    pub(super) async fn invalidate(&self, tag: Option<&str>) -> Result<()> {
         let router = self.remote.router();
-        delete_all(&router, &self.places(&router, ItemKind::Tag, tag)?).await
-    }
-
-    /// Other processes go on trusting the old generations for up to their TTL.
-    pub(super) async fn drop_generations(&self) -> Result<()> {
-        let router = self.remote.router();
+        if let Some(tag) = tag {
+            return delete_all(&router, &self.places(&router, ItemKind::Tag, tag)?).await;
+        }
         let servers = router.servers_in(&self.remote.0.set).into_iter();
         let keys = servers.map(|server| generation_key(&router, server, &self.scope));
         delete_all(&router, &keys.collect::<Vec<_>>()).await

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::record::{Header, until};
+use super::record::{Header, NO_LOCK, until};
 use super::tags::Tokens;
 use crate::last_level::routed_key::RoutedKey;
-use crate::routing::{Router, split};
+use crate::routing::{OpResult, Router, split};
 use crate::store::{Op, Reply, StoreError, Token};
 
 /// A key as a server had it, and all that is needed to replace just that.
@@ -48,20 +48,22 @@ impl Slot {
             && let Some(item) = Header::parse(&item).filter(|item| item.0.load_lock.0 == id)
         {
             (self.item, self.token) = (Some(item), Some(token));
-            let before = self.with_lock((0, 0));
-            swap(vec![(&mut self, before)], now).await;
+            swap(vec![self.relock(NO_LOCK)], now).await;
         }
     }
 
-    /// What it holds, under this load lock or none. `None` if that is nothing.
-    pub(super) fn with_lock(&self, load_lock: (u64, u64)) -> Option<Item> {
+    /// The swap that keeps what it holds, under this load lock or none.
+    pub(super) fn relock(&mut self, load_lock: (u64, u64)) -> Swap<'_> {
         let (header, body) = self.item.clone().unwrap_or_default();
         let header = Header { terms: self.terms, load_lock, ..header };
         let expires = header.expires.max(load_lock.1);
-        let bytes = header.item(&body).ok()?;
-        (header.version != 0 || load_lock.0 != 0).then_some(Item { bytes, expires })
+        let bytes = header.item(&body).ok().filter(|_| header.version != 0 || load_lock.0 != 0);
+        (self, bytes.map(|bytes| Item { bytes, expires }))
     }
 }
+
+/// A slot and its next item, or `None` to delete it.
+pub(super) type Swap<'a> = (&'a mut Slot, Option<Item>);
 
 pub(super) struct Item {
     pub(super) bytes: Vec<u8>,
@@ -76,29 +78,21 @@ impl Item {
 
 /// Replaces each slot's item, or deletes it, unless another writer has been there since it was read.
 /// The slots must come from one read. Tells for each whether it did; a slot can then be swapped again.
-pub(super) async fn swap(
-    swaps: Vec<(&mut Slot, Option<Item>)>,
-    now: u64,
-) -> Vec<Result<bool, StoreError>> {
-    let Some(router) = swaps.first().map(|(slot, _)| slot.router.clone()) else {
-        return Vec::new();
-    };
+pub(super) async fn swap(swaps: Vec<Swap<'_>>, now: u64) -> Vec<Result<bool, StoreError>> {
+    let Some((first, _)) = swaps.first() else { return Vec::new() };
     let mut ops = Vec::new();
     for (Slot { place: RoutedKey { server, key }, token, .. }, item) in &swaps {
         let item = item.as_ref().map(|item| (&*item.bytes, item.ttl(now)));
         ops.push((*server, Op::compare_and_set(key, token.as_ref(), item)));
     }
-    let replies = split::write(&router, ops).await;
-    let mut outcomes = Vec::new();
-    for ((slot, _), reply) in swaps.into_iter().zip(replies) {
-        outcomes.push(match reply {
-            Ok(Reply::Stored(token)) => {
-                slot.token = Some(token);
-                Ok(true)
-            }
-            Ok(Reply::Failed(why)) => Err(StoreError::Unavailable(why)),
-            other => other.map(|reply| matches!(reply, Reply::Deleted | Reply::Missing)),
-        });
-    }
-    outcomes
+    let replies = split::write(&first.router, ops).await;
+    let outcome = |((slot, _), reply): (Swap<'_>, OpResult)| match reply? {
+        Reply::Stored(token) => {
+            slot.token = Some(token);
+            Ok(true)
+        }
+        Reply::Failed(why) => Err(StoreError::Unavailable(why)),
+        reply => Ok(matches!(reply, Reply::Deleted | Reply::Missing)),
+    };
+    swaps.into_iter().zip(replies).map(outcome).collect()
 }

@@ -43,12 +43,9 @@ async fn lock<K: Key + ?Sized, V: Send + Sync + 'static>(
     keyspace: &Keyspace<K, V>,
     key: &K,
 ) -> Result<Lock> {
-    keyspace.lock(key, LOCK_TTL, LOCK_WAIT).await.map_err(|error| match error.kind() {
-        ErrorKind::Locked => {
-            Error::caused(ErrorKind::Conflict, "a last-level key is in use", error)
-        }
-        _ => error,
-    })
+    let conflict = |error| Error::caused(ErrorKind::Conflict, "a last-level key is in use", error);
+    let locked = keyspace.lock(key, LOCK_TTL, LOCK_WAIT).await;
+    locked.map_err(|error| if error.kind() == ErrorKind::Locked { conflict(error) } else { error })
 }
 
 impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
@@ -126,7 +123,7 @@ impl<K: Key + ?Sized, V: Send + Sync + 'static> Staging<'_, K, V> {
         }
         let write = Write { keyspace: self.keyspace.clone(), key: key.to_owned(), value };
         let command = if write.value.is_some() { "set" } else { "delete" };
-        if self.keyspace.tiers.settings.write_at_once {
+        if tiers.settings.write_at_once {
             return self.trace.called(command, write.apply(None, true)).await.map(drop);
         }
         self.log(command, key, write.value.as_deref());

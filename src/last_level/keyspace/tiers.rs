@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Cached;
 use super::background::Background;
-use super::failover::{FailoverStore, ReservedCopies};
+use super::failover::FailoverStore;
 use super::local_tier::LocalTier;
 use super::record::{Record, after, version_of};
 use super::remote_tier::{self, RemoteRead, RemoteTier};
@@ -184,19 +184,6 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         }
     }
 
-    /// See [`FailoverStore::reserve`].
-    pub(super) async fn reserve_copies(
-        &self,
-        keys: &[&str],
-        tags: &[String],
-        until: u64,
-    ) -> Result<ReservedCopies> {
-        match &self.failover {
-            Some(failover) => failover.reserve(keys, tags.to_vec(), self.now(), until).await,
-            None => Ok(ReservedCopies::default()),
-        }
-    }
-
     /// Writes the record that `decide` makes of the key's fresh one, if any, as one atomic step.
     pub(super) async fn modify(
         &self,
@@ -220,10 +207,13 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             let now = self.now();
             let current = old.as_ref().filter(|it| it.value.is_some() && self.is_fresh(it, now));
             let Some(record) = decide(current) else { return Ok(false) };
-            let reserved = self.reserve_copies(&[key], &record.tags, record.expires).await?;
+            let life = || now..record.expires;
+            let reserved = match &self.failover {
+                Some(store) => Some(store.reserve(&[key], record.tags.clone(), life()).await?),
+                None => None,
+            };
             if let Some((remote_tier, mut slot)) = slot {
-                let tokens =
-                    remote_tier.renew_tags(record.tags.clone(), now, record.expires).await?;
+                let tokens = remote_tier.renew_tags(record.tags.clone(), life()).await?;
                 // A tag of the record that was read has been invalidated since.
                 if old.is_some() && slot.predates(&tokens) {
                     continue;
@@ -240,11 +230,10 @@ impl<V: Send + Sync + 'static> Tiers<V> {
             }) {
                 continue;
             }
-            match &self.failover {
-                Some(failover) if version_of(old.as_ref()) == record.version => {
-                    failover.renew(reserved, &record, now).await;
-                }
-                Some(failover) => failover.replace(reserved, key, &record, now).await?,
+            let touched = version_of(old.as_ref()) == record.version;
+            match reserved {
+                Some(copy) if touched => copy.renew(&record, now).await,
+                Some(copy) => copy.replace(key, &record, now).await?,
                 None => {}
             }
             return Ok(true);
@@ -262,10 +251,7 @@ impl<V: Send + Sync + 'static> Tiers<V> {
         let _forget = Forget(&self.local_tier, vec![subject]);
         let failover = self.failover.as_ref().map(|failover| &failover.remote_tier);
         for remote_tier in self.remote_tier.iter().chain(failover) {
-            outcome = outcome.and(match tag {
-                Some(tag) => remote_tier.drop_tag(tag).await,
-                None => remote_tier.drop_generations().await,
-            });
+            outcome = outcome.and(remote_tier.invalidate(tag).await);
         }
         if tag.is_none() && (self.remote_tier.is_some() || self.failover.is_some()) {
             tokio::time::sleep(GENERATION_TTL).await;

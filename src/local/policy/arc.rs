@@ -49,14 +49,14 @@ impl Evictor for Adaptive {
         let (recent, frequent) = (self.ghosts[RECENT].weight(), self.ghosts[FREQUENT].weight());
         // A return to the shorter list of ghosts is rarer, and so says more.
         let step = |own: u64, other: u64| (other / own).max(1).saturating_mul(weight);
-        let haunted = [RECENT, FREQUENT].into_iter().find(|&of| self.ghosts[of].take(id.hash));
-        self.target = match haunted {
+        let ghost_of = [RECENT, FREQUENT].into_iter().find(|&of| self.ghosts[of].take(id.hash));
+        self.target = match ghost_of {
             Some(RECENT) => self.target.saturating_add(step(recent, frequent)).min(self.capacity),
             Some(_) => self.target.saturating_sub(step(frequent, recent)),
             None => self.target,
         };
-        self.make_room(weight, haunted == Some(FREQUENT), victims);
-        self.enter(if haunted.is_some() { FREQUENT } else { RECENT }, id, weight);
+        self.make_room(weight, ghost_of == Some(FREQUENT), victims);
+        self.enter(if ghost_of.is_some() { FREQUENT } else { RECENT }, id, weight);
     }
 
     fn update(&mut self, id: Id, weight: u64, victims: &mut Vec<Slot>) {

@@ -9,29 +9,26 @@ use quick_cache::{Lifecycle, Weighter};
 use super::{Evictor, Id, Slot};
 
 /// Hashes without its slot, since `quick_cache` knows a returning key by the hash alone.
-#[derive(PartialEq, Eq)]
-struct Key(Id);
-
-impl Hash for Key {
+impl Hash for Id {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.0.hash);
+        state.write_u64(self.hash);
     }
 }
 
 struct Hooks;
 
-impl Weighter<Key, u64> for Hooks {
+impl Weighter<Id, u64> for Hooks {
     #[inline]
-    fn weight(&self, _: &Key, weight: &u64) -> u64 {
+    fn weight(&self, _: &Id, weight: &u64) -> u64 {
         *weight
     }
 }
 
-impl Lifecycle<Key, u64> for Hooks {
+impl Lifecycle<Id, u64> for Hooks {
     type RequestState = Vec<Slot>;
 
-    fn on_evict(&self, victims: &mut Vec<Slot>, key: Key, _: u64) {
-        victims.push(key.0.slot);
+    fn on_evict(&self, victims: &mut Vec<Slot>, id: Id, _: u64) {
+        victims.push(id.slot);
     }
 }
 
@@ -39,7 +36,7 @@ impl Lifecycle<Key, u64> for Hooks {
 const COUNTED_READS: u64 = 2;
 
 pub(super) struct Quick {
-    cache: Cache<Key, u64, Hooks, FixedState, Hooks>,
+    cache: Cache<Id, u64, Hooks, FixedState, Hooks>,
     /// By slot: what lies above `floor` is the reads passed on since the last write. Further ones
     /// would change nothing, so hot keys skip a second lookup.
     reads: Vec<u64>,
@@ -59,14 +56,14 @@ impl Evictor for Quick {
             self.reads.resize(id.slot + 1, 0);
         }
         self.floor += COUNTED_READS;
-        self.cache.insert_with_lifecycle(Key(id), weight, victims);
+        self.cache.insert_with_lifecycle(id, weight, victims);
     }
 
     fn update(&mut self, id: Id, weight: u64, victims: &mut Vec<Slot>) {
         self.admit(id, weight, victims);
         // The weight that was replaced is reported as an eviction too.
         victims.retain(|&slot| slot != id.slot);
-        if !self.cache.contains_key(&Key(id)) {
+        if !self.cache.contains_key(&id) {
             victims.push(id.slot);
         }
     }
@@ -76,11 +73,11 @@ impl Evictor for Quick {
         if *reads < self.floor + COUNTED_READS {
             *reads = self.floor.max(*reads) + 1;
             // Unlike `get`, this marks the entry without an atomic write.
-            self.cache.get_mut(&Key(id));
+            self.cache.get_mut(&id);
         }
     }
 
     fn forget(&mut self, id: Id) {
-        self.cache.remove(&Key(id));
+        self.cache.remove(&id);
     }
 }
