@@ -53,7 +53,8 @@ impl Memory {
         if op.token().is_some_and(|named| current.as_ref().is_none_or(|(_, held)| held != named)) {
             return Reply::Refused;
         }
-        let stored = match (*op, current) {
+        let (value, ttl) = match (*op, current) {
+            (Op::Publish { .. }, _) => return Reply::Done,
             (Op::Get { .. }, Some((value, token))) => return Reply::Found(value, token),
             (Op::Get { .. } | Op::Delete { .. } | Op::DeleteIf { .. }, None) => {
                 return Reply::Missing;
@@ -63,14 +64,12 @@ impl Memory {
                 return Reply::Deleted;
             }
             (Op::Add { .. }, Some(_)) => return Reply::Refused,
-            (Op::Set { ttl, .. } | Op::Add { ttl, .. } | Op::Swap { ttl, .. }, _) => items
-                .insert(key, Bytes::copy_from_slice(op.payload()), ttl, now)
-                .map(|version| Reply::Stored(token(version))),
+            (Op::Set { ttl, .. } | Op::Add { ttl, .. } | Op::Swap { ttl, .. }, _) => {
+                (Bytes::copy_from_slice(op.payload()), ttl)
+            }
             (Op::Append { record, ttl, .. }, current) => {
                 let start = current.map(|(value, _)| value).unwrap_or_default();
-                let value = Bytes::from([&start, record].concat());
-                let version = items.insert(key, value.clone(), Some(ttl), now);
-                version.map(|version| Reply::Found(value, token(version)))
+                ([&start, record].concat().into(), Some(ttl))
             }
             (Op::Increment { by, initial, ttl, .. }, current) => {
                 let (start, ttl) = match current {
@@ -80,13 +79,16 @@ impl Memory {
                 let Some(sum) = start.and_then(|start| start.checked_add_signed(by)) else {
                     return Reply::Failed("the item is not a number, or the sum overflows".into());
                 };
-                let value = Bytes::from(sum.to_string());
-                let version = items.insert(key, value.clone(), ttl, now);
-                version.map(|version| Reply::Found(value, token(version)))
+                (sum.to_string().into(), ttl)
             }
-            (Op::Publish { .. }, _) => return Reply::Done,
         };
-        stored.unwrap_or_else(|| Reply::Failed("the item is larger than `max_bytes`".into()))
+        let echo = matches!(op, Op::Append { .. } | Op::Increment { .. }).then(|| value.clone());
+        let expires = ttl.and_then(|ttl| now.checked_add(ttl));
+        match (items.insert(key, value, expires, now), echo) {
+            (Some(version), Some(value)) => Reply::Found(value, token(version)),
+            (Some(version), None) => Reply::Stored(token(version)),
+            (None, _) => Reply::Failed("the item is larger than `max_bytes`".into()),
+        }
     }
 }
 
@@ -116,7 +118,7 @@ impl Items {
         &mut self,
         key: &str,
         value: Bytes,
-        ttl: Option<Duration>,
+        expires: Option<Instant>,
         now: Instant,
     ) -> Option<u64> {
         let cost = cost(key, &value);
@@ -124,7 +126,7 @@ impl Items {
         self.remove(key);
         self.shrink_to(limit, now);
         self.last_version += 1;
-        let (version, expires) = (self.last_version, ttl.and_then(|ttl| now.checked_add(ttl)));
+        let version = self.last_version;
         self.map.insert(key.into(), Item { value, version, expires, was_read: false });
         self.bytes += cost;
         Some(version)
@@ -184,12 +186,9 @@ impl Store for Memory {
 
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
         Box::pin(async move {
-            let mut items = self.items.lock();
-            let keys: Vec<_> =
-                items.map.keys().filter(|key| key.starts_with(prefix)).cloned().collect();
-            for key in keys {
-                items.remove(&key);
-            }
+            let Items { map, bytes, .. } = &mut *self.items.lock();
+            map.retain(|key, _| !key.starts_with(prefix));
+            *bytes = map.iter().map(|(key, item)| cost(key, &item.value)).sum();
             Ok(())
         })
     }

@@ -3,7 +3,7 @@
 mod address;
 mod breaker;
 #[cfg(any(feature = "memcached", feature = "redis"))]
-mod link;
+mod manager;
 #[cfg(feature = "memcached")]
 mod memcached;
 mod memory;
@@ -19,13 +19,13 @@ mod tests;
 #[cfg(all(feature = "tls", any(feature = "memcached", feature = "redis")))]
 mod tls;
 mod tracker;
-mod trouble;
+mod warning;
 
 use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::BoxStream;
 
 pub(crate) use address::Address;
@@ -118,18 +118,32 @@ impl fmt::Display for StoreError {
         match self {
             Self::Timeout => f.write_str("the cache server did not answer in time"),
             Self::WrongServer => f.write_str("the cache server was restarted or replaced"),
-            Self::Unidentified(cause) => {
-                write!(
-                    f,
-                    "the cache server cannot hold rows, as a restart would go unnoticed: {cause}"
-                )
-            }
+            Self::Unidentified(cause) => write!(
+                f,
+                "the cache server cannot hold rows, as a restart would go unnoticed: {cause}"
+            ),
             Self::Unavailable(cause) => write!(f, "the cache server is unavailable: {cause}"),
         }
     }
 }
 
 impl std::error::Error for StoreError {}
+
+fn unavailable(cause: impl ToString) -> StoreError {
+    StoreError::Unavailable(cause.to_string())
+}
+
+#[cfg(any(feature = "memcached", feature = "redis"))]
+fn mismatch() -> StoreError {
+    unavailable("the server's reply does not fit the command")
+}
+
+fn within<T>(
+    timeout: Duration,
+    work: impl Future<Output = Result<T, StoreError>>,
+) -> impl Future<Output = Result<T, StoreError>> {
+    tokio::time::timeout(timeout, work).map(|done| done.unwrap_or(Err(StoreError::Timeout)))
+}
 
 /// Takes each key of a list.
 pub(crate) type Keys<'a> = &'a mut (dyn FnMut(&str) + Send);
@@ -158,7 +172,7 @@ pub(crate) trait Store: Send + Sync + 'static {
         _prefix: &'a str,
         _each: Keys<'a>,
     ) -> BoxFuture<'a, Result<(), StoreError>> {
-        Box::pin(std::future::ready(Err(StoreError::Unavailable("it cannot list its keys".into()))))
+        Box::pin(std::future::ready(Err(unavailable("it cannot list its keys"))))
     }
 
     /// The messages published on `channel` from the moment this resolves, or `None` if the store

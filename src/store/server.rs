@@ -1,6 +1,5 @@
 //! A store with a timeout, retries and a circuit breaker: what the rest of the library calls.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,8 +10,9 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{BoxStream, FuturesOrdered, StreamExt};
 
 use super::breaker::Circuit;
-use super::trouble::Trouble;
+use super::warning::Warning;
 use super::{Breaker, BreakerState, Identity, Keys, Op, Reply, Store, StoreError, Token, Tracker};
+use super::{unavailable, within};
 use crate::hot_keys::HotKeyOptions;
 use crate::observe::{AccessLog, Meter, Observer, Timer, names};
 
@@ -20,7 +20,10 @@ use crate::observe::{AccessLog, Meter, Observer, Timer, names};
 const CHUNK_OPS: usize = 1024;
 const CHUNK_BYTES: usize = 1024 * 1024;
 
-#[derive(Debug, Clone)]
+/// A server may refuse one command and take the next, so only time shows that it has recovered.
+const REFUSALS_OVER: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
 pub(crate) struct ServerOptions {
     /// For one chunk of a batch, connecting and retries included.
     pub(crate) timeout: Duration,
@@ -76,7 +79,8 @@ pub(crate) struct Server {
     timeout: Duration,
     retries: u32,
     circuit: Circuit,
-    trouble: Trouble,
+    breaker_warning: Warning,
+    refusal_warning: Warning,
     round_trips: AtomicU64,
     hot_keys: Option<Tracker>,
     observer: Arc<Observer>,
@@ -86,18 +90,20 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn new(name: &str, store: Arc<dyn Store>, options: &ServerOptions) -> Self {
+        let observer = &options.observer;
         Self {
             name: name.to_owned(),
             store,
             timeout: options.timeout,
             retries: options.retries,
-            circuit: Circuit::new(name, options.breaker.clone(), &options.observer),
-            trouble: Trouble::new(name, &options.observer),
+            circuit: Circuit::new(name, options.breaker.clone(), observer),
+            breaker_warning: Warning::new(format!("the circuit breaker of {name}"), observer),
+            refusal_warning: Warning::new(format!("commands to {name}"), observer),
             round_trips: AtomicU64::new(0),
             hot_keys: options.hot_keys.clone(),
-            observer: options.observer.clone(),
-            seconds: options.observer.timer(names::SERVER_SECONDS, [name]),
-            errors: options.observer.counter(names::SERVER_ERRORS, [name]),
+            observer: observer.clone(),
+            seconds: observer.timer(names::SERVER_SECONDS, [name]),
+            errors: observer.counter(names::SERVER_ERRORS, [name]),
         }
     }
 
@@ -128,7 +134,8 @@ impl Server {
         self.circuit.state()
     }
 
-    /// Runs `ops`, in order unless there is an identity to `expect`, and answers each. After an error, any of them may have run.
+    /// Runs `ops`, in order unless there is an identity to `expect`, and answers each. After an
+    /// error, any of them may have run.
     pub(crate) fn run(
         &self,
         expect: Option<Identity>,
@@ -183,7 +190,7 @@ impl Server {
                 None => return Ok(replies),
                 // That error would promise that nothing was sent.
                 Some(Err(error @ StoreError::WrongServer)) if !replies.is_empty() => {
-                    return Err(StoreError::Unavailable(error.to_string()));
+                    return Err(unavailable(error));
                 }
                 Some(answers) => replies.extend(answers?),
             }
@@ -192,7 +199,7 @@ impl Server {
 
     /// The health probe, so it goes around the breaker.
     pub(crate) async fn identify(&self) -> Result<Identity, StoreError> {
-        self.trouble.forget_old_refusals();
+        self.refusal_warning.clear_if_older(REFUSALS_OVER);
         self.call(true, self.timeout, || self.store.identify()).await
     }
 
@@ -242,15 +249,12 @@ impl Server {
         };
         let result = match self.call(repeatable, timeout, attempt).await {
             Ok(replies) if replies.len() != ops.len() => {
-                Err(StoreError::Unavailable("it did not answer each command once".into()))
+                Err(unavailable("it did not answer each command once"))
             }
             // The first copy of an append may still land, and bring back the bytes that a token names.
             Ok(mut replies) if attempts.into_inner() > 1 => {
                 for (op, reply) in ops.iter().zip(&mut replies) {
-                    if matches!(
-                        (op, &reply),
-                        (Op::Append { .. }, Reply::Found(_, Token::Content(_)))
-                    ) {
+                    if let (Op::Append { .. }, Reply::Found(_, Token::Content(_))) = (op, &reply) {
                         *reply = Reply::Missing;
                     }
                 }
@@ -260,8 +264,12 @@ impl Server {
         };
         // The wrong server was not asked anything, so nothing was learned of its health.
         if !matches!(result, Err(StoreError::WrongServer)) {
-            if let Some(state) = permit.and_then(|permit| permit.record(result.is_err())) {
-                self.trouble.breaker_is(state, result.as_ref().err());
+            let warning = &self.breaker_warning;
+            match (permit.and_then(|permit| permit.record(result.is_err())), &result) {
+                (None, _) => {}
+                (Some(BreakerState::Closed), _) => warning.clear_if_older(Duration::ZERO),
+                (_, Err(error)) => warning.raise(format!("it is open, since {error}")),
+                (_, Ok(_)) => warning.raise("it is open, since calls were slow or failed"),
             }
             self.seconds.record(started.elapsed());
             self.errors.add(result.is_err().into());
@@ -269,7 +277,7 @@ impl Server {
         // Only a row's: the caller of any other command is given the failure.
         let mut replies = result.iter().flatten().filter(|_| expect.is_some());
         if let Some(Reply::Failed(cause)) = replies.find(|it| matches!(it, Reply::Failed(_))) {
-            self.trouble.refused(cause);
+            self.refusal_warning.raise(format!("one for a row failed: {cause}"));
         }
         result
     }
@@ -295,13 +303,7 @@ impl Server {
                 retries -= 1;
             }
         };
-        tokio::time::timeout(timeout, attempts).await.unwrap_or(Err(StoreError::Timeout))
-    }
-}
-
-impl fmt::Debug for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("name", &self.name).finish_non_exhaustive()
+        within(timeout, attempts).await
     }
 }
 
@@ -315,5 +317,5 @@ fn chunk_length(ops: &[Op<'_>]) -> usize {
 }
 
 fn breaker_is_open() -> StoreError {
-    StoreError::Unavailable("its circuit breaker is open".into())
+    unavailable("its circuit breaker is open")
 }

@@ -5,9 +5,8 @@ use std::io;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use super::StoreError;
 use super::address::{Endpoint, Place};
-use super::link::unavailable;
+use super::{StoreError, unavailable};
 
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 

@@ -8,7 +8,7 @@ use crate::observe::Observer;
 use crate::{Clock, Result};
 
 /// One for all the servers of a cache or a remote.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Tracker(pub(crate) Arc<Shield<Reply, StoreError>>);
 
 /// Drops the local copies of the keys that some commands write, however those end.

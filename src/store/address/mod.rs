@@ -13,6 +13,8 @@ use std::time::Duration;
 
 pub(super) use self::endpoint::{Credentials, Endpoint, Place, Tls};
 use self::parts::{Parts, invalid};
+#[cfg(any(feature = "memcached", feature = "redis"))]
+pub(super) use self::remote::Kind;
 pub(super) use self::remote::Remote;
 use super::{Memory, Store};
 use crate::Result;
@@ -38,8 +40,8 @@ impl Address {
         if parts.scheme() == "memory" {
             return memory(&parts);
         }
-        let (name, remote) = Remote::parse(&parts)?;
-        Ok(Self { name, target: Target::Remote(Box::new(remote)) })
+        let remote = Box::new(Remote::parse(&parts)?);
+        Ok(Self { name: remote.name(), target: Target::Remote(remote) })
     }
 
     /// The canonical URL, without credentials or TLS files. It parses to the same name.
@@ -70,12 +72,20 @@ impl Address {
 
     /// A store that connects on first use. `timeout` is that of the [`Server`](super::Server)
     /// that will call it.
+    #[cfg_attr(not(any(feature = "memcached", feature = "redis")), expect(unused_variables))]
     pub(crate) fn open(&self, timeout: Duration) -> Arc<dyn Store> {
         match &self.target {
             Target::Memory { max_bytes } => {
                 Arc::new(Memory::new(*max_bytes, RandomState::new().hash_one(std::process::id())))
             }
-            Target::Remote(remote) => remote.open(timeout),
+            Target::Remote(remote) => match remote.kind {
+                #[cfg(feature = "memcached")]
+                Kind::Memcached => super::memcached::open(&remote.endpoint, timeout),
+                #[cfg(feature = "redis")]
+                Kind::Redis | Kind::Sentinel | Kind::Cluster => super::redis::open(remote, timeout),
+                #[cfg(not(all(feature = "memcached", feature = "redis")))]
+                _ => unreachable!("`parse` refuses a scheme whose feature is off"),
+            },
         }
     }
 }

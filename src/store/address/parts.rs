@@ -22,10 +22,8 @@ pub(super) struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     pub(super) fn split(text: &'a str) -> Result<Self> {
-        let (scheme, rest) = text
-            .trim()
-            .split_once("://")
-            .ok_or_else(|| invalid(format!("has no scheme; {FORMS}")))?;
+        let no_scheme = || invalid(format!("has no scheme; {FORMS}"));
+        let (scheme, rest) = text.trim().split_once("://").ok_or_else(no_scheme)?;
         let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         if tail.contains(['#', '@']) || tail.matches('?').count() > 1 {
             return Err(invalid(format!("has a stray `?`, `#` or `@`; {ESCAPE}")));
@@ -64,12 +62,11 @@ impl<'a> Parts<'a> {
     }
 
     pub(super) fn sentinel_credentials(&self) -> Result<Option<Credentials>> {
-        match (self.parameter("sentinel_user")?, self.parameter("sentinel_password")?) {
-            (Some(_), None) => Err(invalid("has `sentinel_user` without `sentinel_password`")),
-            (user, password) => {
-                Ok(password
-                    .map(|password| Credentials { user: user.unwrap_or_default(), password }))
-            }
+        let user = self.parameter("sentinel_user")?;
+        match self.parameter("sentinel_password")? {
+            Some(password) => Ok(Some(Credentials { user: user.unwrap_or_default(), password })),
+            None if user.is_none() => Ok(None),
+            None => Err(invalid("has `sentinel_user` without `sentinel_password`")),
         }
     }
 

@@ -1,20 +1,16 @@
 //! The URLs of stores outside this process.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::parts::{FORMS, Parts, decode, invalid};
 use super::{Credentials, Endpoint, Place};
 use crate::Result;
-use crate::store::Store;
 
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_SEGMENT.remove(b'/');
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+pub(in crate::store) enum Kind {
     Memcached,
     Redis,
     Sentinel,
@@ -44,7 +40,7 @@ const SCHEMES: [(&str, Kind, Transport); 10] = [
 #[derive(Clone, PartialEq, Eq)]
 pub(in crate::store) struct Remote {
     pub(super) scheme: &'static str,
-    kind: Kind,
+    pub(in crate::store) kind: Kind,
     /// The one server, the sentinels, or a cluster's seeds.
     pub(in crate::store) places: Vec<Place>,
     /// The first of the places, with the way into any server that holds data.
@@ -55,8 +51,7 @@ pub(in crate::store) struct Remote {
 }
 
 impl Remote {
-    /// Also returns the canonical name.
-    pub(super) fn parse(parts: &Parts<'_>) -> Result<(String, Self)> {
+    pub(super) fn parse(parts: &Parts<'_>) -> Result<Self> {
         let (scheme, kind, transport) = scheme(parts.scheme())?;
         parts.allow_only(&parameters(kind, transport))?;
         let (places, service, database) = match transport {
@@ -80,16 +75,14 @@ impl Remote {
         let tls = (transport == Transport::Tls).then(|| parts.tls()).transpose()?;
         let endpoint = Endpoint { place: places[0].clone(), database, credentials, tls };
         let sentinel_credentials = parts.sentinel_credentials()?;
-        let remote = Self { scheme, kind, places, endpoint, service, sentinel_credentials };
-        Ok((remote.name(), remote))
+        Ok(Self { scheme, kind, places, endpoint, service, sentinel_credentials })
     }
 
-    fn name(&self) -> String {
+    pub(super) fn name(&self) -> String {
+        let hosts: Vec<_> = self.places.iter().map(Place::to_string).collect();
         let (place, before_database) = match &self.endpoint.place {
             Place::Unix(path) => (utf8_percent_encode(path, IN_PATH).to_string(), "?db="),
-            Place::Tcp { .. } => {
-                (self.places.iter().map(Place::to_string).collect::<Vec<_>>().join(","), "/")
-            }
+            Place::Tcp { .. } => (hosts.join(","), "/"),
         };
         let mut name = format!("{}://{place}", self.scheme);
         if self.kind == Kind::Sentinel {
@@ -99,24 +92,6 @@ impl Remote {
             name += &format!("{before_database}{}", self.endpoint.database);
         }
         name
-    }
-
-    #[cfg_attr(not(any(feature = "memcached", feature = "redis")), expect(unused_variables))]
-    pub(super) fn open(&self, timeout: Duration) -> Arc<dyn Store> {
-        match self.kind {
-            #[cfg(feature = "memcached")]
-            Kind::Memcached => {
-                Arc::new(crate::store::memcached::Memcached::new(self.endpoint.clone(), timeout))
-            }
-            #[cfg(feature = "redis")]
-            Kind::Redis => crate::store::redis::single(self, timeout),
-            #[cfg(feature = "redis")]
-            Kind::Sentinel => crate::store::redis::sentinel(self, timeout),
-            #[cfg(feature = "redis")]
-            Kind::Cluster => crate::store::redis::cluster(self, timeout),
-            #[cfg(not(all(feature = "memcached", feature = "redis")))]
-            _ => unreachable!("`parse` refuses a scheme whose feature is off"),
-        }
     }
 }
 
@@ -131,12 +106,10 @@ fn scheme(given: &str) -> Result<(&'static str, Kind, Transport)> {
         ("redis", kind != Kind::Memcached, cfg!(feature = "redis")),
         ("tls", transport == Transport::Tls, cfg!(feature = "tls")),
     ];
-    match needs.into_iter().find(|&(_, needed, enabled)| needed && !enabled) {
-        Some((feature, ..)) => {
-            Err(invalid(format!("needs rapidash-orm's cargo feature `{feature}`")))
-        }
-        None => Ok((name, kind, transport)),
+    if let Some((feature, ..)) = needs.iter().find(|&&(_, needed, enabled)| needed && !enabled) {
+        return Err(invalid(format!("needs rapidash-orm's cargo feature `{feature}`")));
     }
+    Ok((name, kind, transport))
 }
 
 fn parameters(kind: Kind, transport: Transport) -> Vec<&'static str> {

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::expiry;
-use super::parse::Status;
+use super::parse::Status::{Absent, Done, Failed, Refused, Stats, Value};
 use super::pipeline::Frame;
-use crate::store::link::unavailable;
-use crate::store::{Op, Reply, StoreError, Token};
+use crate::store::{Op, Reply, StoreError, Token, mismatch};
 
 /// Commands to be sent together.
 pub(super) struct Request<F> {
@@ -93,33 +92,28 @@ pub(super) fn answer(
     if let Op::Append { .. } = op {
         let (add, append, get) = (frame, next()?, next()?);
         frame = match append.status {
-            Status::Done => get,
-            Status::Refused if add.status == Status::Failed => add,
-            Status::Refused | Status::Absent => return Ok(Reply::Refused),
-            Status::Failed => append,
-            Status::Value | Status::Stats => return Err(mismatch()),
+            Done => get,
+            Refused if add.status == Failed => add,
+            Refused | Absent => return Ok(Reply::Refused),
+            Failed => append,
+            Value | Stats => return Err(mismatch()),
         };
     }
     let token = Token::Version { id: frame.cas, connection };
     Ok(match (op, frame.status) {
-        (_, Status::Failed) => Reply::Failed(String::from_utf8_lossy(&frame.body).into_owned()),
-        (Op::Get { .. } | Op::Append { .. } | Op::Increment { .. }, Status::Value) => {
+        (_, Failed) => Reply::Failed(String::from_utf8_lossy(&frame.body).into_owned()),
+        (Op::Get { .. } | Op::Append { .. } | Op::Increment { .. }, Value) => {
             Reply::Found(frame.body, token)
         }
-        (Op::Get { .. } | Op::Append { .. } | Op::Delete { .. }, Status::Absent) => Reply::Missing,
-        (Op::Set { .. } | Op::Add { .. } | Op::Swap { .. }, Status::Done) => Reply::Stored(token),
-        (Op::Set { .. } | Op::Increment { .. }, Status::Refused) => {
+        (Op::Get { .. } | Op::Append { .. } | Op::Delete { .. }, Absent) => Reply::Missing,
+        (Op::Set { .. } | Op::Add { .. } | Op::Swap { .. }, Done) => Reply::Stored(token),
+        (Op::Set { .. } | Op::Increment { .. }, Refused) => {
             Reply::Failed("the item was not stored".into())
         }
-        (Op::Delete { .. } | Op::DeleteIf { .. }, Status::Done) => Reply::Deleted,
-        (
-            Op::Add { .. } | Op::Swap { .. } | Op::DeleteIf { .. },
-            Status::Refused | Status::Absent,
-        ) => Reply::Refused,
+        (Op::Delete { .. } | Op::DeleteIf { .. }, Done) => Reply::Deleted,
+        (Op::Add { .. } | Op::Swap { .. } | Op::DeleteIf { .. }, Refused | Absent) => {
+            Reply::Refused
+        }
         _ => return Err(mismatch()),
     })
-}
-
-fn mismatch() -> StoreError {
-    unavailable("the server's reply does not fit the command")
 }

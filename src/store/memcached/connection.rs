@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use futures_util::future::try_join;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
@@ -12,8 +13,8 @@ use super::command::{self, Request};
 use super::pipeline::Pipeline;
 use super::{login, parse};
 use crate::store::address::Endpoint;
-use crate::store::link::{Connection, unavailable};
-use crate::store::{Identity, MAX_VALUE, Op, Reply, StoreError, Token};
+use crate::store::manager::Connection;
+use crate::store::{Identity, MAX_VALUE, Op, Reply, StoreError, Token, unavailable};
 
 /// Holds a random number, since containers that start together share a pid and a start time.
 pub(super) const NONCE_KEY: &str = "rapidash-server-identity";
@@ -43,8 +44,7 @@ impl Connection for MetaConnection {
 
     async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
         let mut connection = Self::dial(endpoint).await?;
-        let settings = stats(&connection.pipeline, b"stats settings\r\n", ["item_size_max"]).await;
-        let limit = match settings {
+        let limit = match connection.stats(b"stats settings\r\n", ["item_size_max"]).await {
             Ok([limit]) => limit as usize,
             Err(_) => {
                 // The reply to an unknown command ends the connection.
@@ -63,9 +63,8 @@ impl Connection for MetaConnection {
 
     async fn identify(&self) -> Result<Identity, StoreError> {
         let asked = Instant::now();
-        let stats = stats(&self.pipeline, b"stats\r\n", ["pid", "time", "uptime"]);
-        let ([pid, time, uptime], nonce) =
-            futures_util::future::try_join(stats, self.nonce()).await?;
+        let stats = self.stats(b"stats\r\n", ["pid", "time", "uptime"]);
+        let ([pid, time, uptime], nonce) = try_join(stats, self.nonce()).await?;
         *self.clock.lock() = (time, asked);
         let started = time.wrapping_sub(uptime);
         Ok(xxh3_64(&[&pid.to_le_bytes(), &started.to_le_bytes(), &nonce[..]].concat()))
@@ -197,6 +196,21 @@ impl MetaConnection {
         time.saturating_add(asked.elapsed().as_secs() + 1)
     }
 
+    /// The numbers with these names, from the reply to a `stats` command.
+    async fn stats<const N: usize>(
+        &self,
+        command: &[u8],
+        names: [&str; N],
+    ) -> Result<[u64; N], StoreError> {
+        let frames = self.pipeline.send(command, 1).await?;
+        let mut values = [0; N];
+        for (value, name) in values.iter_mut().zip(names) {
+            let lacks = || unavailable(format!("the server's stats lack `{name}`"));
+            *value = parse::stat(&frames[0].body, name).ok_or_else(lacks)?;
+        }
+        Ok(values)
+    }
+
     async fn nonce(&self) -> Result<Bytes, StoreError> {
         // Reading comes first: on a full server even a refused add evicts something.
         let get = Op::Get { key: NONCE_KEY };
@@ -213,18 +227,4 @@ impl MetaConnection {
             _ => Err(unavailable("the server has no memory for a new item")),
         }
     }
-}
-
-async fn stats<const N: usize>(
-    pipeline: &Pipeline,
-    command: &[u8],
-    names: [&str; N],
-) -> Result<[u64; N], StoreError> {
-    let frames = pipeline.send(command, 1).await?;
-    let mut values = [0; N];
-    for (value, name) in values.iter_mut().zip(names) {
-        let found = frames.first().and_then(|frame| parse::stat(&frame.body, name));
-        *value = found.ok_or_else(|| unavailable(format!("the server's stats lack `{name}`")))?;
-    }
-    Ok(values)
 }

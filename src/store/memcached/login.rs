@@ -2,10 +2,9 @@
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::store::StoreError;
 use crate::store::address::{Credentials, Endpoint};
-use crate::store::link::unavailable;
 use crate::store::socket::{Duplex, Socket};
+use crate::store::{StoreError, unavailable};
 
 const ACCEPTED: &[u8] = b"STORED\r\n";
 

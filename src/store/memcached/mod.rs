@@ -11,21 +11,20 @@ mod parse;
 mod pipeline;
 mod purge;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
 use self::connection::MetaConnection;
 use super::address::Endpoint;
-use super::link::Link;
+use super::manager::Manager;
 use super::{Identity, Keys, Op, Reply, Store, StoreError};
 
-pub(super) struct Memcached(Link<MetaConnection>);
+struct Memcached(Arc<Manager<MetaConnection>>);
 
-impl Memcached {
-    pub(super) fn new(endpoint: Endpoint, timeout: Duration) -> Self {
-        Self(Link::new(endpoint, timeout))
-    }
+pub(super) fn open(endpoint: &Endpoint, timeout: Duration) -> Arc<dyn Store> {
+    Arc::new(Memcached(Manager::new(endpoint.clone(), timeout)))
 }
 
 impl Store for Memcached {

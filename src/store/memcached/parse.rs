@@ -61,12 +61,8 @@ pub(super) fn reply(input: &[u8]) -> Result<Option<Parsed>, Malformed> {
         b"EN" | b"NF" => Status::Absent,
         b"NS" | b"EX" => Status::Refused,
         word if word == b"SERVER_ERROR" || line == NOT_A_NUMBER => {
-            return Ok(Some(Parsed {
-                status: Status::Failed,
-                cas: 0,
-                body: 0..line.len(),
-                length,
-            }));
+            let body = 0..line.len();
+            return Ok(Some(Parsed { status: Status::Failed, cas: 0, body, length }));
         }
         b"STAT" => return stats(input),
         _ => return Err(Malformed),
@@ -88,13 +84,9 @@ pub(super) fn stat(body: &[u8], name: &str) -> Option<u64> {
 
 fn stats(input: &[u8]) -> Result<Option<Parsed>, Malformed> {
     const END: &[u8] = b"\r\nEND\r\n";
+    let status = Status::Stats;
     match memchr::memmem::find(&input[..input.len().min(MAX_STATS)], END) {
-        Some(end) => Ok(Some(Parsed {
-            status: Status::Stats,
-            cas: 0,
-            body: 0..end,
-            length: end + END.len(),
-        })),
+        Some(end) => Ok(Some(Parsed { status, cas: 0, body: 0..end, length: end + END.len() })),
         None if input.len() < MAX_STATS => Ok(None),
         None => Err(Malformed),
     }

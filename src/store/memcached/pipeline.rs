@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
+use std::vec::Drain;
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures_util::future::select;
@@ -15,13 +16,12 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Notify, Semaphore, oneshot};
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::output::Output;
 use super::parse::{self, Status};
-use crate::store::StoreError;
-use crate::store::link::unavailable;
 use crate::store::socket::Socket;
+use crate::store::{StoreError, unavailable};
 
 /// How many bytes of requests may be unanswered before further callers wait.
 const MAX_QUEUED: usize = 8 * 1024 * 1024;
@@ -68,7 +68,7 @@ struct Shared {
 
 pub(super) struct Pipeline {
     shared: Arc<Shared>,
-    task: JoinHandle<()>,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl Pipeline {
@@ -99,7 +99,7 @@ impl Pipeline {
             let (Err(cause), _) = select(read, write).await.factor_first();
             shared.close(cause);
         });
-        Self { shared, task }
+        Self { shared, _task: AbortOnDropHandle::new(task) }
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -118,12 +118,6 @@ impl Pipeline {
         let (caller, replies) = oneshot::channel();
         shared.enqueue(request, Waiter { expected, cost, frames: Frames::new(), caller });
         replies.await.map_err(|_| shared.cause())
-    }
-}
-
-impl Drop for Pipeline {
-    fn drop(&mut self) {
-        self.task.abort();
     }
 }
 
@@ -192,7 +186,7 @@ impl Shared {
             while let Some(frame) = take_frame(&mut input)? {
                 frames.push(frame);
             }
-            self.assign(&mut frames, &mut answered)?;
+            self.assign(frames.drain(..), &mut answered)?;
             self.room.add_permits(answered.iter().map(|waiter| waiter.cost).sum());
             for waiter in answered.drain(..) {
                 let _ = waiter.caller.send(waiter.frames);
@@ -200,23 +194,19 @@ impl Shared {
         }
     }
 
-    /// Moves `frames` to their waiters, and those who then have all of theirs to `answered`.
-    fn assign(
-        &self,
-        frames: &mut Vec<Frame>,
-        answered: &mut Vec<Waiter>,
-    ) -> Result<(), StoreError> {
+    /// Moves `frames` to their waiters, and those who then have all of theirs to `done`.
+    fn assign(&self, frames: Drain<'_, Frame>, done: &mut Vec<Waiter>) -> Result<(), StoreError> {
         let mut queue = self.queue.lock();
-        for frame in frames.drain(..) {
+        for frame in frames {
             let waiter = queue.waiters.front_mut();
             let waiter = waiter.ok_or_else(|| unavailable("the server sent a reply unasked"))?;
             waiter.frames.reserve_exact(waiter.expected - waiter.frames.len());
             waiter.frames.push(frame);
             if waiter.frames.len() == waiter.expected {
-                answered.extend(queue.waiters.pop_front());
+                done.extend(queue.waiters.pop_front());
             }
         }
-        queue.crowded = answered.len() > 1;
+        queue.crowded = done.len() > 1;
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Deleting by prefix, which Memcached can do only by listing every key.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode;
@@ -8,8 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use super::connection::{MetaConnection, NONCE_KEY};
 use super::login;
-use crate::store::link::{Link, unavailable, within};
-use crate::store::{Keys, Op, Reply, StoreError};
+use crate::store::manager::{Manager, require_success};
+use crate::store::{Keys, Op, StoreError, unavailable, within};
 
 /// The server has one crawler, which also has work of its own and waits for a growing hash table.
 const CRAWLER_PATIENCE: Duration = Duration::from_secs(30);
@@ -17,28 +18,22 @@ const BUSY_PAUSE: Duration = Duration::from_millis(50);
 const MAX_LINE: u64 = 4096;
 const DELETE_BATCH: usize = 1000;
 
-pub(super) async fn run(link: &Link<MetaConnection>, prefix: &str) -> Result<(), StoreError> {
+type Managed = Arc<Manager<MetaConnection>>;
+
+pub(super) async fn run(server: &Managed, prefix: &str) -> Result<(), StoreError> {
     // Deletes wait for the end of the list, as 1.6.18 holds item locks while it sends that.
     let mut keys = Vec::new();
-    list(link, prefix, &mut |key| keys.push(key.to_owned())).await?;
+    list(server, prefix, &mut |key| keys.push(key.to_owned())).await?;
     for keys in keys.chunks(DELETE_BATCH) {
         let ops: Vec<_> = keys.iter().map(|key| Op::Delete { key }).collect();
-        for reply in within(link.timeout, link.run(None, &ops)).await? {
-            if let Reply::Failed(cause) = reply {
-                return Err(unavailable(cause));
-            }
-        }
+        require_success(within(server.timeout, server.run(None, &ops)).await?)?;
     }
     Ok(())
 }
 
-pub(super) async fn list(
-    link: &Link<MetaConnection>,
-    prefix: &str,
-    each: Keys<'_>,
-) -> Result<(), StoreError> {
+pub(super) async fn list(server: &Managed, prefix: &str, each: Keys<'_>) -> Result<(), StoreError> {
     let started = Instant::now();
-    while !crawl(link, prefix, each).await? {
+    while crawl(server, prefix, each).await? == Crawl::Busy {
         if started.elapsed() >= CRAWLER_PATIENCE {
             return Err(unavailable("the server's crawler stayed busy"));
         }
@@ -47,22 +42,25 @@ pub(super) async fn list(
     Ok(())
 }
 
-/// Gives `each` the keys under `prefix`, or returns `false` if the crawler is busy.
-async fn crawl(
-    link: &Link<MetaConnection>,
-    prefix: &str,
-    each: Keys<'_>,
-) -> Result<bool, StoreError> {
+/// How a list of keys ended.
+#[derive(PartialEq)]
+pub(super) enum Crawl {
+    Complete,
+    Busy,
+}
+
+/// Gives `each` the keys under `prefix`.
+async fn crawl(server: &Managed, prefix: &str, each: Keys<'_>) -> Result<Crawl, StoreError> {
     // The crawler may be slow, so a dead server is told from a busy one first.
-    let mut socket = within(link.timeout, async {
-        link.identify().await?;
-        let mut socket = BufReader::new(login::dial(&link.target).await?.boxed());
+    let ask = async {
+        server.identify().await?;
+        let mut socket = BufReader::new(login::dial(&server.target).await?.boxed());
         // `all` would walk the LRU lists, and miss items that move or are in use meanwhile.
         socket.write_all(b"lru_crawler metadump hash\r\n").await.map_err(unavailable)?;
         socket.flush().await.map_err(unavailable)?;
         Ok(socket)
-    })
-    .await?;
+    };
+    let mut socket = within(server.timeout, ask).await?;
     let mut line = Vec::new();
     loop {
         line.clear();
@@ -72,8 +70,8 @@ async fn crawl(
         if !line.ends_with(b"\n") {
             return Err(unavailable("the server's list of keys broke off"));
         }
-        if let Some(listed) = read_line(&line, prefix, each)? {
-            return Ok(listed);
+        if let Some(end) = read_line(&line, prefix, each)? {
+            return Ok(end);
         }
     }
 }
@@ -83,7 +81,7 @@ pub(super) fn read_line(
     line: &[u8],
     prefix: &str,
     each: Keys<'_>,
-) -> Result<Option<bool>, StoreError> {
+) -> Result<Option<Crawl>, StoreError> {
     let line = line.trim_ascii_end();
     if let Some(rest) = line.strip_prefix(b"key=") {
         let encoded = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
@@ -93,9 +91,9 @@ pub(super) fn read_line(
             each(&key);
         }
     } else if line == b"END" {
-        return Ok(Some(true));
+        return Ok(Some(Crawl::Complete));
     } else if line.starts_with(b"BUSY") || line.starts_with(b"ERROR locked") {
-        return Ok(Some(false));
+        return Ok(Some(Crawl::Busy));
     } else if line != b"OK" {
         let answer = line.escape_ascii();
         return Err(unavailable(format!("`lru_crawler metadump` answered `{answer}`")));

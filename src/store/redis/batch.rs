@@ -3,8 +3,8 @@
 
 use redis::{Pipeline, Value};
 
-use super::command::{self, millis, mismatch};
-use crate::store::{Op, Reply, StoreError};
+use super::command::{self, millis};
+use crate::store::{Op, Reply, StoreError, mismatch};
 
 /// Each key has three arguments: the expected item, the new one, and a TTL or what to do instead.
 /// An append has its TTL first.

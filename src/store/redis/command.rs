@@ -8,8 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use redis::{Cmd, Value};
 
-use crate::store::link::unavailable;
-use crate::store::{Op, Reply, StoreError, Token};
+use crate::store::{Op, Reply, StoreError, Token, mismatch, unavailable};
 
 const SWAP: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
     return redis.call('SET',KEYS[1],unpack(ARGV,2)) end";
@@ -114,10 +113,6 @@ pub(super) fn answer_all(ops: &[Op<'_>], value: Value) -> Result<Vec<Reply>, Sto
         error @ Value::ServerError(_) => ops.iter().map(|op| answer(op, error.clone())).collect(),
         _ => Err(mismatch()),
     }
-}
-
-pub(super) fn mismatch() -> StoreError {
-    unavailable("the server's reply does not fit the command")
 }
 
 /// Rounded up, and never zero, which Redis refuses.

@@ -1,41 +1,56 @@
 //! One connection to Redis.
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Value};
-use tokio::task::JoinHandle;
+use redis::{AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, Pipeline};
+use redis::{RedisConnectionInfo, RedisError, Value};
+use tokio_util::task::AbortOnDropHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::gather::Gather;
-use super::{Topology, batch, command, login};
+use super::coalesce::GetCoalescer;
+use super::{batch, command};
 use crate::store::address::Endpoint;
-use crate::store::link::{Connection, unavailable};
 use crate::store::socket::{Duplex, Socket};
-use crate::store::{Identity, Op, Reply, StoreError};
+use crate::store::{Identity, Op, Reply, StoreError, unavailable};
 
 pub(super) struct RedisConnection {
     socket: MultiplexedConnection,
     /// Ends when the server closes the connection, so the next call need not fail to find out.
-    driver: JoinHandle<()>,
+    driver: AbortOnDropHandle<()>,
     pub(super) endpoint: Endpoint,
-    gets: Gather,
+    gets: GetCoalescer,
 }
 
 impl RedisConnection {
+    pub(super) async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
+        match Socket::dial(endpoint).await? {
+            Socket::Tcp(stream) => Self::log_in(stream, endpoint).await,
+            Socket::Other(stream) => Self::log_in(stream, endpoint).await,
+        }
+    }
+
     async fn log_in(stream: impl Duplex, endpoint: &Endpoint) -> Result<Self, StoreError> {
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
-        let connected =
-            MultiplexedConnection::new_with_config(&login::info(endpoint), stream, config).await;
-        let (socket, driver) = connected.map_err(login::error)?;
-        Ok(Self {
-            socket,
-            driver: tokio::spawn(driver),
-            endpoint: endpoint.clone(),
-            gets: Gather::default(),
-        })
+        let login = login_info(endpoint);
+        let connected = MultiplexedConnection::new_with_config(&login, stream, config).await;
+        let (socket, driver) = connected.map_err(login_error)?;
+        let driver = AbortOnDropHandle::new(tokio::spawn(driver));
+        Ok(Self { socket, driver, endpoint: endpoint.clone(), gets: GetCoalescer::default() })
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.driver.is_finished()
     }
 
     pub(super) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         command.query_async(&mut self.socket()).await.map_err(unavailable)
+    }
+
+    /// One value for each command, of which any may be an error.
+    pub(super) async fn send_all(&self, commands: &Pipeline) -> Result<Vec<Value>, StoreError> {
+        if commands.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.socket().send_packed_commands(commands, 0, commands.len()).await.map_err(unavailable)
     }
 
     /// For one of several nodes, where nothing may be sent before the node's role is known.
@@ -64,33 +79,13 @@ impl RedisConnection {
     }
 
     async fn pipeline(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
-        let pipeline = batch::encode(ops);
-        let values = match pipeline.len() {
-            0 => Ok(Vec::new()),
-            count => self.socket().send_packed_commands(&pipeline, 0, count).await,
-        };
-        batch::answer(ops, values.map_err(unavailable)?)
-    }
-}
-
-impl Connection for RedisConnection {
-    type Target = Endpoint;
-
-    async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
-        match Socket::dial(endpoint).await? {
-            Socket::Tcp(stream) => Self::log_in(stream, endpoint).await,
-            Socket::Other(stream) => Self::log_in(stream, endpoint).await,
-        }
+        batch::answer(ops, self.send_all(&batch::encode(ops)).await?)
     }
 
-    fn is_closed(&self) -> bool {
-        self.driver.is_finished()
-    }
-
-    async fn identify(&self) -> Result<Identity, StoreError> {
+    pub(super) async fn identify(&self) -> Result<Identity, StoreError> {
         let mut info = redis::pipe();
         info.cmd("INFO").arg("server").cmd("INFO").arg("replication");
-        let replies = self.socket().send_packed_commands(&info, 0, 2).await.map_err(unavailable)?;
+        let replies = self.send_all(&info).await?;
         let sections: Vec<_> = replies.into_iter().map(section).collect::<Result<_, _>>()?;
         let field = |name: &str| {
             let mut lines = sections.iter().flat_map(|section| section.lines());
@@ -111,7 +106,7 @@ impl Connection for RedisConnection {
         Ok(xxh3_64(parts.as_bytes()))
     }
 
-    async fn run(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+    pub(super) async fn run(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
         let is_get = |op: &Op<'_>| matches!(op, Op::Get { .. }) && op.rejection().is_none();
         match ops {
             [op] if is_get(op) => {
@@ -139,14 +134,22 @@ fn section(reply: Value) -> Result<String, StoreError> {
     }
 }
 
-impl Topology for RedisConnection {
-    fn primaries(&self) -> &[Self] {
-        std::slice::from_ref(self)
+pub(super) fn login_info(endpoint: &Endpoint) -> RedisConnectionInfo {
+    let mut login =
+        RedisConnectionInfo::default().set_db(endpoint.database.into()).set_skip_set_lib_name();
+    if let Some(credentials) = &endpoint.credentials {
+        login = login.set_password(&credentials.password);
+        if !credentials.user.is_empty() {
+            login = login.set_username(&credentials.user);
+        }
     }
+    login
 }
 
-impl Drop for RedisConnection {
-    fn drop(&mut self) {
-        self.driver.abort();
+pub(super) fn login_error(error: RedisError) -> StoreError {
+    match error.kind() {
+        // The server's own words can quote the password.
+        ErrorKind::AuthenticationFailed => unavailable("it refused the user or password"),
+        _ => unavailable(error),
     }
 }

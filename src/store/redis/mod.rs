@@ -2,10 +2,9 @@
 
 mod batch;
 mod cluster;
+mod coalesce;
 mod command;
 mod connection;
-mod gather;
-mod login;
 mod sentinel;
 mod subscription;
 
@@ -13,88 +12,133 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Either};
 use futures_util::stream::BoxStream;
 
 use self::cluster::ClusterConnection;
 use self::connection::RedisConnection;
-use self::sentinel::{MasterConnection, Sentinels};
-use super::address::Remote;
-use super::link::{Connection, Link, unavailable, within};
-use super::{Identity, Keys, Op, Reply, Store, StoreError};
+use self::sentinel::Sentinels;
+use super::address::{Endpoint, Kind, Remote};
+use super::manager::{Connection, Manager};
+use super::{Identity, Keys, Op, Reply, Store, StoreError, unavailable, within};
 
-pub(super) fn single(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
-    Arc::new(Redis::<RedisConnection>(Link::new(remote.endpoint.clone(), timeout)))
+pub(super) fn open(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
+    let seeds = remote.places.iter().map(|place| remote.endpoint.at(place.clone()));
+    let target = match remote.kind {
+        Kind::Sentinel => Target::Sentinel(Arc::new(Sentinels::new(remote, timeout))),
+        Kind::Cluster => Target::Cluster(seeds.collect()),
+        _ => Target::Single(remote.endpoint.clone()),
+    };
+    Arc::new(Redis(Manager::new(target, timeout)))
 }
 
-pub(super) fn sentinel(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
-    let sentinels = Arc::new(Sentinels::new(remote, timeout));
-    Arc::new(Redis::<MasterConnection>(Link::new(sentinels, timeout)))
-}
-
-pub(super) fn cluster(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
-    let seeds = remote.places.iter().map(|place| remote.endpoint.at(place.clone())).collect();
-    Arc::new(Redis::<ClusterConnection>(Link::new(seeds, timeout)))
+enum Target {
+    Single(Endpoint),
+    Sentinel(Arc<Sentinels>),
+    Cluster(Vec<Endpoint>),
 }
 
 /// Connections to the servers that together hold a store's keys.
-trait Topology: Connection {
-    /// At least one. The first carries the notifications.
-    fn primaries(&self) -> &[RedisConnection];
+enum Topology {
+    Single(RedisConnection),
+    Sentinel(RedisConnection, Arc<Sentinels>),
+    Cluster(ClusterConnection),
+}
 
-    fn unlink(&self, keys: &[Vec<u8>]) -> impl Future<Output = Result<(), StoreError>> + Send {
-        async move { self.primaries()[0].query(redis::cmd("UNLINK").arg(keys)).await }
+impl Topology {
+    /// At least one. The first carries the notifications.
+    fn primaries(&self) -> &[RedisConnection] {
+        match self {
+            Self::Single(server) | Self::Sentinel(server, _) => std::slice::from_ref(server),
+            Self::Cluster(cluster) => &cluster.primaries,
+        }
     }
 }
 
-struct Redis<C: Topology>(Link<C>);
+impl Connection for Topology {
+    type Target = Target;
 
-impl<C: Topology> Redis<C> {
-    /// Gives `each` the keys under `prefix`, or without it deletes them.
-    async fn scan(&self, prefix: &str, mut each: Option<Keys<'_>>) -> Result<(), StoreError> {
+    async fn open(target: &Target) -> Result<Self, StoreError> {
+        Ok(match target {
+            Target::Single(endpoint) => Self::Single(RedisConnection::open(endpoint).await?),
+            Target::Sentinel(set) => Self::Sentinel(set.connect().await?, set.clone()),
+            Target::Cluster(seeds) => Self::Cluster(ClusterConnection::open(seeds).await?),
+        })
+    }
+
+    fn is_closed(&self) -> bool {
+        self.primaries().iter().any(RedisConnection::is_closed)
+    }
+
+    async fn identify(&self) -> Result<Identity, StoreError> {
+        match self {
+            Self::Single(server) => server.identify().await,
+            Self::Sentinel(master, sentinels) => sentinels.identify(master).await,
+            Self::Cluster(cluster) => cluster.identify().await,
+        }
+    }
+
+    fn run(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
+        match self {
+            Self::Single(server) | Self::Sentinel(server, _) => Either::Left(server.run(ops)),
+            Self::Cluster(cluster) => Either::Right(cluster::run(cluster, ops)),
+        }
+    }
+}
+
+/// What a scan does with the keys that it finds.
+enum Scan<'a> {
+    List(Keys<'a>),
+    Delete,
+}
+
+struct Redis(Arc<Manager<Topology>>);
+
+impl Redis {
+    async fn scan(&self, prefix: &str, mut scan: Scan<'_>) -> Result<(), StoreError> {
         // Escaping every character leaves none with a meaning in the pattern.
         let pattern: String = prefix.chars().flat_map(|c| ['\\', c]).chain(['*']).collect();
         let identity = within(self.0.timeout, self.0.identify()).await?;
         let mut next = Some((0, 0));
-        while let Some(page) = next {
-            next =
-                within(self.0.timeout, self.scan_page(identity, &pattern, page, &mut each)).await?;
+        while let Some(start) = next {
+            let page = async {
+                // A cursor means nothing to another server.
+                let call = self.0.call(Some(identity)).await?;
+                let result = scan_page(call.connection(), &pattern, start, &mut scan).await;
+                call.finish(result)
+            };
+            next = within(self.0.timeout, page).await?;
         }
         Ok(())
     }
-
-    /// Takes one page of a primary's matching keys, and returns the primary and cursor of the next.
-    async fn scan_page(
-        &self,
-        identity: Identity,
-        pattern: &str,
-        (primary, cursor): (usize, u64),
-        each: &mut Option<Keys<'_>>,
-    ) -> Result<Option<(usize, u64)>, StoreError> {
-        // A cursor means nothing to another server.
-        let call = self.0.call(Some(identity)).await?;
-        let page = async {
-            let primaries = call.connection().primaries();
-            let server = primaries.get(primary).ok_or_else(|| unavailable("a primary has left"))?;
-            let mut scan = redis::cmd("SCAN");
-            scan.arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(1000);
-            let (next, keys): (u64, Vec<Vec<u8>>) = server.query(&scan).await?;
-            if let Some(each) = each {
-                keys.iter().filter_map(|key| str::from_utf8(key).ok()).for_each(each);
-            } else if !keys.is_empty() {
-                call.connection().unlink(&keys).await?;
-            }
-            Ok(match next {
-                0 => (primary + 1 < primaries.len()).then_some((primary + 1, 0)),
-                _ => Some((primary, next)),
-            })
-        };
-        let result = page.await;
-        call.finish(result)
-    }
 }
 
-impl<C: Topology> Store for Redis<C> {
+/// Takes one page of a primary's matching keys, and returns the primary and cursor of the next.
+async fn scan_page(
+    topology: &Topology,
+    pattern: &str,
+    (primary, cursor): (usize, u64),
+    scan: &mut Scan<'_>,
+) -> Result<Option<(usize, u64)>, StoreError> {
+    let primaries = topology.primaries();
+    let server = primaries.get(primary).ok_or_else(|| unavailable("a primary has left"))?;
+    let mut command = redis::cmd("SCAN");
+    command.arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(1000);
+    let (next, keys): (u64, Vec<Vec<u8>>) = server.query(&command).await?;
+    let names: Vec<_> = keys.iter().filter_map(|key| str::from_utf8(key).ok()).collect();
+    match (scan, topology) {
+        (Scan::List(each), _) => names.into_iter().for_each(each),
+        (Scan::Delete, _) if keys.is_empty() => {}
+        (Scan::Delete, Topology::Cluster(cluster)) => cluster::delete(cluster, &names).await?,
+        (Scan::Delete, _) => server.query(redis::cmd("UNLINK").arg(&keys)).await?,
+    }
+    Ok(match next {
+        0 => (primary + 1 < primaries.len()).then_some((primary + 1, 0)),
+        _ => Some((primary, next)),
+    })
+}
+
+impl Store for Redis {
     fn run<'a>(
         &'a self,
         expect: Option<Identity>,
@@ -121,7 +165,7 @@ impl<C: Topology> Store for Redis<C> {
     }
 
     fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
-        Box::pin(self.scan(prefix, None))
+        Box::pin(self.scan(prefix, Scan::Delete))
     }
 
     fn list<'a>(
@@ -129,6 +173,6 @@ impl<C: Topology> Store for Redis<C> {
         prefix: &'a str,
         each: Keys<'a>,
     ) -> BoxFuture<'a, Result<(), StoreError>> {
-        Box::pin(self.scan(prefix, Some(each)))
+        Box::pin(self.scan(prefix, Scan::List(each)))
     }
 }

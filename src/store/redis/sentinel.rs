@@ -1,7 +1,6 @@
 //! The master that a set of sentinels names.
 
 use std::collections::HashMap;
-use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +9,9 @@ use futures_util::StreamExt;
 use futures_util::future::try_join;
 use futures_util::stream::FuturesUnordered;
 
-use super::Topology;
-use super::command::mismatch;
 use super::connection::RedisConnection;
 use crate::store::address::{Endpoint, Place, Remote};
-use crate::store::link::{Connection, unavailable, within};
-use crate::store::{Identity, Op, Reply, StoreError};
+use crate::store::{Identity, StoreError, mismatch, unavailable, within};
 
 pub(super) struct Sentinels {
     members: Vec<Arc<Sentinel>>,
@@ -44,6 +40,21 @@ impl Sentinels {
         Self { members, login: remote.endpoint.clone(), timeout }
     }
 
+    pub(super) async fn connect(&self) -> Result<RedisConnection, StoreError> {
+        RedisConnection::open(&self.login.at(self.master().await?)).await
+    }
+
+    /// A deposed master calls itself a master until a sentinel gets through to it.
+    pub(super) async fn identify(&self, master: &RedisConnection) -> Result<Identity, StoreError> {
+        let still_named = async {
+            if self.master().await? == master.endpoint.place {
+                return Ok(());
+            }
+            Err(unavailable("the sentinels have chosen another master"))
+        };
+        Ok(try_join(still_named, master.identify_node()).await?.1)
+    }
+
     /// The newest answer among half of the sentinels, since one alone may be cut off from the rest.
     async fn master(&self) -> Result<Place, StoreError> {
         let timeout = self.timeout;
@@ -55,13 +66,10 @@ impl Sentinels {
         let mut pending: FuturesUnordered<_> = self.members.iter().map(ask).collect();
         let (mut answers, mut failure) = (Vec::new(), StoreError::Timeout);
         while answers.len() < self.members.len().div_ceil(2) {
-            match pending.next().await {
-                Some(Ok(Ok(answer))) => answers.push(answer),
-                Some(Ok(Err(error))) => failure = error,
-                Some(Err(error)) => failure = unavailable(error),
-                None => {
-                    return Err(unavailable(format!("too few sentinels answered ({failure})")));
-                }
+            let too_few = || unavailable(format!("too few sentinels answered ({failure})"));
+            match pending.next().await.ok_or_else(too_few)?.map_err(unavailable).flatten() {
+                Ok(answer) => answers.push(answer),
+                Err(error) => failure = error,
             }
         }
         answers.into_iter().max().map(|(_, place)| place).ok_or(failure)
@@ -85,44 +93,5 @@ impl Sentinel {
         self.idle.store(Some(connection));
         let epoch = state.get("config-epoch").and_then(|epoch| epoch.parse().ok());
         Ok((epoch.ok_or_else(mismatch)?, Place::Tcp { host, port }))
-    }
-}
-
-pub(super) struct MasterConnection {
-    master: RedisConnection,
-    sentinels: Arc<Sentinels>,
-}
-
-impl Connection for MasterConnection {
-    type Target = Arc<Sentinels>;
-
-    async fn open(sentinels: &Arc<Sentinels>) -> Result<Self, StoreError> {
-        let endpoint = sentinels.login.at(sentinels.master().await?);
-        Ok(Self { master: RedisConnection::open(&endpoint).await?, sentinels: sentinels.clone() })
-    }
-
-    fn is_closed(&self) -> bool {
-        self.master.is_closed()
-    }
-
-    /// A deposed master calls itself a master until a sentinel gets through to it.
-    async fn identify(&self) -> Result<Identity, StoreError> {
-        let still_named = async {
-            if self.sentinels.master().await? == self.master.endpoint.place {
-                return Ok(());
-            }
-            Err(unavailable("the sentinels have chosen another master"))
-        };
-        Ok(try_join(still_named, self.master.identify_node()).await?.1)
-    }
-
-    fn run(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
-        self.master.run(ops)
-    }
-}
-
-impl Topology for MasterConnection {
-    fn primaries(&self) -> &[RedisConnection] {
-        slice::from_ref(&self.master)
     }
 }

@@ -15,11 +15,10 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::login;
-use crate::store::StoreError;
+use super::connection::{login_error, login_info};
 use crate::store::address::Endpoint;
-use crate::store::link::unavailable;
 use crate::store::socket::Socket;
+use crate::store::{StoreError, unavailable};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -37,7 +36,7 @@ pub(super) async fn open(
     timeout: Duration,
 ) -> Result<BoxStream<'static, Bytes>, StoreError> {
     let socket = Socket::dial(endpoint).await?.boxed();
-    let mut connection = PubSub::new(&login::info(endpoint), socket).await.map_err(login::error)?;
+    let mut connection = PubSub::new(&login_info(endpoint), socket).await.map_err(login_error)?;
     connection.subscribe(channel).await.map_err(unavailable)?;
     let (requests, messages) = connection.split();
     let (sender, backlog) = mpsc::unbounded_channel();

@@ -10,11 +10,11 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use redis::Value;
 
+use super::nodes::{ClusterConnection, primaries_changed};
 use super::slots::{announced, slot_of};
-use super::{ClusterConnection, primaries_changed};
-use crate::store::link::unavailable;
-use crate::store::redis::command::{self, mismatch};
-use crate::store::{Op, Reply, StoreError};
+use crate::store::manager::require_success;
+use crate::store::redis::command;
+use crate::store::{Op, Reply, StoreError, mismatch, unavailable};
 
 const MAX_ROUNDS: u64 = 16;
 /// Enough for a `MOVED` and then an `ASK`. After that, two nodes disagree and need a moment.
@@ -30,7 +30,7 @@ struct Route {
 /// The positions of the commands to send, with their routes. Those of one key are in order.
 type Pending = Vec<(usize, Route)>;
 
-pub(super) async fn run(
+pub(crate) async fn run(
     cluster: &ClusterConnection,
     ops: &[Op<'_>],
 ) -> Result<Vec<Reply>, StoreError> {
@@ -61,6 +61,13 @@ pub(super) async fn run(
         }
     }
     replies.into_iter().collect::<Option<_>>().ok_or_else(mismatch)
+}
+
+/// One by one, since a command may touch only one slot.
+pub(crate) async fn delete(cluster: &ClusterConnection, keys: &[&str]) -> Result<(), StoreError> {
+    let deletes = keys.iter().map(|key| Op::Delete { key });
+    let ops: Vec<_> = deletes.filter(|op| op.rejection().is_none()).collect();
+    require_success(run(cluster, &ops).await?)
 }
 
 /// Sends each primary its share at once, and returns what was redirected.
@@ -105,9 +112,7 @@ async fn send(
         }
         pipeline.add_command(command::encode(&ops[at]));
     }
-    let mut socket = cluster.primaries[primary].socket();
-    let values = socket.send_packed_commands(&pipeline, 0, pipeline.len()).await;
-    let mut values = values.map_err(unavailable)?.into_iter();
+    let mut values = cluster.primaries[primary].send_all(&pipeline).await?.into_iter();
     let answers = share.iter().map(|(_, route)| values.nth(route.asking.into()));
     answers.collect::<Option<_>>().ok_or_else(mismatch)
 }

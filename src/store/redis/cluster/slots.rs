@@ -3,37 +3,21 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use crc::{CRC_16_XMODEM, Crc};
 use redis::Value;
 
-use crate::store::StoreError;
 use crate::store::address::Place;
-use crate::store::link::unavailable;
-use crate::store::redis::command::mismatch;
 use crate::store::redis::connection::RedisConnection;
+use crate::store::{StoreError, mismatch, unavailable};
 
 pub(super) const SLOTS: usize = 16384;
 
-/// CRC-16/XMODEM of each byte.
-const CRC: [u16; 256] = {
-    let mut table = [0; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        let (mut crc, mut bit) = ((byte as u16) << 8, 0);
-        while bit < 8 {
-            crc = (crc << 1) ^ ((crc >> 15) * 0x1021);
-            bit += 1;
-        }
-        table[byte] = crc;
-        byte += 1;
-    }
-    table
-};
+static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
 
 pub(super) fn slot_of(key: &str) -> usize {
     let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
     let hashed = tag.filter(|tag| !tag.is_empty()).unwrap_or(key);
-    let step = |crc: u16, byte: u8| (crc << 8) ^ CRC[usize::from((crc >> 8) as u8 ^ byte)];
-    usize::from(hashed.bytes().fold(0, step)) % SLOTS
+    usize::from(CRC.checksum(hashed.as_bytes())) % SLOTS
 }
 
 pub(super) struct Shard {

@@ -11,19 +11,17 @@ use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{Cmd, Value};
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, Receiver};
 
-use super::command;
-use crate::store::StoreError;
-use crate::store::link::unavailable;
+use crate::store::{StoreError, mismatch, unavailable};
 
 type Answer = Result<Value, StoreError>;
 
 /// Below this many callers, a batch would save less than its task costs.
-const CROWD: usize = 4;
+const MIN_CALLERS: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Gather {
+pub(super) struct GetCoalescer {
     callers: AtomicUsize,
     /// The batch that has not been sent yet.
     open: Arc<Mutex<Option<Batch>>>,
@@ -42,27 +40,19 @@ impl Drop for Caller<'_> {
     }
 }
 
-impl Gather {
+impl GetCoalescer {
     pub(super) async fn get(&self, socket: &MultiplexedConnection, key: &str) -> Answer {
         let others = self.callers.fetch_add(1, Relaxed);
         let _caller = Caller(&self.callers);
-        if others < CROWD {
+        if others < MIN_CALLERS {
             let mut get = Cmd::with_capacity(2, 3 + key.len());
-            return socket
-                .clone()
-                .send_packed_command(get.arg("GET").arg(key))
-                .await
-                .map_err(unavailable);
+            get.arg("GET").arg(key);
+            return socket.clone().send_packed_command(&get).await.map_err(unavailable);
         }
-        self.join(socket, key, others).await.unwrap_or_else(|_| Err(command::mismatch()))
+        self.join(socket, key, others).await.unwrap_or_else(|_| Err(mismatch()))
     }
 
-    fn join(
-        &self,
-        socket: &MultiplexedConnection,
-        key: &str,
-        expected: usize,
-    ) -> oneshot::Receiver<Answer> {
+    fn join(&self, socket: &MultiplexedConnection, key: &str, expected: usize) -> Receiver<Answer> {
         let (waiter, answer) = oneshot::channel();
         let mut open = self.open.lock();
         let first = open.is_none();
@@ -95,10 +85,9 @@ async fn send(open: Arc<Mutex<Option<Batch>>>, mut socket: MultiplexedConnection
     let Either::Left((reply, _)) = select(reply, poll_fn(all_gone)).await else { return };
     match reply.map_err(unavailable) {
         Ok(Value::Array(values)) if values.len() == waiters.len() => {
-            waiters
-                .into_iter()
-                .zip(values)
-                .for_each(|(waiter, value)| drop(waiter.send(Ok(value))));
+            for (waiter, value) in waiters.into_iter().zip(values) {
+                let _ = waiter.send(Ok(value));
+            }
         }
         failure => waiters.into_iter().for_each(|waiter| drop(waiter.send(failure.clone()))),
     }

@@ -1,6 +1,5 @@
 //! The one connection to a server: made on demand, replaced when it breaks or goes silent.
 
-use std::future::Future;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -11,12 +10,12 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Identity, Op, Reply, StoreError};
+use super::{Identity, Op, Reply, StoreError, unavailable, within};
 
 /// A multiplexed connection in one protocol. Dropping it closes it.
 pub(super) trait Connection: Sized + Send + Sync + 'static {
     /// What it takes to find the server.
-    type Target: Clone + Send + Sync + 'static;
+    type Target: Send + Sync + 'static;
 
     fn open(target: &Self::Target) -> impl Future<Output = Result<Self, StoreError>> + Send;
 
@@ -35,30 +34,33 @@ struct Session<C> {
     identity: AtomicU64,
 }
 
+impl<C: Connection> Session<C> {
+    async fn open(target: &C::Target) -> Result<Arc<Self>, StoreError> {
+        let connection = C::open(target).await?;
+        let identity = AtomicU64::new(or_unidentified(connection.identify().await)?);
+        Ok(Arc::new(Self { connection, identity }))
+    }
+}
+
 type Attempt<C> = Shared<BoxFuture<'static, Result<Arc<Session<C>>, StoreError>>>;
 
-struct Slot<C> {
+/// Calls have no timer here. [`Server`](super::Server) has the one timer of a call, and drops the
+/// call when it fires; the manager sees that, and replaces the connection.
+pub(super) struct Manager<C: Connection> {
+    pub(super) target: C::Target,
+    pub(super) timeout: Duration,
     current: ArcSwapOption<Session<C>>,
     /// With the time at which it started.
     attempt: Mutex<Option<(Attempt<C>, Instant)>>,
 }
 
-/// Calls have no timer here. [`Server`](super::Server) has the one timer of a call, and drops the
-/// call when it fires; a link sees that, and replaces the connection.
-pub(super) struct Link<C: Connection> {
-    pub(super) target: C::Target,
-    pub(super) timeout: Duration,
-    slot: Arc<Slot<C>>,
-}
-
-impl<C: Connection> Link<C> {
-    pub(super) fn new(target: C::Target, timeout: Duration) -> Self {
-        let slot = Slot { current: ArcSwapOption::empty(), attempt: Mutex::new(None) };
-        Self { target, timeout, slot: Arc::new(slot) }
+impl<C: Connection> Manager<C> {
+    pub(super) fn new(target: C::Target, timeout: Duration) -> Arc<Self> {
+        Arc::new(Self { target, timeout, current: Default::default(), attempt: Mutex::new(None) })
     }
 
     pub(super) async fn run(
-        &self,
+        self: &Arc<Self>,
         expect: Option<Identity>,
         ops: &[Op<'_>],
     ) -> Result<Vec<Reply>, StoreError> {
@@ -67,17 +69,20 @@ impl<C: Connection> Link<C> {
         call.finish(result)
     }
 
-    pub(super) async fn identify(&self) -> Result<Identity, StoreError> {
+    pub(super) async fn identify(self: &Arc<Self>) -> Result<Identity, StoreError> {
         let call = self.call(None).await?;
         let result = call.connection().identify().await;
-        let held = held_to(result.clone());
+        let held = or_unidentified(result.clone());
         if let Ok(identity) = held {
             call.session.identity.store(identity, Ordering::Release);
         }
         call.finish(held).and(result)
     }
 
-    pub(super) async fn call(&self, expect: Option<Identity>) -> Result<Call<'_, C>, StoreError> {
+    pub(super) async fn call(
+        self: &Arc<Self>,
+        expect: Option<Identity>,
+    ) -> Result<Call<'_, C>, StoreError> {
         let started = Instant::now();
         let session = match self.usable() {
             Some(session) => session,
@@ -86,37 +91,31 @@ impl<C: Connection> Link<C> {
         if expect.is_some_and(|expect| expect != session.identity.load(Ordering::Acquire)) {
             return Err(StoreError::WrongServer);
         }
-        Ok(Call { link: self, session, unanswered_since: Some(started) })
+        Ok(Call { manager: self, session, unanswered_since: Some(started) })
     }
 
     fn usable(&self) -> Option<Arc<Session<C>>> {
-        self.slot.current.load_full().filter(|session| !session.connection.is_closed())
+        self.current.load_full().filter(|session| !session.connection.is_closed())
     }
 
     /// Joins the attempt under way, or starts one. It is a task, so that it outlives its starter.
-    fn connect(&self) -> Attempt<C> {
-        let mut attempt = self.slot.attempt.lock();
+    fn connect(self: &Arc<Self>) -> Attempt<C> {
+        let mut attempt = self.attempt.lock();
         if let Some(session) = self.usable() {
             return std::future::ready(Ok(session)).boxed().shared();
         }
-        // An attempt that is overdue lost its runtime before it could clear the slot.
+        // An attempt that is overdue lost its runtime before it could clear itself.
         if let Some((attempt, started)) = &*attempt
             && started.elapsed() <= self.timeout
         {
             return attempt.clone();
         }
-        let (slot, target, timeout) = (self.slot.clone(), self.target.clone(), self.timeout);
-        let started = Instant::now();
+        let (manager, started) = (self.clone(), Instant::now());
         let task = tokio::spawn(async move {
-            let result = within(timeout, async {
-                let connection = C::open(&target).await?;
-                let identity = AtomicU64::new(held_to(connection.identify().await)?);
-                Ok(Arc::new(Session { connection, identity }))
-            })
-            .await;
-            let mut attempt = slot.attempt.lock();
+            let result = within(manager.timeout, Session::open(&manager.target)).await;
+            let mut attempt = manager.attempt.lock();
             if attempt.take_if(|(_, current)| *current == started).is_some() {
-                slot.current.store(result.as_ref().ok().cloned());
+                manager.current.store(result.as_ref().ok().cloned());
             }
             result
         });
@@ -126,7 +125,7 @@ impl<C: Connection> Link<C> {
 }
 
 /// A server that cannot be identified keeps its connection, for commands that expect no identity.
-fn held_to(answer: Result<Identity, StoreError>) -> Result<Identity, StoreError> {
+fn or_unidentified(answer: Result<Identity, StoreError>) -> Result<Identity, StoreError> {
     match answer {
         Err(StoreError::Unidentified(_)) => Ok(UNIDENTIFIED),
         answer => answer,
@@ -135,7 +134,7 @@ fn held_to(answer: Result<Identity, StoreError>) -> Result<Identity, StoreError>
 
 /// One use of the connection.
 pub(super) struct Call<'a, C: Connection> {
-    link: &'a Link<C>,
+    manager: &'a Manager<C>,
     session: Arc<Session<C>>,
     unanswered_since: Option<Instant>,
 }
@@ -155,27 +154,24 @@ impl<C: Connection> Call<'_, C> {
 
     /// Other calls on the connection may still be answered. It closes with the last of them.
     fn retire(&self) {
-        self.link.slot.current.compare_and_swap(&self.session, None);
+        self.manager.current.compare_and_swap(&self.session, None);
     }
 }
 
 impl<C: Connection> Drop for Call<'_, C> {
     fn drop(&mut self) {
         // The caller's timer started a little before this call did.
-        let patience = self.link.timeout / 4 * 3;
+        let patience = self.manager.timeout / 4 * 3;
         if self.unanswered_since.is_some_and(|since| since.elapsed() >= patience) {
             self.retire();
         }
     }
 }
 
-pub(super) async fn within<T>(
-    timeout: Duration,
-    work: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, StoreError> {
-    tokio::time::timeout(timeout, work).await.unwrap_or(Err(StoreError::Timeout))
-}
-
-pub(super) fn unavailable(cause: impl ToString) -> StoreError {
-    StoreError::Unavailable(cause.to_string())
+/// Turns the first command that failed into an error of the whole batch.
+pub(super) fn require_success(replies: Vec<Reply>) -> Result<(), StoreError> {
+    replies.into_iter().try_for_each(|reply| match reply {
+        Reply::Failed(cause) => Err(unavailable(cause)),
+        _ => Ok(()),
+    })
 }
