@@ -71,11 +71,8 @@ impl Error {
         message: impl fmt::Display,
         source: Box<dyn std::error::Error + Send + Sync>,
     ) -> Self {
-        Self(Arc::new(Inner {
-            kind,
-            message: format!("{message}: {source}"),
-            source: Some(source),
-        }))
+        let message = format!("{message}: {source}");
+        Self(Arc::new(Inner { kind, message, source: Some(source) }))
     }
 
     /// For database work whose task panicked or lost its runtime.
@@ -84,11 +81,8 @@ impl Error {
     }
 
     pub(crate) fn unknown_outcome(source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::caused(
-            ErrorKind::OutcomeUnknown,
-            "the transaction may or may not have committed",
-            source,
-        )
+        let message = "the transaction may or may not have committed";
+        Self::caused(ErrorKind::OutcomeUnknown, message, source)
     }
 
     /// An error of kind [`ErrorKind::Conversion`], for hand-written [`Field`](crate::Field)s.

@@ -44,7 +44,7 @@ pub struct AdminClient<DB: Backend> {
 impl<DB: Backend> AdminClient<DB> {
     /// Reads the shared state. Of `settings` it takes the servers' credentials and the triggers.
     pub async fn connect(settings: Builder<DB>) -> Result<Self> {
-        let (pool, servers, triggers) = settings.for_admin();
+        let Builder { pool, servers, triggers, .. } = settings;
         let options = ServerOptions { timeout: TIMEOUT, ..ServerOptions::default() };
         let (observer, credentials) =
             (options.observer.clone(), Credentials::new(servers.resolve()?.0, options));

@@ -47,8 +47,8 @@ impl<DB: Backend> AdminClient<DB> {
             return Err(Error::new(ErrorKind::Config, printable(&problems.join("; "))));
         }
         // A write through a view or to a partition lands in tables that it does not name.
-        if catalog.tables.last().and_then(Option::as_ref).is_none_or(|it| it.nature == Nature::View)
-        {
+        let found = catalog.tables.last().and_then(Option::as_ref);
+        if found.is_none_or(|table| table.nature == Nature::View) {
             return Ok(vec![EVERY_TABLE.to_owned()]);
         }
         let id = table.to_string();
@@ -71,12 +71,8 @@ impl<DB: Backend> AdminClient<DB> {
     pub async fn set_mode(&self, given: &str, mode: Mode) -> Result<(String, Mode)> {
         let table = self.cached_table(given).await?.to_string();
         let before = self.cluster.view().modes().find(|it| it.0 == table).map_or(mode, |it| it.1);
-        see_through(
-            &self.cluster,
-            PendingChange::Table(&table),
-            self.cluster.set_mode(&table, mode),
-        )
-        .await?;
+        let change = self.cluster.set_mode(&table, mode);
+        see_through(&self.cluster, PendingChange::Table(&table), change).await?;
         Ok((table, before))
     }
 
@@ -92,24 +88,16 @@ impl<DB: Backend> AdminClient<DB> {
         if address == Address::parse(&name)? {
             address = self.credentials.complete(&address);
         }
-        see_through(
-            &self.cluster,
-            PendingChange::Ring,
-            self.credentials.add(&self.cluster, address, set, weight),
-        )
-        .await?;
+        let change = self.credentials.add(&self.cluster, address, set, weight);
+        see_through(&self.cluster, PendingChange::Ring, change).await?;
         Ok(name)
     }
 
     /// Takes a server out of one set, or all of them. Returns its name.
     pub async fn remove_server(&self, url: &str, set: Option<&str>) -> Result<String> {
         let address = Address::parse(url)?;
-        see_through(
-            &self.cluster,
-            PendingChange::Ring,
-            servers::remove(&self.cluster, &address, set),
-        )
-        .await?;
+        let change = servers::remove(&self.cluster, &address, set);
+        see_through(&self.cluster, PendingChange::Ring, change).await?;
         Ok(address.name().to_owned())
     }
 }

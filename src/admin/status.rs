@@ -71,9 +71,8 @@ impl<DB: Backend> AdminClient<DB> {
 
     async fn server(&self, view: &View, name: &str) -> ServerReport {
         let mut sets = BTreeMap::new();
-        for (set, _) in
-            view.vnodes().iter().map(|vnode| set_and_server(vnode)).filter(|it| it.1 == name)
-        {
+        let vnodes = view.vnodes().iter().map(|vnode| set_and_server(vnode));
+        for (set, _) in vnodes.filter(|&(_, server)| server == name) {
             *sets.entry(set.to_owned()).or_default() += 1;
         }
         let answer = match is_in_process(name) {
@@ -99,10 +98,6 @@ fn table(view: &View, name: &str, mode: Mode) -> TableReport {
         set: spec.route.set.clone(),
         shard_by: spec.route.shard.and_then(|at| Some(spec.columns.get(at)?.name.clone())),
     });
-    TableReport {
-        name: name.to_owned(),
-        mode,
-        first_level: !whole.is_empty(),
-        indexes: indexes.collect(),
-    }
+    let first_level = !whole.is_empty();
+    TableReport { name: name.to_owned(), mode, first_level, indexes: indexes.collect() }
 }

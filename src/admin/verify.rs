@@ -45,7 +45,7 @@ pub enum Progress {
     Confirming { entries: usize },
 }
 
-struct Run<'a, DB: Backend> {
+struct Verifier<'a, DB: Backend> {
     client: &'a AdminClient<DB>,
     walker: Walker,
     found: Verification,
@@ -77,11 +77,10 @@ impl<DB: Backend> AdminClient<DB> {
             view.indexes_of(&id).iter().cloned().partition(|index| index.columns.is_empty());
         keyed.retain(|spec| view.index(spec.id).is_some_and(|index| index.is_read()));
         if keyed.is_empty() {
-            let why = match whole.is_empty() {
-                true => {
-                    "its mode is not `on` or `shadow`, or no process declares an index; see `rapidash status`"
-                }
-                false => "processes hold it in memory; `rapidash invalidate` has them reload it",
+            let why = if whole.is_empty() {
+                "its mode is not `on` or `shadow`, or no process declares an index; see `rapidash status`"
+            } else {
+                "processes hold it in memory; `rapidash invalidate` has them reload it"
             };
             let message = format!("{} is not read from cache servers: {why}", printable(&id));
             return Err(Error::new(ErrorKind::Usage, message));
@@ -89,7 +88,7 @@ impl<DB: Backend> AdminClient<DB> {
 
         let found =
             Verification { table: id, first_level: !whole.is_empty(), ..Verification::default() };
-        let mut run = Run { client: self, walker: Walker::new(table, keyed), found, report };
+        let mut run = Verifier { client: self, walker: Walker::new(table, keyed), found, report };
         let mut after = String::new();
         loop {
             let keys = run.list(&after, batch.get()).await?;
@@ -103,7 +102,7 @@ impl<DB: Backend> AdminClient<DB> {
     }
 }
 
-impl<DB: Backend> Run<'_, DB> {
+impl<DB: Backend> Verifier<'_, DB> {
     /// The first keys past `after`. Each batch lists anew, since Memcached's list can be neither
     /// resumed nor left waiting.
     async fn list(&mut self, after: &str, batch: usize) -> Result<Vec<String>> {
@@ -126,8 +125,8 @@ impl<DB: Backend> Run<'_, DB> {
                 self.found.unread.insert(entry.name.clone());
                 continue;
             }
-            if let Err(error) = async { entry.client.clone()?.list(&prefix, &mut keep).await }.await
-            {
+            let listing = async { entry.client.clone()?.list(&prefix, &mut keep).await };
+            if let Err(error) = listing.await {
                 self.found.unlisted.insert(entry.name.clone(), cause(&error));
             }
         }
@@ -204,12 +203,10 @@ impl<DB: Backend> Run<'_, DB> {
 
     /// The keys that are hits. It counts the others.
     async fn hits<'k>(&mut self, view: &View, keys: &'k [String]) -> Vec<(&'k String, Hit)> {
-        let (names, mut hits): (Vec<_>, _) =
-            (keys.iter().map(String::as_str).collect(), Vec::new());
-        for (key, hit) in keys
-            .iter()
-            .zip(verify::hits(&self.client.cluster, view, &self.walker.indexes, &names).await)
-        {
+        let names: Vec<_> = keys.iter().map(String::as_str).collect();
+        let answers = verify::hits(&self.client.cluster, view, &self.walker.indexes, &names).await;
+        let mut hits = Vec::new();
+        for (key, hit) in keys.iter().zip(answers) {
             match hit {
                 Ok(Some(hit)) => hits.push((key, hit)),
                 Ok(None) => self.found.skipped += 1,

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use sqlx::Pool;
 
 pub use builder::Builder;
+pub(crate) use builder::{LEASES, SCHEMA_CHECK_INTERVALS};
 pub use operate::{ServerStatus, Status};
 
 use crate::Result;
 use crate::cluster::servers::Credentials;
 use crate::database::Backend;
-use crate::engine::ModelId;
-use crate::engine::{Engine, Hooks, Retry};
+use crate::engine::{Engine, Hooks, ModelId, Retry};
 use crate::first_level::Snapshot;
 use crate::last_level::{Key, Keyspace, KeyspaceBuilder, OneOffStore, Remote, Values};
 use crate::observe::Trace;
@@ -114,9 +114,7 @@ impl<DB: Backend> Clone for Cache<DB> {
 
 impl<DB: Backend> std::fmt::Debug for Cache<DB> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Cache")
-            .field("database", &DB::NAME)
-            .field("status", &self.status())
-            .finish()
+        let status = self.status();
+        f.debug_struct("Cache").field("database", &DB::NAME).field("status", &status).finish()
     }
 }

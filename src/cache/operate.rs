@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::Cache;
-use crate::cluster::servers;
-use crate::cluster::{Health, Mode};
+use crate::cluster::{Health, Mode, servers};
 use crate::coherence::Changes;
 use crate::database::Backend;
-use crate::engine::Level;
-use crate::engine::ModelId;
+use crate::engine::{Level, ModelId};
 use crate::invalidation::{self, Writes};
 use crate::observe::{Metrics, Stats, Trace};
 use crate::query::Query;
 use crate::schema::Model;
 use crate::second_level;
-use crate::store::{Address, BreakerState};
+use crate::store::{Address, BreakerState, Server};
 use crate::{Error, ErrorKind, Result};
 
 /// The state that processes share, as this one last read it.
@@ -62,10 +60,7 @@ impl<DB: Backend> Cache<DB> {
         let servers = view.servers.iter().enumerate().map(|(at, entry)| ServerStatus {
             name: entry.name.clone(),
             health: view.health(at),
-            breaker: entry
-                .client
-                .as_ref()
-                .map_or(BreakerState::Open, |server| server.breaker_state()),
+            breaker: entry.client.as_deref().map_or(BreakerState::Open, Server::breaker_state),
         });
         let tables = view.modes().map(|(table, mode)| (table.to_owned(), mode)).collect();
         Status {
@@ -185,10 +180,8 @@ impl<DB: Backend> Cache<DB> {
     /// As for [`invalidate_rows`](Self::invalidate_rows), or the database's own.
     pub async fn invalidate_query<T: Model>(&self, query: Query<T>) -> Result<()> {
         let registered = self.0.engine.registered(ModelId::of::<T>())?;
-        self.announce(
-            invalidation::changes_of_query(&self.0.engine, &registered, &query.select).await?,
-        )
-        .await
+        let changes = invalidation::changes_of_query(&self.0.engine, &registered, &query.select);
+        self.announce(changes.await?).await
     }
 
     async fn announce(&self, changes: Changes) -> Result<()> {

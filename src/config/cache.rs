@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::value::{DAY, MINUTE};
 use super::{Checked, Config, Given, Table, Value, resilience, servers, tables};
+use crate::cache::{LEASES, SCHEMA_CHECK_INTERVALS};
 use crate::{Backend, Builder, Effects, Retry, TableOptions};
 
 pub(super) const KEYS: &[&str] = &[
@@ -36,16 +36,15 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn read(root: &Table<'_>, servers: &servers::Settings) -> Checked<Self> {
-        let least = Duration::from_millis(50);
+        let interval = |interval: &Value<'_>| interval.duration(SCHEMA_CHECK_INTERVALS);
         let set = |value: &Value<'_>| servers.set_name(value);
         let defaults =
             root.get("defaults", |all| tables::options(all, TableOptions::default(), servers))?;
         let base = || defaults.clone().unwrap_or_default();
         Ok(Self {
-            lease: root.get("lease", |lease| lease.duration(least..=MINUTE))?,
+            lease: root.get("lease", |lease| lease.duration(LEASES))?,
             max_bypass_reads: root.get("max_bypass_reads", |reads| reads.integer(1..=1_000_000))?,
-            schema_check_interval: root
-                .get("schema_check_interval", |interval| interval.duration(least..=DAY))?,
+            schema_check_interval: root.get("schema_check_interval", interval)?,
             value_ttl: root.get("value_ttl", Value::period)?,
             values_on: root.get("values_on", set)?,
             pins: root.list("pin_keys", |pin| {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::suggest::LONGEST_NAME;
+use crate::{Error, ErrorKind};
 
 pub(super) type Checked<T> = Result<T, Fault>;
 
@@ -23,6 +24,12 @@ pub(super) fn is_name(text: &str) -> bool {
     (1..=LONGEST_NAME).contains(&text.len())
         && !text.contains("://")
         && !text.contains(|c: char| c == '@' || c.is_control())
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::new(ErrorKind::Config, fault.to_string())
+    }
 }
 
 impl fmt::Display for Fault {

@@ -22,11 +22,10 @@ impl Config {
     /// [`Config`](ErrorKind::Config), with the file, the line, the key and the fix.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let reading = format!("reading {}", path.display());
         File::open(path)
             .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|error| {
-            Error::caused(ErrorKind::Config, format!("reading {}", path.display()), error)
-        })?;
+            .map_err(|error| Error::caused(ErrorKind::Config, reading, error))?;
         parse(&bytes, Some(path), &secret::process)
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Checked, Config, Given, Value, find, local, servers, tables};
-use crate::{Backend, Cache, Key, Keyspace, KeyspaceBuilder, Locking, Remote, Result};
+use crate::{Backend, Cache, Key, Keyspace, KeyspaceBuilder, Remote, Result};
 
 const KEYS: &[&str] = &[
     "remote",
@@ -55,79 +55,62 @@ impl Servers for Config {
     }
 }
 
-pub(super) struct Settings {
+/// The settings that name servers, which are found only when the keyspace is set up.
+struct Placement {
     remote: bool,
     server_set: Option<String>,
-    local: Option<local::Settings>,
-    local_ttl: Option<(Duration, f64)>,
-    ttl: Option<Duration>,
-    jitter: Option<f64>,
-    missing: Option<(Duration, Option<u64>)>,
-    stale_while_revalidate: Option<Duration>,
-    refresh_ahead: Option<Duration>,
-    drop_on_error: bool,
-    soft_timeout: Option<Duration>,
-    load_timeout: Option<Duration>,
     failover: Option<(Duration, Option<String>)>,
-    compress_above: Option<usize>,
     locks_on: Option<String>,
-    locking: Option<Locking>,
-    write_at_once: bool,
 }
 
-impl Settings {
-    pub(super) fn read(value: &Value<'_>, servers: &servers::Settings) -> Checked<Self> {
-        let table = value.table(KEYS)?;
-        let set = |value: &Value<'_>| servers.set_name(value);
-        let remote = table.get("remote", Value::flag)?.unwrap_or(true);
-        if !remote {
-            table.forbid(&["server_set"], "with `remote = false`")?;
-        }
-        let (local, local_ttl) = table.get("local", |tier| read_tier(tier, remote))?.unzip();
-        let missing_ttl = table.get("cache_missing", Value::period)?;
-        if missing_ttl.is_none() {
-            table.forbid(&["missing_capacity"], "without `cache_missing`")?;
-        }
-        let missing_capacity = table.get("missing_capacity", local::capacity)?;
-        Ok(Self {
-            remote,
-            server_set: table.get("server_set", set)?,
-            local,
-            local_ttl: local_ttl.flatten(),
-            ttl: table.get("ttl", Value::period)?,
-            jitter: table.get("jitter", Value::share)?,
-            missing: missing_ttl.map(|ttl| (ttl, missing_capacity)),
-            stale_while_revalidate: table.get("stale_while_revalidate", Value::delay)?,
-            refresh_ahead: table.get("refresh_ahead", Value::period)?,
-            drop_on_error: table.get("drop_on_error", Value::flag)? == Some(true),
-            soft_timeout: table.get("soft_timeout", Value::delay)?,
-            load_timeout: table.get("load_timeout", Value::period)?,
-            failover: table.get("failover", |failover| {
-                let copies = failover.table(&["ttl", "server_set"])?;
-                Ok((copies.require("ttl", Value::period)?, copies.get("server_set", set)?))
-            })?,
-            compress_above: table.get("compress_above", |bytes| bytes.integer(0..=1 << 30))?,
-            locks_on: table.get("locks_on", set)?,
-            locking: table.get("locking", tables::locking)?,
-            write_at_once: table.get("write_at_once", Value::flag)? == Some(true),
-        })
-    }
+/// Reads the section with stand-in types, and returns it to be read again with the real ones.
+pub(super) fn check(value: &Value<'_>, servers: &servers::Settings) -> Checked<toml::Value> {
+    read(value, Keyspace::<str, ()>::builder(""), servers).map(|_| value.to_tree())
 }
 
-fn read_tier(
-    tier: &Value<'_>,
-    remote: bool,
-) -> Checked<(local::Settings, Option<(Duration, f64)>)> {
-    let table = tier.table(&[local::KEYS, &["ttl", "spread"]].concat())?;
+fn read<K: Key + ?Sized, V: Send + Sync + 'static>(
+    value: &Value<'_>,
+    builder: KeyspaceBuilder<K, V>,
+    servers: &servers::Settings,
+) -> Checked<(KeyspaceBuilder<K, V>, Placement)> {
+    use KeyspaceBuilder as Builder;
+    let table = value.table(KEYS)?;
+    let set = |value: &Value<'_>| servers.set_name(value);
+    let is_on = |key| table.get(key, Value::flag).map(|flag| flag.filter(|&on| on));
+    let remote = table.get("remote", Value::flag)?.unwrap_or(true);
     if !remote {
-        table.forbid(&["ttl"], "with `remote = false`, where the keyspace's `ttl` holds")?;
+        table.forbid(&["server_set"], "with `remote = false`")?;
     }
-    let ttl = table.get("ttl", Value::period)?;
-    if ttl.is_none() {
-        table.forbid(&["spread"], "without `ttl` beside it")?;
+    let (local, local_ttl) = table.get("local", |tier| local::tier(tier, remote))?.unzip();
+    let missing_ttl = table.get("cache_missing", Value::period)?;
+    if missing_ttl.is_none() {
+        table.forbid(&["missing_capacity"], "without `cache_missing`")?;
     }
-    let spread = table.get("spread", Value::share)?.unwrap_or(0.5);
-    Ok((local::Settings::read(&table)?, ttl.map(|ttl| (ttl, spread))))
+    let missing_apart = missing_ttl.zip(table.get("missing_capacity", local::capacity)?);
+    let server_set = table.get("server_set", set)?;
+    let builder = builder
+        .given(local, Builder::local)
+        .given(local_ttl.flatten(), |builder, (ttl, spread)| builder.local_ttl(ttl, spread))
+        .given(missing_ttl, Builder::cache_missing)
+        .given(missing_apart, |builder, (ttl, most)| builder.cache_missing_apart(ttl, most))
+        .given(table.get("ttl", Value::period)?, Builder::ttl)
+        .given(table.get("jitter", Value::share)?, Builder::jitter)
+        .given(table.get("stale_while_revalidate", Value::delay)?, Builder::stale_while_revalidate)
+        .given(table.get("refresh_ahead", Value::period)?, Builder::refresh_ahead)
+        .given(is_on("drop_on_error")?, |builder, _| builder.drop_on_error())
+        .given(table.get("soft_timeout", Value::delay)?, Builder::soft_timeout)
+        .given(table.get("load_timeout", Value::period)?, Builder::load_timeout);
+    let failover = table.get("failover", |failover| {
+        let copies = failover.table(&["ttl", "server_set"])?;
+        Ok((copies.require("ttl", Value::period)?, copies.get("server_set", set)?))
+    })?;
+    let compress_above = table.get("compress_above", |bytes| bytes.integer(0..=1 << 30))?;
+    let locks_on = table.get("locks_on", set)?;
+    let builder = builder
+        .given(compress_above, Builder::compress_above)
+        .given(table.get("locking", tables::locking)?, Builder::locking)
+        .given(is_on("write_at_once")?, |builder, _| builder.write_at_once());
+    Ok((builder, Placement { remote, server_set, failover, locks_on }))
 }
 
 impl Config {
@@ -145,32 +128,15 @@ impl Config {
     where
         V: Serialize + DeserializeOwned + Send + Sync + 'static,
     {
-        let own = find("keyspaces", &self.0.keyspaces, name)?;
-        let named = |set: Option<&str>| set.map(|set| servers.set(self, Some(set))).transpose();
-        let remote =
-            own.remote.then(|| servers.set(self, own.server_set.as_deref())).transpose()?;
-        let spare = named(own.failover.as_ref().and_then(|(_, set)| set.as_deref()))?;
-        Ok(Keyspace::builder(name)
+        let section = Value::root(find("keyspaces", &self.0.keyspaces, name)?);
+        let (builder, own) = read(&section, Keyspace::builder(name), &self.0.servers)?;
+        let named = |set: Option<String>| set.map(|set| servers.set(self, Some(&set))).transpose();
+        let remote = own.remote.then(|| servers.set(self, own.server_set.as_deref()));
+        let (failover_ttl, failover_set) = own.failover.unzip();
+        let (remote, failover) = (remote.transpose()?, named(failover_set.flatten())?);
+        Ok(builder
             .given(remote.as_ref(), KeyspaceBuilder::remote)
-            .given(own.local.as_ref().map(local::Settings::builder), KeyspaceBuilder::local)
-            .given(own.local_ttl, |builder, (ttl, spread)| builder.local_ttl(ttl, spread))
-            .given(own.ttl, KeyspaceBuilder::ttl)
-            .given(own.jitter, KeyspaceBuilder::jitter)
-            .given(own.missing, |builder, (ttl, capacity)| match capacity {
-                Some(capacity) => builder.cache_missing_apart(ttl, capacity),
-                None => builder.cache_missing(ttl),
-            })
-            .given(own.stale_while_revalidate, KeyspaceBuilder::stale_while_revalidate)
-            .given(own.refresh_ahead, KeyspaceBuilder::refresh_ahead)
-            .given(own.drop_on_error.then_some(()), |builder, ()| builder.drop_on_error())
-            .given(own.soft_timeout, KeyspaceBuilder::soft_timeout)
-            .given(own.load_timeout, KeyspaceBuilder::load_timeout)
-            .given(own.failover.as_ref(), |builder, (ttl, _)| {
-                builder.failover(*ttl, spare.as_ref())
-            })
-            .given(own.compress_above, KeyspaceBuilder::compress_above)
-            .given(named(own.locks_on.as_deref())?.as_ref(), KeyspaceBuilder::locks_on)
-            .given(own.locking, KeyspaceBuilder::locking)
-            .given(own.write_at_once.then_some(()), |builder, ()| builder.write_at_once()))
+            .given(failover_ttl, |builder, ttl| builder.failover(ttl, failover.as_ref()))
+            .given(named(own.locks_on)?.as_ref(), KeyspaceBuilder::locks_on))
     }
 }

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::local::{Expiry, Local, Policy};
 
 /// The keys that a keyspace does not decide for its tier.
-pub(super) const KEYS: &[&str] = &["capacity", "policy", "shards", "purge_interval"];
+const KEYS: &[&str] = &["capacity", "policy", "shards", "purge_interval"];
 
 const POLICIES: &[(&str, Policy)] = &[
     ("quick", Policy::Quick),
@@ -23,52 +23,45 @@ const EXPIRIES: &[(&str, Expiry)] = &[
     ("after_read", Expiry::AfterRead),
 ];
 
-pub(super) struct Settings {
-    capacity: u64,
-    policy: Option<Policy>,
-    shards: Option<usize>,
-    purge_interval: Option<Duration>,
-    ttl: Option<Duration>,
-    jitter: Option<f64>,
-    expiry: Option<Expiry>,
-}
-
 pub(super) fn capacity(value: &Value<'_>) -> Checked<u64> {
     value.integer(1..=1_000_000_000_000)
 }
 
-impl Settings {
-    pub(super) fn read(table: &Table<'_>) -> Checked<Self> {
-        Ok(Self {
-            capacity: table.require("capacity", capacity)?,
-            policy: table.get("policy", |policy| policy.choice(POLICIES))?,
-            shards: table.get("shards", |shards| shards.integer(1..=1024))?,
-            purge_interval: table.get("purge_interval", |p| p.duration(MILLISECOND..=30 * DAY))?,
-            ttl: None,
-            jitter: None,
-            expiry: None,
-        })
-    }
+/// Reads the section with stand-in types, and returns it to be read again with the real ones.
+pub(super) fn check(value: &Value<'_>) -> Checked<toml::Value> {
+    standalone::<(), ()>(value).map(|_| value.to_tree())
+}
 
-    pub(super) fn read_alone(value: &Value<'_>) -> Checked<Self> {
-        let table = value.table(&[KEYS, &["ttl", "jitter", "expiry"]].concat())?;
-        Ok(Self {
-            ttl: table.get("ttl", Value::period)?,
-            jitter: table.get("jitter", Value::share)?,
-            expiry: table.get("expiry", |expiry| expiry.choice(EXPIRIES))?,
-            ..Self::read(&table)?
-        })
-    }
+fn standalone<K, V>(value: &Value<'_>) -> Checked<Local<K, V>> {
+    let table = value.table(&[KEYS, &["ttl", "jitter", "expiry"]].concat())?;
+    let (ttl, jitter) = (table.get("ttl", Value::period)?, table.get("jitter", Value::share)?);
+    let expiry = table.get("expiry", |expiry| expiry.choice(EXPIRIES))?;
+    let local = read(&table)?.given(ttl, Local::ttl).given(jitter, Local::jitter);
+    Ok(local.given(expiry, Local::expiry))
+}
 
-    pub(super) fn builder<K, V>(&self) -> Local<K, V> {
-        Local::new(self.capacity)
-            .given(self.policy, Local::policy)
-            .given(self.shards, Local::shards)
-            .given(self.purge_interval, Local::purge_interval)
-            .given(self.ttl, Local::ttl)
-            .given(self.jitter, Local::jitter)
-            .given(self.expiry, Local::expiry)
+/// A keyspace's local tier, and the TTL and spread of its copies.
+type Tier<V> = (Local<String, V>, Option<(Duration, f64)>);
+
+pub(super) fn tier<V>(value: &Value<'_>, has_remote: bool) -> Checked<Tier<V>> {
+    let table = value.table(&[KEYS, &["ttl", "spread"]].concat())?;
+    if !has_remote {
+        table.forbid(&["ttl"], "with `remote = false`, where the keyspace's `ttl` holds")?;
     }
+    let ttl = table.get("ttl", Value::period)?;
+    if ttl.is_none() {
+        table.forbid(&["spread"], "without `ttl` beside it")?;
+    }
+    let spread = table.get("spread", Value::share)?.unwrap_or(0.5);
+    Ok((read(&table)?, ttl.map(|ttl| (ttl, spread))))
+}
+
+fn read<K, V>(table: &Table<'_>) -> Checked<Local<K, V>> {
+    let interval = |interval: &Value<'_>| interval.duration(MILLISECOND..=30 * DAY);
+    Ok(Local::new(table.require("capacity", capacity)?)
+        .given(table.get("policy", |policy| policy.choice(POLICIES))?, Local::policy)
+        .given(table.get("shards", |shards| shards.integer(1..=1024))?, Local::shards)
+        .given(table.get("purge_interval", interval)?, Local::purge_interval))
 }
 
 impl Config {
@@ -78,6 +71,6 @@ impl Config {
     ///
     /// [`Config`](crate::ErrorKind::Config) if there is no such table.
     pub fn local<K, V>(&self, name: &str) -> Result<Local<K, V>> {
-        find("local_caches", &self.0.local_caches, name).map(Settings::builder)
+        Ok(standalone(&Value::root(find("local_caches", &self.0.local_caches, name)?))?)
     }
 }

@@ -52,8 +52,9 @@ pub struct Config(Arc<Sections>);
 struct Sections {
     servers: servers::Settings,
     cache: cache::Settings,
-    keyspaces: BTreeMap<String, keyspace::Settings>,
-    local_caches: BTreeMap<String, local::Settings>,
+    /// These two are kept as checked trees, since their builders need the types of keys and values.
+    keyspaces: BTreeMap<String, toml::Value>,
+    local_caches: BTreeMap<String, toml::Value>,
 }
 
 const SECTIONS: &[&str] = &["keyspaces", "local_caches"];
@@ -64,8 +65,8 @@ impl Config {
         let servers = servers::Settings::read(&root, environment)?;
         Ok(Self(Arc::new(Sections {
             cache: cache::Settings::read(&root, &servers)?,
-            keyspaces: root.named("keyspaces", |own| keyspace::Settings::read(own, &servers))?,
-            local_caches: root.named("local_caches", local::Settings::read_alone)?,
+            keyspaces: root.named("keyspaces", |own| keyspace::check(own, &servers))?,
+            local_caches: root.named("local_caches", local::check)?,
             servers,
         })))
     }
@@ -100,8 +101,7 @@ impl<'de> Deserialize<'de> for Config {
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Server URLs may hold passwords.
-        f.debug_struct("Config")
-            .field("keyspaces", &self.0.keyspaces.keys())
-            .finish_non_exhaustive()
+        let keyspaces = self.0.keyspaces.keys();
+        f.debug_struct("Config").field("keyspaces", &keyspaces).finish_non_exhaustive()
     }
 }

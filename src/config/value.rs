@@ -11,7 +11,6 @@ use super::fault::{Checked, Fault, Step, is_name};
 use crate::suggest::{LONGEST_NAME, suggest};
 
 pub(super) const MILLISECOND: Duration = Duration::from_millis(1);
-pub(super) const MINUTE: Duration = Duration::from_secs(60);
 pub(super) const HOUR: Duration = Duration::from_secs(3600);
 pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
 /// As humantime counts it.
@@ -26,6 +25,11 @@ pub(super) struct Value<'a> {
 
 /// A table that has no unknown keys.
 pub(super) struct Table<'a>(Value<'a>);
+
+/// Any function that checks a value and converts it, such as [`Value::flag`].
+pub(super) trait Reader<'a, T>: Fn(&Value<'a>) -> Checked<T> {}
+
+impl<'a, T, F: Fn(&Value<'a>) -> Checked<T>> Reader<'a, T> for F {}
 
 impl<'a> Value<'a> {
     pub(super) fn root(value: &'a toml::Value) -> Self {
@@ -52,6 +56,10 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub(super) fn to_tree(&self) -> toml::Value {
+        self.value.clone()
+    }
+
     pub(super) fn is_table(&self) -> bool {
         self.value.is_table()
     }
@@ -71,17 +79,14 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(super) fn list<T>(&self, read: impl Fn(&Self) -> Checked<T>) -> Checked<Vec<T>> {
+    pub(super) fn list<T>(&self, read: impl Reader<'a, T>) -> Checked<Vec<T>> {
         let items = self.value.as_array();
         let items = items.ok_or_else(|| self.must_be("a list: [a, b], or [[tables]]"))?.iter();
         items.enumerate().map(|(at, item)| read(&self.child(Step::Index(at), item))).collect()
     }
 
     /// The entries of a table whose keys the application chooses.
-    pub(super) fn map<T>(
-        &self,
-        read: impl Fn(&Self) -> Checked<T>,
-    ) -> Checked<BTreeMap<String, T>> {
+    pub(super) fn map<T>(&self, read: impl Reader<'a, T>) -> Checked<BTreeMap<String, T>> {
         self.entries()?.map(|(name, value)| Ok((value.named(name)?, read(&value)?))).collect()
     }
 
@@ -174,36 +179,24 @@ impl<'a> Table<'a> {
         self.0.value.get(key).map(|value| self.0.child(Step::Key(key.into()), value))
     }
 
-    pub(super) fn get<T>(
-        &self,
-        key: &str,
-        read: impl FnOnce(&Value<'a>) -> Checked<T>,
-    ) -> Checked<Option<T>> {
+    pub(super) fn get<T>(&self, key: &str, read: impl Reader<'a, T>) -> Checked<Option<T>> {
         self.at(key).as_ref().map(read).transpose()
     }
 
-    pub(super) fn require<T>(
-        &self,
-        key: &str,
-        read: impl FnOnce(&Value<'a>) -> Checked<T>,
-    ) -> Checked<T> {
+    pub(super) fn require<T>(&self, key: &str, read: impl Reader<'a, T>) -> Checked<T> {
         self.get(key, read)?.ok_or_else(|| self.0.fault(format!("needs the key `{key}`")))
     }
 
-    pub(super) fn list<T>(
-        &self,
-        key: &str,
-        read: impl Fn(&Value<'a>) -> Checked<T>,
-    ) -> Checked<Vec<T>> {
-        Ok(self.get(key, |list| list.list(read))?.unwrap_or_default())
+    pub(super) fn list<T>(&self, key: &str, read: impl Reader<'a, T>) -> Checked<Vec<T>> {
+        Ok(self.get(key, |list| list.list(&read))?.unwrap_or_default())
     }
 
     pub(super) fn named<T>(
         &self,
         key: &str,
-        read: impl Fn(&Value<'a>) -> Checked<T>,
+        read: impl Reader<'a, T>,
     ) -> Checked<BTreeMap<String, T>> {
-        Ok(self.get(key, |table| table.map(read))?.unwrap_or_default())
+        Ok(self.get(key, |table| table.map(&read))?.unwrap_or_default())
     }
 
     /// Refuses keys that would do nothing.

@@ -18,10 +18,7 @@ const POINTS: usize = 30;
 pub(super) async fn answer(State(dashboard): State<Dashboard>) -> Json<Value> {
     let metrics = dashboard.remote.metrics();
     let status = dashboard.status.as_ref().map(|status| status());
-    let servers = match &status {
-        Some(status) => status.servers.clone(),
-        None => servers_in(&metrics),
-    };
+    let servers = status.as_ref().map_or_else(|| servers_in(&metrics), |it| it.servers.clone());
     Json(json!({
         "instance": dashboard.instance,
         "seconds": dashboard.started.elapsed().as_secs_f64(),

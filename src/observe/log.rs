@@ -79,12 +79,11 @@ impl AccessLog {
                 let mut options = std::fs::File::options();
                 #[cfg(unix)]
                 std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-                Arc::new(Mutex::new(options.create(true).append(true).open(path).map_err(
-                    |error| {
-                        let message = format!("opening the access log {}", path.display());
-                        Error::caused(ErrorKind::Config, message, error)
-                    },
-                )?))
+                let opening = format!("opening the access log {}", path.display());
+                let file = options.create(true).append(true).open(path);
+                Arc::new(Mutex::new(
+                    file.map_err(|e| Error::caused(ErrorKind::Config, opening, e))?,
+                ))
             }
         };
         let queue = Arc::new(Mutex::new(Queue::default()));

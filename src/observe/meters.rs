@@ -111,18 +111,17 @@ impl Series for Timer {
 }
 
 struct Entry {
-    name: &'static str,
-    help: &'static str,
-    labels: Vec<(&'static str, String)>,
+    /// As it was when it was registered.
+    sample: Sample,
     series: Arc<dyn Series>,
 }
 
 /// Series by the hash of their name and labels, so that finding one allocates nothing.
 #[derive(Default)]
-pub(super) struct Meters(
-    RwLock<foldhash::HashMap<u64, Arc<Entry>>>,
-    foldhash::quality::RandomState,
-);
+pub(super) struct Meters {
+    entries: RwLock<foldhash::HashMap<u64, Arc<Entry>>>,
+    hasher: foldhash::quality::RandomState,
+}
 
 impl Meters {
     pub(super) fn get<S: Series, const N: usize>(
@@ -130,10 +129,10 @@ impl Meters {
         metric: &Metric<N>,
         mut values: [&str; N],
     ) -> Arc<S> {
-        let id = |values: &[&str; N]| self.1.hash_one((metric.name, values));
+        let id = |values: &[&str; N]| self.hasher.hash_one((metric.name, values));
         let cast =
             |entry: &Arc<Entry>| (entry.series.clone() as Arc<dyn Any + Send + Sync>).downcast();
-        let all = self.0.read();
+        let all = self.entries.read();
         if all.len() >= MAX_SERIES && !all.contains_key(&id(&values)) {
             for (value, label) in values.iter_mut().zip(metric.labels) {
                 if matches!(label, "table" | "index" | "server") {
@@ -152,18 +151,14 @@ impl Meters {
         let series =
             Arc::new(metrics::with_recorder(|recorder| S::register(recorder, &key, metric.help)));
         let Metric { name, help, .. } = *metric;
-        let entry = Arc::new(Entry { name, help, labels, series: series.clone() });
-        cast(self.0.write().entry(id(&values)).or_insert(entry)).unwrap_or(series)
+        let sample = Sample { name, help, labels, measure: series.measure() };
+        let entry = Arc::new(Entry { sample, series: series.clone() });
+        cast(self.entries.write().entry(id(&values)).or_insert(entry)).unwrap_or(series)
     }
 
     pub(super) fn snapshot(&self) -> Metrics {
-        let sample = |entry: Arc<Entry>| Sample {
-            name: entry.name,
-            help: entry.help,
-            labels: entry.labels.clone(),
-            measure: entry.series.measure(),
-        };
-        let entries: Vec<_> = self.0.read().values().cloned().collect();
+        let sample = |it: Arc<Entry>| Sample { measure: it.series.measure(), ..it.sample.clone() };
+        let entries: Vec<_> = self.entries.read().values().cloned().collect();
         let mut samples: Vec<_> = entries.into_iter().map(sample).collect();
         samples.sort_by(|a, b| (a.name, &a.labels).cmp(&(b.name, &b.labels)));
         Metrics { samples }

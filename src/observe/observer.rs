@@ -90,9 +90,8 @@ impl ReadMeters {
     }
 
     pub(crate) fn bypass(&self, reason: &str, reads: usize) {
-        self.observer
-            .counter(names::BYPASSES, [&self.table, &self.index, self.level, reason])
-            .add(reads);
+        let labels = [&*self.table, &self.index, self.level, reason];
+        self.observer.counter(names::BYPASSES, labels).add(reads);
     }
 
     /// Another of the index's counters.

@@ -145,6 +145,7 @@ impl Pending {
     }
 }
 
+/// A [`Step`] that is still being filled in. Dropping it reports it.
 pub(crate) struct Draft {
     pub(crate) step: Step,
     pub(crate) observer: Arc<Observer>,

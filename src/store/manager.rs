@@ -10,20 +10,20 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Identity, Op, Reply, StoreError, unavailable, within};
+use super::{Identity, Op, Reply, Result, StoreError, unavailable, within};
 
 /// A multiplexed connection in one protocol. Dropping it closes it.
 pub(super) trait Connection: Sized + Send + Sync + 'static {
     /// What it takes to find the server.
     type Target: Send + Sync + 'static;
 
-    fn open(target: &Self::Target) -> impl Future<Output = Result<Self, StoreError>> + Send;
+    fn open(target: &Self::Target) -> impl Future<Output = Result<Self>> + Send;
 
     fn is_closed(&self) -> bool;
 
-    fn identify(&self) -> impl Future<Output = Result<Identity, StoreError>> + Send;
+    fn identify(&self) -> impl Future<Output = Result<Identity>> + Send;
 
-    fn run(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>, StoreError>> + Send;
+    fn run(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>>> + Send;
 }
 
 /// The identity of a session whose server has none. No view expects it.
@@ -35,14 +35,14 @@ struct Session<C> {
 }
 
 impl<C: Connection> Session<C> {
-    async fn open(target: &C::Target) -> Result<Arc<Self>, StoreError> {
+    async fn open(target: &C::Target) -> Result<Arc<Self>> {
         let connection = C::open(target).await?;
         let identity = AtomicU64::new(or_unidentified(connection.identify().await)?);
         Ok(Arc::new(Self { connection, identity }))
     }
 }
 
-type Attempt<C> = Shared<BoxFuture<'static, Result<Arc<Session<C>>, StoreError>>>;
+type Attempt<C> = Shared<BoxFuture<'static, Result<Arc<Session<C>>>>>;
 
 /// Calls have no timer here. [`Server`](super::Server) has the one timer of a call, and drops the
 /// call when it fires; the manager sees that, and replaces the connection.
@@ -63,13 +63,13 @@ impl<C: Connection> Manager<C> {
         self: &Arc<Self>,
         expect: Option<Identity>,
         ops: &[Op<'_>],
-    ) -> Result<Vec<Reply>, StoreError> {
+    ) -> Result<Vec<Reply>> {
         let call = self.call(expect).await?;
         let result = call.connection().run(ops).await;
         call.finish(result)
     }
 
-    pub(super) async fn identify(self: &Arc<Self>) -> Result<Identity, StoreError> {
+    pub(super) async fn identify(self: &Arc<Self>) -> Result<Identity> {
         let call = self.call(None).await?;
         let result = call.connection().identify().await;
         let held = or_unidentified(result.clone());
@@ -79,10 +79,7 @@ impl<C: Connection> Manager<C> {
         call.finish(held).and(result)
     }
 
-    pub(super) async fn call(
-        self: &Arc<Self>,
-        expect: Option<Identity>,
-    ) -> Result<Call<'_, C>, StoreError> {
+    pub(super) async fn call(self: &Arc<Self>, expect: Option<Identity>) -> Result<Call<'_, C>> {
         let started = Instant::now();
         let session = match self.usable() {
             Some(session) => session,
@@ -125,7 +122,7 @@ impl<C: Connection> Manager<C> {
 }
 
 /// A server that cannot be identified keeps its connection, for commands that expect no identity.
-fn or_unidentified(answer: Result<Identity, StoreError>) -> Result<Identity, StoreError> {
+fn or_unidentified(answer: Result<Identity>) -> Result<Identity> {
     match answer {
         Err(StoreError::Unidentified(_)) => Ok(UNIDENTIFIED),
         answer => answer,
@@ -144,7 +141,7 @@ impl<C: Connection> Call<'_, C> {
         &self.session.connection
     }
 
-    pub(super) fn finish<T>(mut self, result: Result<T, StoreError>) -> Result<T, StoreError> {
+    pub(super) fn finish<T>(mut self, result: Result<T>) -> Result<T> {
         self.unanswered_since = None;
         if result.is_err() {
             self.retire();
@@ -169,7 +166,7 @@ impl<C: Connection> Drop for Call<'_, C> {
 }
 
 /// Turns the first command that failed into an error of the whole batch.
-pub(super) fn require_success(replies: Vec<Reply>) -> Result<(), StoreError> {
+pub(super) fn require_success(replies: Vec<Reply>) -> Result<()> {
     replies.into_iter().try_for_each(|reply| match reply {
         Reply::Failed(cause) => Err(unavailable(cause)),
         _ => Ok(()),

@@ -4,12 +4,11 @@ use std::future::ready;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Identity, Op, Reply, Store, StoreError, Token};
+use super::{Identity, Op, Reply, Store, StoreError, StoreFuture, Token};
 
 /// What an item costs besides its key and value: its place in the map.
 const ITEM_OVERHEAD: usize = 192;
@@ -164,7 +163,7 @@ impl Store for Memory {
         &'a self,
         expect: Option<Identity>,
         ops: &'a [Op<'a>],
-    ) -> BoxFuture<'a, Result<Vec<Reply>, StoreError>> {
+    ) -> StoreFuture<'a, Vec<Reply>> {
         Box::pin(async move {
             if expect.is_some_and(|expect| expect != self.identity) {
                 return Err(StoreError::WrongServer);
@@ -176,7 +175,7 @@ impl Store for Memory {
         })
     }
 
-    fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>> {
+    fn identify(&self) -> StoreFuture<'_, Identity> {
         Box::pin(ready(Ok(self.identity)))
     }
 
@@ -184,7 +183,7 @@ impl Store for Memory {
         true
     }
 
-    fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+    fn purge<'a>(&'a self, prefix: &'a str) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             let Items { map, bytes, .. } = &mut *self.items.lock();
             map.retain(|key, _| !key.starts_with(prefix));

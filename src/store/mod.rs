@@ -129,6 +129,9 @@ impl fmt::Display for StoreError {
 
 impl std::error::Error for StoreError {}
 
+type Result<T, E = StoreError> = std::result::Result<T, E>;
+type StoreFuture<'a, T> = BoxFuture<'a, Result<T>>;
+
 fn unavailable(cause: impl ToString) -> StoreError {
     StoreError::Unavailable(cause.to_string())
 }
@@ -140,13 +143,16 @@ fn mismatch() -> StoreError {
 
 fn within<T>(
     timeout: Duration,
-    work: impl Future<Output = Result<T, StoreError>>,
-) -> impl Future<Output = Result<T, StoreError>> {
+    work: impl Future<Output = Result<T>>,
+) -> impl Future<Output = Result<T>> {
     tokio::time::timeout(timeout, work).map(|done| done.unwrap_or(Err(StoreError::Timeout)))
 }
 
 /// Takes each key of a list.
 pub(crate) type Keys<'a> = &'a mut (dyn FnMut(&str) + Send);
+
+/// The messages of one channel.
+pub(crate) type Messages = BoxStream<'static, Bytes>;
 
 /// One cache server. Every future is safe to drop at any point.
 pub(crate) trait Store: Send + Sync + 'static {
@@ -158,29 +164,22 @@ pub(crate) trait Store: Send + Sync + 'static {
         &'a self,
         expect: Option<Identity>,
         ops: &'a [Op<'a>],
-    ) -> BoxFuture<'a, Result<Vec<Reply>, StoreError>>;
+    ) -> StoreFuture<'a, Vec<Reply>>;
 
     /// Asks the server who it is now, and holds the connection to that answer.
-    fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>>;
+    fn identify(&self) -> StoreFuture<'_, Identity>;
 
     /// Deletes every item whose key starts with `prefix`.
-    fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>>;
+    fn purge<'a>(&'a self, prefix: &'a str) -> StoreFuture<'a, ()>;
 
     /// Gives `each` the keys that start with `prefix`, in any order and perhaps more than once.
-    fn list<'a>(
-        &'a self,
-        _prefix: &'a str,
-        _each: Keys<'a>,
-    ) -> BoxFuture<'a, Result<(), StoreError>> {
+    fn list<'a>(&'a self, _prefix: &'a str, _each: Keys<'a>) -> StoreFuture<'a, ()> {
         Box::pin(std::future::ready(Err(unavailable("it cannot list its keys"))))
     }
 
     /// The messages published on `channel` from the moment this resolves, or `None` if the store
     /// has no notifications. The stream has no gaps: it ends where a message may have been missed.
-    fn subscribe<'a>(
-        &'a self,
-        _channel: &'a str,
-    ) -> BoxFuture<'a, Result<Option<BoxStream<'static, Bytes>>, StoreError>> {
+    fn subscribe<'a>(&'a self, _channel: &'a str) -> StoreFuture<'a, Option<Messages>> {
         Box::pin(std::future::ready(Ok(None)))
     }
 

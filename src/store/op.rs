@@ -41,10 +41,7 @@ impl<'a> Op<'a> {
             Self::Set { value, .. } | Self::Add { value, .. } | Self::Swap { value, .. } => value,
             Self::Append { record, .. } => record,
             Self::Publish { message, .. } => message,
-            Self::Get { .. }
-            | Self::Delete { .. }
-            | Self::DeleteIf { .. }
-            | Self::Increment { .. } => &[],
+            _ => &[],
         }
     }
 

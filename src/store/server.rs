@@ -5,14 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use futures_util::stream::{BoxStream, FuturesOrdered, StreamExt};
+use futures_util::stream::{FuturesOrdered, StreamExt};
 
 use super::breaker::Circuit;
 use super::warning::Warning;
-use super::{Breaker, BreakerState, Identity, Keys, Op, Reply, Store, StoreError, Token, Tracker};
-use super::{unavailable, within};
+use super::{Breaker, BreakerState, Identity, Keys, Messages, Op, Reply, Result, Store};
+use super::{StoreError, StoreFuture, Token, Tracker, unavailable, within};
 use crate::hot_keys::HotKeyOptions;
 use crate::observe::{AccessLog, Meter, Observer, Timer, names};
 
@@ -71,6 +69,14 @@ impl Default for ServerOptions {
 enum IfOpen {
     Fail,
     Send,
+}
+
+/// How the chunks of one batch are sent.
+#[derive(Clone, Copy)]
+struct Sending {
+    expect: Option<Identity>,
+    if_open: IfOpen,
+    timeout: Duration,
 }
 
 pub(crate) struct Server {
@@ -140,8 +146,8 @@ impl Server {
         &self,
         expect: Option<Identity>,
         ops: &[Op<'_>],
-    ) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
-        self.run_batch(expect, ops, IfOpen::Fail)
+    ) -> impl Future<Output = Result<Vec<Reply>>> {
+        self.run_batch(ops, Sending { expect, if_open: IfOpen::Fail, timeout: self.timeout })
     }
 
     /// The same, for commands that are worth a timeout even while the breaker is open.
@@ -149,42 +155,31 @@ impl Server {
         &self,
         expect: Option<Identity>,
         ops: &[Op<'_>],
-    ) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
-        self.run_batch(expect, ops, IfOpen::Send)
+    ) -> impl Future<Output = Result<Vec<Reply>>> {
+        self.run_batch(ops, Sending { expect, if_open: IfOpen::Send, timeout: self.timeout })
     }
 
-    async fn run_batch(
-        &self,
-        expect: Option<Identity>,
-        ops: &[Op<'_>],
-        if_open: IfOpen,
-    ) -> Result<Vec<Reply>, StoreError> {
+    async fn run_batch(&self, ops: &[Op<'_>], sending: Sending) -> Result<Vec<Reply>> {
         let _writing = self.hot_keys.as_ref().and_then(|tracker| tracker.writing(ops));
         match ops.len() {
             0 => Ok(Vec::new()),
-            all if chunk_length(ops) == all => {
-                self.run_chunk(expect, ops, self.timeout, if_open).await
-            }
-            _ => Box::pin(self.run_chunks(expect, ops, if_open)).await,
+            all if chunk_length(ops) == all => self.run_chunk(ops, sending).await,
+            _ => Box::pin(self.run_chunks(ops, sending)).await,
         }
     }
 
-    async fn run_chunks(
-        &self,
-        expect: Option<Identity>,
-        mut ops: &[Op<'_>],
-        if_open: IfOpen,
-    ) -> Result<Vec<Reply>, StoreError> {
+    async fn run_chunks(&self, mut ops: &[Op<'_>], sending: Sending) -> Result<Vec<Reply>> {
         // Rows' commands are each for another key, so the server can work on one chunk while we
         // prepare the next. Others must keep their order, also through a retry.
-        let overlaps = expect.is_some() && self.breaker_state() == BreakerState::Closed;
+        let overlaps = sending.expect.is_some() && self.breaker_state() == BreakerState::Closed;
         let in_flight = if overlaps { 2 } else { 1 };
+        let sending = Sending { timeout: sending.timeout * in_flight, ..sending };
         let (mut replies, mut sent) = (Vec::with_capacity(ops.len()), FuturesOrdered::new());
         loop {
             while sent.len() < in_flight as usize && !ops.is_empty() {
                 let chunk;
                 (chunk, ops) = ops.split_at(chunk_length(ops));
-                sent.push_back(self.run_chunk(expect, chunk, self.timeout * in_flight, if_open));
+                sent.push_back(self.run_chunk(chunk, sending));
             }
             match sent.next().await {
                 None => return Ok(replies),
@@ -198,22 +193,19 @@ impl Server {
     }
 
     /// The health probe, so it goes around the breaker.
-    pub(crate) async fn identify(&self) -> Result<Identity, StoreError> {
+    pub(crate) async fn identify(&self) -> Result<Identity> {
         self.refusal_warning.clear_if_older(REFUSALS_OVER);
         self.call(true, self.timeout, || self.store.identify()).await
     }
 
     /// See [`Store::subscribe`]. It has a connection of its own, so it goes around the breaker.
-    pub(crate) async fn subscribe(
-        &self,
-        channel: &str,
-    ) -> Result<Option<BoxStream<'static, Bytes>>, StoreError> {
+    pub(crate) async fn subscribe(&self, channel: &str) -> Result<Option<Messages>> {
         self.call(true, self.timeout, || self.store.subscribe(channel)).await
     }
 
     /// Deletes every item whose key starts with `prefix`. That takes as long as the server has
     /// keys, so the store times each step, and the breaker does not judge it.
-    pub(crate) async fn purge(&self, prefix: &str) -> Result<(), StoreError> {
+    pub(crate) async fn purge(&self, prefix: &str) -> Result<()> {
         if self.breaker_state() == BreakerState::Open {
             return Err(breaker_is_open());
         }
@@ -221,17 +213,12 @@ impl Server {
     }
 
     /// See [`Store::list`]. As with a purge, the store times each step.
-    pub(crate) async fn list(&self, prefix: &str, each: Keys<'_>) -> Result<(), StoreError> {
+    pub(crate) async fn list(&self, prefix: &str, each: Keys<'_>) -> Result<()> {
         self.store.list(prefix, each).await
     }
 
-    async fn run_chunk(
-        &self,
-        expect: Option<Identity>,
-        ops: &[Op<'_>],
-        timeout: Duration,
-        if_open: IfOpen,
-    ) -> Result<Vec<Reply>, StoreError> {
+    async fn run_chunk(&self, ops: &[Op<'_>], sending: Sending) -> Result<Vec<Reply>> {
+        let Sending { expect, if_open, timeout } = sending;
         // Nothing would be sent, so the breaker must not take it for a sign of health.
         if ops.iter().all(Op::is_publish) && self.store.ignores_publish() {
             return Ok(vec![Reply::Done; ops.len()]);
@@ -286,8 +273,8 @@ impl Server {
         &self,
         repeatable: bool,
         timeout: Duration,
-        attempt: impl Fn() -> BoxFuture<'a, Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
+        attempt: impl Fn() -> StoreFuture<'a, T>,
+    ) -> Result<T> {
         let attempts = async {
             let mut retries = if repeatable { self.retries } else { 0 };
             let mut broken = None;

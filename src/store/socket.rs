@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::address::{Endpoint, Place};
-use super::{StoreError, unavailable};
+use super::{Result, unavailable};
 
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
@@ -20,7 +20,7 @@ pub(super) enum Socket {
 
 impl Socket {
     /// Resolves the host anew, since a failover often moves its name.
-    pub(super) async fn dial(endpoint: &Endpoint) -> Result<Self, StoreError> {
+    pub(super) async fn dial(endpoint: &Endpoint) -> Result<Self> {
         Self::connect(endpoint).await.map_err(unavailable)
     }
 

@@ -2,6 +2,7 @@
 
 mod warm_up;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,14 +24,20 @@ use crate::routing::sets::ServerList;
 use crate::schema::Model;
 use crate::store::{Breaker, ServerOptions};
 
-type Step<DB> = Box<dyn FnOnce(Cache<DB>) -> BoxFuture<'static, Result<()>> + Send>;
+const SHORTEST: Duration = Duration::from_millis(50);
+pub(crate) const LEASES: RangeInclusive<Duration> = SHORTEST..=Duration::from_mins(1);
+pub(crate) const SCHEMA_CHECK_INTERVALS: RangeInclusive<Duration> =
+    SHORTEST..=Duration::from_hours(24);
+
+/// Fills a level at the end of warm-up.
+type Load<DB> = Box<dyn FnOnce(Cache<DB>) -> BoxFuture<'static, Result<()>> + Send>;
 
 /// Settings for a [`Cache`]. Mistakes in them are reported by [`warm_up`](Self::warm_up).
 #[must_use]
 pub struct Builder<DB: Backend> {
-    pool: Pool<DB>,
+    pub(crate) pool: Pool<DB>,
     control_pool: Option<Pool<DB>>,
-    servers: ServerList,
+    pub(crate) servers: ServerList,
     pins: Pins,
     server_options: ServerOptions,
     hot_keys: HotKeyOptions,
@@ -43,8 +50,8 @@ pub struct Builder<DB: Backend> {
     tables: Vec<Registration>,
     options: Vec<(ModelId, TableOptions)>,
     named_options: Vec<(String, TableOptions)>,
-    triggers: Vec<DeclaredTrigger>,
-    loads: Vec<Step<DB>>,
+    pub(crate) triggers: Vec<DeclaredTrigger>,
+    loads: Vec<Load<DB>>,
     hooks: Hooks,
     retry: Retry,
     on_mismatch: Option<MismatchHook>,
@@ -115,39 +122,27 @@ impl<DB: Backend> Builder<DB> {
     }
 
     /// Holds `T`'s whole table in memory: the first level.
-    pub fn read_only<T: Model>(self) -> Self {
-        self.register(ModelId::of::<T>(), Level::First, Some(SnapshotCell::new::<T>()))
+    pub fn read_only<T: Model>(mut self) -> Self {
+        let model = ModelId::of::<T>();
+        self.loads.push(Box::new(move |cache| {
+            Box::pin(async move { cache.0.engine.reload_snapshot(model).await.map(drop) })
+        }));
+        self.register::<T>(Level::First, Some(SnapshotCell::new::<T>().into()))
     }
 
     /// Caches `T`'s rows on the cache servers: the second level.
     pub fn read_write<T: Model>(self) -> Self {
-        self.register(ModelId::of::<T>(), Level::Second, None)
+        self.register::<T>(Level::Second, None)
     }
 
     /// Reads `T` from the database. Its writes still invalidate whatever they reach.
     pub fn uncached<T: Model>(self) -> Self {
-        self.register(ModelId::of::<T>(), Level::Database, None)
+        self.register::<T>(Level::Database, None)
     }
 
-    fn register(
-        mut self,
-        model: ModelId,
-        level: Level,
-        snapshot_cell: Option<SnapshotCell>,
-    ) -> Self {
-        if snapshot_cell.is_some() {
-            self.loads.push(Box::new(move |cache| {
-                Box::pin(async move { cache.0.engine.reload_snapshot(model).await.map(drop) })
-            }));
-        }
-        let snapshot_cell = snapshot_cell.map(Arc::new);
-        self.tables.push(Registration {
-            model,
-            level,
-            options: TableOptions::default(),
-            schema: None,
-            snapshot_cell,
-        });
+    fn register<T: Model>(mut self, level: Level, cell: Option<Arc<SnapshotCell>>) -> Self {
+        let (model, options) = (ModelId::of::<T>(), TableOptions::default());
+        self.tables.push(Registration { model, level, options, schema: None, snapshot_cell: cell });
         self
     }
 
@@ -177,11 +172,8 @@ impl<DB: Backend> Builder<DB> {
         trigger: impl Into<String>,
         effects: Effects,
     ) -> Self {
-        self.triggers.push(DeclaredTrigger {
-            table: table.into(),
-            trigger: trigger.into(),
-            effects,
-        });
+        let (table, trigger) = (table.into(), trigger.into());
+        self.triggers.push(DeclaredTrigger { table, trigger, effects });
         self
     }
 
@@ -264,11 +256,6 @@ impl<DB: Backend> Builder<DB> {
     /// Called when the verifier has found and repaired a stale entry.
     pub fn on_mismatch(self, report: impl Fn(&Mismatch) + Send + Sync + 'static) -> Self {
         Self { on_mismatch: Some(Arc::new(report)), ..self }
-    }
-
-    /// The settings that the `rapidash` command goes by.
-    pub(crate) fn for_admin(self) -> (Pool<DB>, ServerList, Vec<DeclaredTrigger>) {
-        (self.pool, self.servers, self.triggers)
     }
 }
 

@@ -1,20 +1,18 @@
 //! Checks a cache's settings, and starts it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use sqlx::Pool;
 
-use super::Builder;
+use super::{Builder, LEASES, SCHEMA_CHECK_INTERVALS};
 use crate::cache::{Cache, Shared};
 use crate::cluster::servers::Credentials;
 use crate::cluster::{self, Control, Env, Member, Settings};
 use crate::coherence::{EntryReader, Invalidator};
 use crate::database::control::{self, ControlTable};
 use crate::database::{Backend, Connection, Connections, ServerInfo};
-use crate::engine::{Engine, Level, SchemaWatch};
-use crate::engine::{ModelId, Registration};
+use crate::engine::{Engine, Level, ModelId, Registration, SchemaWatch};
 use crate::last_level::{OneOffStore, Remote};
 use crate::routing::sets::require_set;
 use crate::suggest::suggest;
@@ -51,10 +49,8 @@ impl<DB: Backend> Builder<DB> {
             Some(reads) => reads.min(pool_size.max(2)),
             None => (pool_size / 2).clamp(2, 8),
         };
-        let control = ControlTable::new(
-            self.control_pool.as_ref().unwrap_or(&self.pool),
-            control_table.clone(),
-        );
+        let control_pool = self.control_pool.as_ref().unwrap_or(&self.pool);
+        let control = ControlTable::new(control_pool, control_table.clone());
         let database =
             Connections::new(self.pool, &control_table, reserved, server.capabilities, &observer);
         if self.control_pool.is_some() {
@@ -110,10 +106,7 @@ impl<DB: Backend> Builder<DB> {
     ) -> Result<(ServerInfo, String)> {
         let connection = &mut Connection::acquire(pool).await?;
         let writes = tables.iter().any(|table| table.level != Level::First);
-        let faults = DB::unsupported(connection, writes).await?;
-        if !faults.is_empty() {
-            return Err(Error::new(ErrorKind::Config, faults.join("; ")));
-        }
+        refuse_any(&DB::unsupported(connection, writes).await?)?;
         let server = DB::describe_server(connection).await?;
         if !server.has_control_table {
             let message = "the control table rapidash_control is missing; call rapidash::migrate(&pool), or run the SQL in migrations/";
@@ -139,10 +132,8 @@ impl<DB: Backend> Builder<DB> {
         }
         let is_named = |table: &Registration, name: &str| {
             let def = table.model.def;
-            name == def.table
-                || name
-                    .split_once('.')
-                    .is_some_and(|(schema, rest)| def.schema == Some(schema) && rest == def.table)
+            let qualified = def.schema.map(|schema| (schema, def.table));
+            name == def.table || qualified.is_some() && name.split_once('.') == qualified
         };
         for (name, _) in &self.named_options {
             if !self.tables.iter().any(|table| is_named(table, name)) {
@@ -158,35 +149,26 @@ impl<DB: Backend> Builder<DB> {
             let own = self.options.iter().rfind(|(model, _)| model.id == table.model.id);
             let own = named.map(|named| &named.1).or(own.map(|own| &own.1));
             table.options = own.unwrap_or(&self.defaults).clone();
-            faults.extend(
-                table.options.fault().map(|fault| format!("{}: {fault}", table.model.def.name)),
-            );
+            let name = table.model.def.name;
+            faults.extend(table.options.fault().map(|fault| format!("{name}: {fault}")));
         }
-        let (minute, day) = (Duration::from_secs(60), Duration::from_secs(24 * 3600));
+        let bad_lease = self.lease.is_some_and(|lease| !LEASES.contains(&lease));
+        let bad_interval = !SCHEMA_CHECK_INTERVALS.contains(&self.schema_check_interval);
         let settings = [
-            (
-                self.lease
-                    .is_none_or(|lease| (Duration::from_millis(50)..=minute).contains(&lease)),
-                "lease must be from 50 ms to a minute",
-            ),
-            (
-                (Duration::from_millis(50)..=day).contains(&self.schema_check_interval),
-                "schema_check_interval must be from 50 ms to a day",
-            ),
-            (!self.value_ttl.is_zero(), "value_ttl must be above zero"),
-            (self.max_bypass_reads != Some(0), "max_bypass_reads must be at least 1"),
+            bad_lease.then_some("lease must be from 50 ms to a minute"),
+            bad_interval.then_some("schema_check_interval must be from 50 ms to a day"),
+            self.value_ttl.is_zero().then_some("value_ttl must be above zero"),
+            (self.max_bypass_reads == Some(0)).then_some("max_bypass_reads must be at least 1"),
+            self.server_options.fault(),
         ];
-        faults.extend(
-            settings.iter().filter(|(holds, _)| !holds).map(|(_, fault)| (*fault).to_owned()),
-        );
-        faults.extend(self.server_options.fault().map(str::to_owned));
+        faults.extend(settings.into_iter().flatten().map(str::to_owned));
         faults.dedup();
-        if faults.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::new(ErrorKind::Config, faults.join("; ")))
-        }
+        refuse_any(&faults)
     }
+}
+
+fn refuse_any(faults: &[String]) -> Result<()> {
+    if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Config, faults.join("; "))) }
 }
 
 /// Rows that were read from a replica would be cached after the writes that outdate them.

@@ -25,11 +25,8 @@ pub(super) async fn answer() -> impl IntoResponse {
          connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; \
          frame-ancestors 'self'; require-trusted-types-for 'script'"
     );
-    let page = HTML
-        .replace("<!-- style -->", &format!("<style nonce=\"{nonce}\">{STYLE}</style>"))
-        .replace(
-            "<!-- script -->",
-            &format!("<script type=\"module\" nonce=\"{nonce}\">{SCRIPT}</script>"),
-        );
+    let style = format!("<style nonce=\"{nonce}\">{STYLE}</style>");
+    let script = format!("<script type=\"module\" nonce=\"{nonce}\">{SCRIPT}</script>");
+    let page = HTML.replace("<!-- style -->", &style).replace("<!-- script -->", &script);
     ([(CONTENT_SECURITY_POLICY, policy), (REFERRER_POLICY, "no-referrer".to_owned())], Html(page))
 }

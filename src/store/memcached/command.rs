@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::expiry;
 use super::parse::Status::{Absent, Done, Failed, Refused, Stats, Value};
 use super::pipeline::Frame;
-use crate::store::{Op, Reply, StoreError, Token, mismatch};
+use crate::store::{Op, Reply, Result, Token, mismatch};
 
 /// Commands to be sent together.
 pub(super) struct Request<F> {
@@ -86,7 +86,7 @@ pub(super) fn answer(
     op: &Op<'_>,
     frames: &mut impl Iterator<Item = Frame>,
     connection: u64,
-) -> Result<Reply, StoreError> {
+) -> Result<Reply> {
     let mut next = || frames.next().ok_or_else(mismatch);
     let mut frame = next()?;
     if let Op::Append { .. } = op {

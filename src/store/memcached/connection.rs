@@ -14,7 +14,7 @@ use super::pipeline::Pipeline;
 use super::{login, parse};
 use crate::store::address::Endpoint;
 use crate::store::manager::Connection;
-use crate::store::{Identity, MAX_VALUE, Op, Reply, StoreError, Token, unavailable};
+use crate::store::{Identity, MAX_VALUE, Op, Reply, Result, Token, unavailable};
 
 /// Holds a random number, since containers that start together share a pid and a start time.
 pub(super) const NONCE_KEY: &str = "rapidash-server-identity";
@@ -42,7 +42,7 @@ pub(super) struct MetaConnection {
 impl Connection for MetaConnection {
     type Target = Endpoint;
 
-    async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
+    async fn open(endpoint: &Endpoint) -> Result<Self> {
         let mut connection = Self::dial(endpoint).await?;
         let limit = match connection.stats(b"stats settings\r\n", ["item_size_max"]).await {
             Ok([limit]) => limit as usize,
@@ -61,7 +61,7 @@ impl Connection for MetaConnection {
         self.pipeline.is_closed()
     }
 
-    async fn identify(&self) -> Result<Identity, StoreError> {
+    async fn identify(&self) -> Result<Identity> {
         let asked = Instant::now();
         let stats = self.stats(b"stats\r\n", ["pid", "time", "uptime"]);
         let ([pid, time, uptime], nonce) = try_join(stats, self.nonce()).await?;
@@ -70,7 +70,7 @@ impl Connection for MetaConnection {
         Ok(xxh3_64(&[&pid.to_le_bytes(), &started.to_le_bytes(), &nonce[..]].concat()))
     }
 
-    async fn run(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+    async fn run(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>> {
         let mut replies = self.exchange(ops).await?;
         let missed =
             |op: &Op<'_>, reply: &Reply| matches!((op, reply), (Op::Append { .. }, Reply::Refused));
@@ -97,7 +97,7 @@ impl Connection for MetaConnection {
 }
 
 impl MetaConnection {
-    async fn dial(endpoint: &Endpoint) -> Result<Self, StoreError> {
+    async fn dial(endpoint: &Endpoint) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -109,7 +109,7 @@ impl MetaConnection {
 
     /// For a server that does not tell its settings. A swap of an absent item stores nothing, and
     /// fails only if it is too large.
-    async fn find_item_limit(&self) -> Result<usize, StoreError> {
+    async fn find_item_limit(&self) -> Result<usize> {
         let token = &Token::Version { id: 1, connection: self.id };
         let mut limit = USUAL_ITEM_LIMIT;
         while limit > LEAST_ITEM_LIMIT {
@@ -125,7 +125,7 @@ impl MetaConnection {
 
     /// Appends by compare-and-swap, as the server will not append to an item that extstore has
     /// moved to flash. Answers `Refused` where the item has gone or changed.
-    async fn rewrite(&self, appends: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+    async fn rewrite(&self, appends: &[Op<'_>]) -> Result<Vec<Reply>> {
         let gets: Vec<_> = appends.iter().map(|op| Op::Get { key: op.key() }).collect();
         let mut replies = self.exchange(&gets).await?;
         for (op, reply) in appends.iter().zip(&mut replies) {
@@ -153,7 +153,7 @@ impl MetaConnection {
         Ok(replies)
     }
 
-    fn exchange(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
+    fn exchange(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>>> {
         self.exchange_unless(ops, |op| self.answer_unsent(op))
     }
 
@@ -162,7 +162,7 @@ impl MetaConnection {
         &self,
         ops: &[Op<'_>],
         unsent: impl Fn(&Op<'_>) -> Option<Reply>,
-    ) -> Result<Vec<Reply>, StoreError> {
+    ) -> Result<Vec<Reply>> {
         let mut request = Request::new(ops.iter().map(Op::size).sum(), || self.server_time());
         // `Missing` holds the place of each answer that is to come from the server.
         let mut replies = Vec::with_capacity(ops.len());
@@ -197,11 +197,7 @@ impl MetaConnection {
     }
 
     /// The numbers with these names, from the reply to a `stats` command.
-    async fn stats<const N: usize>(
-        &self,
-        command: &[u8],
-        names: [&str; N],
-    ) -> Result<[u64; N], StoreError> {
+    async fn stats<const N: usize>(&self, command: &[u8], names: [&str; N]) -> Result<[u64; N]> {
         let frames = self.pipeline.send(command, 1).await?;
         let mut values = [0; N];
         for (value, name) in values.iter_mut().zip(names) {
@@ -211,7 +207,7 @@ impl MetaConnection {
         Ok(values)
     }
 
-    async fn nonce(&self) -> Result<Bytes, StoreError> {
+    async fn nonce(&self) -> Result<Bytes> {
         // Reading comes first: on a full server even a refused add evicts something.
         let get = Op::Get { key: NONCE_KEY };
         let mut replies = self.exchange(&[get]).await?;

@@ -4,11 +4,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::store::address::{Credentials, Endpoint};
 use crate::store::socket::{Duplex, Socket};
-use crate::store::{StoreError, unavailable};
+use crate::store::{Result, unavailable};
 
 const ACCEPTED: &[u8] = b"STORED\r\n";
 
-pub(super) async fn dial(endpoint: &Endpoint) -> Result<Socket, StoreError> {
+pub(super) async fn dial(endpoint: &Endpoint) -> Result<Socket> {
     let mut socket = Socket::dial(endpoint).await?;
     if let Some(credentials) = &endpoint.credentials {
         let stream: &mut dyn Duplex = match &mut socket {

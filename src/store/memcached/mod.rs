@@ -14,12 +14,10 @@ mod purge;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-
 use self::connection::MetaConnection;
 use super::address::Endpoint;
 use super::manager::Manager;
-use super::{Identity, Keys, Op, Reply, Store, StoreError};
+use super::{Identity, Keys, Op, Reply, Store, StoreFuture};
 
 struct Memcached(Arc<Manager<MetaConnection>>);
 
@@ -32,11 +30,11 @@ impl Store for Memcached {
         &'a self,
         expect: Option<Identity>,
         ops: &'a [Op<'a>],
-    ) -> BoxFuture<'a, Result<Vec<Reply>, StoreError>> {
+    ) -> StoreFuture<'a, Vec<Reply>> {
         Box::pin(self.0.run(expect, ops))
     }
 
-    fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>> {
+    fn identify(&self) -> StoreFuture<'_, Identity> {
         Box::pin(self.0.identify())
     }
 
@@ -44,15 +42,11 @@ impl Store for Memcached {
         true
     }
 
-    fn list<'a>(
-        &'a self,
-        prefix: &'a str,
-        each: Keys<'a>,
-    ) -> BoxFuture<'a, Result<(), StoreError>> {
+    fn list<'a>(&'a self, prefix: &'a str, each: Keys<'a>) -> StoreFuture<'a, ()> {
         Box::pin(purge::list(&self.0, prefix, each))
     }
 
-    fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+    fn purge<'a>(&'a self, prefix: &'a str) -> StoreFuture<'a, ()> {
         Box::pin(purge::run(&self.0, prefix))
     }
 }

@@ -8,7 +8,6 @@ use std::convert::Infallible;
 use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
-use std::vec::Drain;
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures_util::future::select;
@@ -21,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::output::Output;
 use super::parse::{self, Status};
 use crate::store::socket::Socket;
-use crate::store::{StoreError, unavailable};
+use crate::store::{Result, StoreError, unavailable};
 
 /// How many bytes of requests may be unanswered before further callers wait.
 const MAX_QUEUED: usize = 8 * 1024 * 1024;
@@ -107,7 +106,7 @@ impl Pipeline {
     }
 
     /// Sends `request`, and returns exactly `expected` replies.
-    pub(super) async fn send(&self, request: &[u8], expected: usize) -> Result<Frames, StoreError> {
+    pub(super) async fn send(&self, request: &[u8], expected: usize) -> Result<Frames> {
         if expected == 0 {
             return Ok(Frames::new());
         }
@@ -152,7 +151,7 @@ impl Shared {
         }
     }
 
-    async fn write(&self) -> Result<Infallible, StoreError> {
+    async fn write(&self) -> Result<Infallible> {
         let mut batch = Vec::new();
         loop {
             self.has_output.notified().await;
@@ -172,7 +171,7 @@ impl Shared {
         }
     }
 
-    async fn read(&self, mut socket: impl AsyncRead + Unpin) -> Result<Infallible, StoreError> {
+    async fn read(&self, mut socket: impl AsyncRead + Unpin) -> Result<Infallible> {
         let mut input = BytesMut::new();
         let mut frames = Vec::new();
         let mut answered = Vec::new();
@@ -186,7 +185,7 @@ impl Shared {
             while let Some(frame) = take_frame(&mut input)? {
                 frames.push(frame);
             }
-            self.assign(frames.drain(..), &mut answered)?;
+            self.assign(&mut frames, &mut answered)?;
             self.room.add_permits(answered.iter().map(|waiter| waiter.cost).sum());
             for waiter in answered.drain(..) {
                 let _ = waiter.caller.send(waiter.frames);
@@ -194,19 +193,19 @@ impl Shared {
         }
     }
 
-    /// Moves `frames` to their waiters, and those who then have all of theirs to `done`.
-    fn assign(&self, frames: Drain<'_, Frame>, done: &mut Vec<Waiter>) -> Result<(), StoreError> {
+    /// Moves `frames` to their waiters, and those who then have all of theirs to `answered`.
+    fn assign(&self, frames: &mut Vec<Frame>, answered: &mut Vec<Waiter>) -> Result<()> {
         let mut queue = self.queue.lock();
-        for frame in frames {
+        for frame in frames.drain(..) {
             let waiter = queue.waiters.front_mut();
             let waiter = waiter.ok_or_else(|| unavailable("the server sent a reply unasked"))?;
             waiter.frames.reserve_exact(waiter.expected - waiter.frames.len());
             waiter.frames.push(frame);
             if waiter.frames.len() == waiter.expected {
-                done.extend(queue.waiters.pop_front());
+                answered.extend(queue.waiters.pop_front());
             }
         }
-        queue.crowded = done.len() > 1;
+        queue.crowded = answered.len() > 1;
         Ok(())
     }
 
@@ -225,7 +224,7 @@ impl Shared {
     }
 }
 
-pub(super) fn take_frame(input: &mut BytesMut) -> Result<Option<Frame>, StoreError> {
+pub(super) fn take_frame(input: &mut BytesMut) -> Result<Option<Frame>> {
     let parsed = parse::reply(input).map_err(|_| {
         let start = input[..input.len().min(60)].escape_ascii();
         unavailable(format!("expected a reply of Memcached 1.6.18 or later, but got `{start}`"))

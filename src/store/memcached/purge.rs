@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::connection::{MetaConnection, NONCE_KEY};
 use super::login;
 use crate::store::manager::{Manager, require_success};
-use crate::store::{Keys, Op, StoreError, unavailable, within};
+use crate::store::{Keys, Op, Result, unavailable, within};
 
 /// The server has one crawler, which also has work of its own and waits for a growing hash table.
 const CRAWLER_PATIENCE: Duration = Duration::from_secs(30);
@@ -20,7 +20,7 @@ const DELETE_BATCH: usize = 1000;
 
 type Managed = Arc<Manager<MetaConnection>>;
 
-pub(super) async fn run(server: &Managed, prefix: &str) -> Result<(), StoreError> {
+pub(super) async fn run(server: &Managed, prefix: &str) -> Result<()> {
     // Deletes wait for the end of the list, as 1.6.18 holds item locks while it sends that.
     let mut keys = Vec::new();
     list(server, prefix, &mut |key| keys.push(key.to_owned())).await?;
@@ -31,7 +31,7 @@ pub(super) async fn run(server: &Managed, prefix: &str) -> Result<(), StoreError
     Ok(())
 }
 
-pub(super) async fn list(server: &Managed, prefix: &str, each: Keys<'_>) -> Result<(), StoreError> {
+pub(super) async fn list(server: &Managed, prefix: &str, each: Keys<'_>) -> Result<()> {
     let started = Instant::now();
     while crawl(server, prefix, each).await? == Crawl::Busy {
         if started.elapsed() >= CRAWLER_PATIENCE {
@@ -50,7 +50,7 @@ pub(super) enum Crawl {
 }
 
 /// Gives `each` the keys under `prefix`.
-async fn crawl(server: &Managed, prefix: &str, each: Keys<'_>) -> Result<Crawl, StoreError> {
+async fn crawl(server: &Managed, prefix: &str, each: Keys<'_>) -> Result<Crawl> {
     // The crawler may be slow, so a dead server is told from a busy one first.
     let ask = async {
         server.identify().await?;
@@ -77,11 +77,7 @@ async fn crawl(server: &Managed, prefix: &str, each: Keys<'_>) -> Result<Crawl, 
 }
 
 /// What [`crawl`] returns, if this line ends the list.
-pub(super) fn read_line(
-    line: &[u8],
-    prefix: &str,
-    each: Keys<'_>,
-) -> Result<Option<Crawl>, StoreError> {
+pub(super) fn read_line(line: &[u8], prefix: &str, each: Keys<'_>) -> Result<Option<Crawl>> {
     let line = line.trim_ascii_end();
     if let Some(rest) = line.strip_prefix(b"key=") {
         let encoded = rest.split(|&byte| byte == b' ').next().unwrap_or_default();

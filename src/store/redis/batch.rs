@@ -4,7 +4,7 @@
 use redis::{Pipeline, Value};
 
 use super::command::{self, millis};
-use crate::store::{Op, Reply, StoreError, mismatch};
+use crate::store::{Op, Reply, Result, mismatch};
 
 /// Each key has three arguments: the expected item, the new one, and a TTL or what to do instead.
 /// An append has its TTL first.
@@ -52,14 +52,12 @@ pub(super) fn encode(ops: &[Op<'_>]) -> Pipeline {
     pipeline
 }
 
-pub(super) fn answer(ops: &[Op<'_>], values: Vec<Value>) -> Result<Vec<Reply>, StoreError> {
+pub(super) fn answer(ops: &[Op<'_>], values: Vec<Value>) -> Result<Vec<Reply>> {
     let mut values = values.into_iter();
     if !are_one_script(ops) {
         let mut sent = |op| command::answer(op, values.next().ok_or_else(mismatch)?);
-        return ops
-            .iter()
-            .map(|op| command::answer_unsent(op).map_or_else(|| sent(op), Ok))
-            .collect();
+        let reply = |op| command::answer_unsent(op).map_or_else(|| sent(op), Ok);
+        return ops.iter().map(reply).collect();
     }
     let mut outcomes = values.next().ok_or_else(mismatch)?;
     if let (Value::Array(outcomes), Some(Value::Array(items))) = (&mut outcomes, values.next()) {

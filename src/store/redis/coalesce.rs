@@ -13,9 +13,9 @@ use redis::aio::MultiplexedConnection;
 use redis::{Cmd, Value};
 use tokio::sync::oneshot::{self, Receiver};
 
-use crate::store::{StoreError, mismatch, unavailable};
+use crate::store::{Result, mismatch, unavailable};
 
-type Answer = Result<Value, StoreError>;
+type Answer = Result<Value>;
 
 /// Below this many callers, a batch would save less than its task costs.
 const MIN_CALLERS: usize = 4;

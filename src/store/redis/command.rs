@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use redis::{Cmd, Value};
 
-use crate::store::{Op, Reply, StoreError, Token, mismatch, unavailable};
+use crate::store::{Op, Reply, Result, Token, mismatch, unavailable};
 
 const SWAP: &str = "if redis.call('GET',KEYS[1])==ARGV[1] then \
     return redis.call('SET',KEYS[1],unpack(ARGV,2)) end";
@@ -67,17 +67,15 @@ pub(super) fn encode(op: &Op<'_>) -> Cmd {
         Op::DeleteIf { key, .. } => script(DELETE_IF, key, expected(op)),
         Op::Append { key, record, ttl } => script(APPEND, key, record).arg(millis(ttl)).take(),
         Op::Increment { key, by, initial, ttl } => {
-            let mut digits = itoa::Buffer::new();
-            script(INCREMENT, key, digits.format(initial).as_bytes())
-                .arg(millis(ttl))
-                .arg(by)
-                .take()
+            let mut command =
+                script(INCREMENT, key, itoa::Buffer::new().format(initial).as_bytes());
+            command.arg(millis(ttl)).arg(by).take()
         }
         Op::Publish { channel, message } => plain("PUBLISH", channel).arg(message).take(),
     }
 }
 
-pub(super) fn answer(op: &Op<'_>, value: Value) -> Result<Reply, StoreError> {
+pub(super) fn answer(op: &Op<'_>, value: Value) -> Result<Reply> {
     Ok(match (op, value) {
         (_, Value::ServerError(error)) if SERVER_FAULTS.contains(&error.code()) => {
             return Err(unavailable(error));
@@ -105,7 +103,7 @@ pub(super) fn answer(op: &Op<'_>, value: Value) -> Result<Reply, StoreError> {
 }
 
 /// For a command that stands for several ops, and answers with a list.
-pub(super) fn answer_all(ops: &[Op<'_>], value: Value) -> Result<Vec<Reply>, StoreError> {
+pub(super) fn answer_all(ops: &[Op<'_>], value: Value) -> Result<Vec<Reply>> {
     match value {
         Value::Array(values) if values.len() == ops.len() => {
             ops.iter().zip(values).map(|(op, value)| answer(op, value)).collect()

@@ -10,7 +10,7 @@ use super::coalesce::GetCoalescer;
 use super::{batch, command};
 use crate::store::address::Endpoint;
 use crate::store::socket::{Duplex, Socket};
-use crate::store::{Identity, Op, Reply, StoreError, unavailable};
+use crate::store::{Identity, Op, Reply, Result, StoreError, unavailable};
 
 pub(super) struct RedisConnection {
     socket: MultiplexedConnection,
@@ -21,14 +21,14 @@ pub(super) struct RedisConnection {
 }
 
 impl RedisConnection {
-    pub(super) async fn open(endpoint: &Endpoint) -> Result<Self, StoreError> {
+    pub(super) async fn open(endpoint: &Endpoint) -> Result<Self> {
         match Socket::dial(endpoint).await? {
             Socket::Tcp(stream) => Self::log_in(stream, endpoint).await,
             Socket::Other(stream) => Self::log_in(stream, endpoint).await,
         }
     }
 
-    async fn log_in(stream: impl Duplex, endpoint: &Endpoint) -> Result<Self, StoreError> {
+    async fn log_in(stream: impl Duplex, endpoint: &Endpoint) -> Result<Self> {
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let login = login_info(endpoint);
         let connected = MultiplexedConnection::new_with_config(&login, stream, config).await;
@@ -41,12 +41,12 @@ impl RedisConnection {
         self.driver.is_finished()
     }
 
-    pub(super) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+    pub(super) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
         command.query_async(&mut self.socket()).await.map_err(unavailable)
     }
 
     /// One value for each command, of which any may be an error.
-    pub(super) async fn send_all(&self, commands: &Pipeline) -> Result<Vec<Value>, StoreError> {
+    pub(super) async fn send_all(&self, commands: &Pipeline) -> Result<Vec<Value>> {
         if commands.is_empty() {
             return Ok(Vec::new());
         }
@@ -54,7 +54,7 @@ impl RedisConnection {
     }
 
     /// For one of several nodes, where nothing may be sent before the node's role is known.
-    pub(super) async fn identify_node(&self) -> Result<Identity, StoreError> {
+    pub(super) async fn identify_node(&self) -> Result<Identity> {
         self.identify().await.map_err(|error| match error {
             StoreError::Unidentified(cause) => StoreError::Unavailable(cause),
             error => error,
@@ -65,11 +65,11 @@ impl RedisConnection {
         self.socket.clone()
     }
 
-    async fn send(&self, command: &Cmd) -> Result<Value, StoreError> {
+    async fn send(&self, command: &Cmd) -> Result<Value> {
         self.socket().send_packed_command(command).await.map_err(unavailable)
     }
 
-    async fn get_many(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+    async fn get_many(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>> {
         let mut mget = Cmd::with_capacity(ops.len() + 1, ops.iter().map(Op::size).sum());
         mget.arg("MGET");
         for op in ops {
@@ -78,11 +78,11 @@ impl RedisConnection {
         command::answer_all(ops, self.send(&mget).await?)
     }
 
-    async fn pipeline(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+    async fn pipeline(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>> {
         batch::answer(ops, self.send_all(&batch::encode(ops)).await?)
     }
 
-    pub(super) async fn identify(&self) -> Result<Identity, StoreError> {
+    pub(super) async fn identify(&self) -> Result<Identity> {
         let mut info = redis::pipe();
         info.cmd("INFO").arg("server").cmd("INFO").arg("replication");
         let replies = self.send_all(&info).await?;
@@ -106,7 +106,7 @@ impl RedisConnection {
         Ok(xxh3_64(parts.as_bytes()))
     }
 
-    pub(super) async fn run(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>, StoreError> {
+    pub(super) async fn run(&self, ops: &[Op<'_>]) -> Result<Vec<Reply>> {
         let is_get = |op: &Op<'_>| matches!(op, Op::Get { .. }) && op.rejection().is_none();
         match ops {
             [op] if is_get(op) => {
@@ -123,7 +123,7 @@ impl RedisConnection {
 }
 
 /// The text of a reply to `INFO`.
-fn section(reply: Value) -> Result<String, StoreError> {
+fn section(reply: Value) -> Result<String> {
     match reply {
         // A command that was renamed away, or that the user may not run.
         Value::ServerError(error) if ["ERR", "NOPERM"].contains(&error.code()) => {

@@ -11,16 +11,14 @@ mod subscription;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::future::{BoxFuture, Either};
-use futures_util::stream::BoxStream;
+use futures_util::future::Either;
 
 use self::cluster::ClusterConnection;
 use self::connection::RedisConnection;
 use self::sentinel::Sentinels;
 use super::address::{Endpoint, Kind, Remote};
 use super::manager::{Connection, Manager};
-use super::{Identity, Keys, Op, Reply, Store, StoreError, unavailable, within};
+use super::{Identity, Keys, Messages, Op, Reply, Result, Store, StoreFuture, unavailable, within};
 
 pub(super) fn open(remote: &Remote, timeout: Duration) -> Arc<dyn Store> {
     let seeds = remote.places.iter().map(|place| remote.endpoint.at(place.clone()));
@@ -58,7 +56,7 @@ impl Topology {
 impl Connection for Topology {
     type Target = Target;
 
-    async fn open(target: &Target) -> Result<Self, StoreError> {
+    async fn open(target: &Target) -> Result<Self> {
         Ok(match target {
             Target::Single(endpoint) => Self::Single(RedisConnection::open(endpoint).await?),
             Target::Sentinel(set) => Self::Sentinel(set.connect().await?, set.clone()),
@@ -70,7 +68,7 @@ impl Connection for Topology {
         self.primaries().iter().any(RedisConnection::is_closed)
     }
 
-    async fn identify(&self) -> Result<Identity, StoreError> {
+    async fn identify(&self) -> Result<Identity> {
         match self {
             Self::Single(server) => server.identify().await,
             Self::Sentinel(master, sentinels) => sentinels.identify(master).await,
@@ -78,7 +76,7 @@ impl Connection for Topology {
         }
     }
 
-    fn run(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>, StoreError>> {
+    fn run(&self, ops: &[Op<'_>]) -> impl Future<Output = Result<Vec<Reply>>> {
         match self {
             Self::Single(server) | Self::Sentinel(server, _) => Either::Left(server.run(ops)),
             Self::Cluster(cluster) => Either::Right(cluster::run(cluster, ops)),
@@ -95,7 +93,7 @@ enum Scan<'a> {
 struct Redis(Arc<Manager<Topology>>);
 
 impl Redis {
-    async fn scan(&self, prefix: &str, mut scan: Scan<'_>) -> Result<(), StoreError> {
+    async fn scan(&self, prefix: &str, mut scan: Scan<'_>) -> Result<()> {
         // Escaping every character leaves none with a meaning in the pattern.
         let pattern: String = prefix.chars().flat_map(|c| ['\\', c]).chain(['*']).collect();
         let identity = within(self.0.timeout, self.0.identify()).await?;
@@ -119,7 +117,7 @@ async fn scan_page(
     pattern: &str,
     (primary, cursor): (usize, u64),
     scan: &mut Scan<'_>,
-) -> Result<Option<(usize, u64)>, StoreError> {
+) -> Result<Option<(usize, u64)>> {
     let primaries = topology.primaries();
     let server = primaries.get(primary).ok_or_else(|| unavailable("a primary has left"))?;
     let mut command = redis::cmd("SCAN");
@@ -143,18 +141,15 @@ impl Store for Redis {
         &'a self,
         expect: Option<Identity>,
         ops: &'a [Op<'a>],
-    ) -> BoxFuture<'a, Result<Vec<Reply>, StoreError>> {
+    ) -> StoreFuture<'a, Vec<Reply>> {
         Box::pin(self.0.run(expect, ops))
     }
 
-    fn identify(&self) -> BoxFuture<'_, Result<Identity, StoreError>> {
+    fn identify(&self) -> StoreFuture<'_, Identity> {
         Box::pin(self.0.identify())
     }
 
-    fn subscribe<'a>(
-        &'a self,
-        channel: &'a str,
-    ) -> BoxFuture<'a, Result<Option<BoxStream<'static, Bytes>>, StoreError>> {
+    fn subscribe<'a>(&'a self, channel: &'a str) -> StoreFuture<'a, Option<Messages>> {
         Box::pin(async move {
             let call = self.0.call(None).await?;
             let endpoint = &call.connection().primaries()[0].endpoint;
@@ -164,15 +159,11 @@ impl Store for Redis {
         })
     }
 
-    fn purge<'a>(&'a self, prefix: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+    fn purge<'a>(&'a self, prefix: &'a str) -> StoreFuture<'a, ()> {
         Box::pin(self.scan(prefix, Scan::Delete))
     }
 
-    fn list<'a>(
-        &'a self,
-        prefix: &'a str,
-        each: Keys<'a>,
-    ) -> BoxFuture<'a, Result<(), StoreError>> {
+    fn list<'a>(&'a self, prefix: &'a str, each: Keys<'a>) -> StoreFuture<'a, ()> {
         Box::pin(self.scan(prefix, Scan::List(each)))
     }
 }

@@ -11,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 
 use super::connection::RedisConnection;
 use crate::store::address::{Endpoint, Place, Remote};
-use crate::store::{Identity, StoreError, mismatch, unavailable, within};
+use crate::store::{Identity, Result, StoreError, mismatch, unavailable, within};
 
 pub(super) struct Sentinels {
     members: Vec<Arc<Sentinel>>,
@@ -40,12 +40,12 @@ impl Sentinels {
         Self { members, login: remote.endpoint.clone(), timeout }
     }
 
-    pub(super) async fn connect(&self) -> Result<RedisConnection, StoreError> {
+    pub(super) async fn connect(&self) -> Result<RedisConnection> {
         RedisConnection::open(&self.login.at(self.master().await?)).await
     }
 
     /// A deposed master calls itself a master until a sentinel gets through to it.
-    pub(super) async fn identify(&self, master: &RedisConnection) -> Result<Identity, StoreError> {
+    pub(super) async fn identify(&self, master: &RedisConnection) -> Result<Identity> {
         let still_named = async {
             if self.master().await? == master.endpoint.place {
                 return Ok(());
@@ -56,7 +56,7 @@ impl Sentinels {
     }
 
     /// The newest answer among half of the sentinels, since one alone may be cut off from the rest.
-    async fn master(&self) -> Result<Place, StoreError> {
+    async fn master(&self) -> Result<Place> {
         let timeout = self.timeout;
         // Tasks, so that the slower ones finish and keep their connections.
         let ask = |member: &Arc<Sentinel>| {
@@ -78,7 +78,7 @@ impl Sentinels {
 
 impl Sentinel {
     /// The epoch of the last failover that it knows of, and the master since then.
-    async fn ask(&self) -> Result<(u64, Place), StoreError> {
+    async fn ask(&self) -> Result<(u64, Place)> {
         let connection = match self.idle.swap(None).filter(|idle| !idle.is_closed()) {
             Some(idle) => idle,
             None => Arc::new(RedisConnection::open(&self.endpoint).await?),

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
 use futures_util::future::select;
-use futures_util::stream::{self, BoxStream};
+use futures_util::stream::{self, StreamExt};
 use redis::Value;
 use redis::aio::{PubSub, PubSubSink, PubSubStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::coop::unconstrained;
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::connection::{login_error, login_info};
 use crate::store::address::Endpoint;
 use crate::store::socket::Socket;
-use crate::store::{StoreError, unavailable};
+use crate::store::{Messages, Result, unavailable};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -34,7 +34,7 @@ pub(super) async fn open(
     endpoint: &Endpoint,
     channel: &str,
     timeout: Duration,
-) -> Result<BoxStream<'static, Bytes>, StoreError> {
+) -> Result<Messages> {
     let socket = Socket::dial(endpoint).await?.boxed();
     let mut connection = PubSub::new(&login_info(endpoint), socket).await.map_err(login_error)?;
     connection.subscribe(channel).await.map_err(unavailable)?;
@@ -54,10 +54,7 @@ pub(super) async fn open(
 }
 
 /// Returns when the connection closes or the backlog is full.
-async fn forward(
-    mut messages: PubSubStream,
-    backlog: mpsc::UnboundedSender<Waiting>,
-) -> Option<()> {
+async fn forward(mut messages: PubSubStream, backlog: UnboundedSender<Waiting>) -> Option<()> {
     let room = Arc::new(Semaphore::new(MAX_BACKLOG));
     loop {
         let message = messages.next().await?;

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::slots::{SLOTS, Shard, slot_of, survey};
 use crate::store::address::Endpoint;
 use crate::store::redis::connection::RedisConnection;
-use crate::store::{Identity, StoreError, unavailable};
+use crate::store::{Identity, Result, StoreError, unavailable};
 
 pub(crate) struct ClusterConnection {
     /// Sorted, so that every process has the primaries in the same order.
@@ -33,7 +33,7 @@ impl ClusterConnection {
     }
 
     /// A deposed primary may not know it, but then the others name its successor.
-    async fn check(&self, primary: usize) -> Result<[u8; 8], StoreError> {
+    async fn check(&self, primary: usize) -> Result<[u8; 8]> {
         let node = &self.primaries[primary];
         let (identity, shards) = try_join(node.identify_node(), survey(node)).await?;
         match shards.get(&self.ids[primary]) {
@@ -43,7 +43,7 @@ impl ClusterConnection {
         Ok(identity.to_le_bytes())
     }
 
-    pub(crate) async fn open(seeds: &[Endpoint]) -> Result<Self, StoreError> {
+    pub(crate) async fn open(seeds: &[Endpoint]) -> Result<Self> {
         let surveys = seeds.iter().map(|seed| {
             async move { Ok((seed, survey(&RedisConnection::open(seed).await?).await?)) }.boxed()
         });
@@ -58,7 +58,7 @@ impl ClusterConnection {
         Ok(cluster)
     }
 
-    pub(crate) async fn identify(&self) -> Result<Identity, StoreError> {
+    pub(crate) async fn identify(&self) -> Result<Identity> {
         let checks = (0..self.primaries.len()).map(|primary| self.check(primary));
         Ok(xxh3_64(try_join_all(checks).await?.as_flattened()))
     }

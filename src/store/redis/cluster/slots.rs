@@ -8,7 +8,7 @@ use redis::Value;
 
 use crate::store::address::Place;
 use crate::store::redis::connection::RedisConnection;
-use crate::store::{StoreError, mismatch, unavailable};
+use crate::store::{Result, mismatch, unavailable};
 
 pub(super) const SLOTS: usize = 16384;
 
@@ -29,7 +29,7 @@ pub(super) struct Shard {
 pub(super) type Shards = BTreeMap<String, Shard>;
 
 /// What `node` knows of the cluster, unless it finds the cluster down or itself cut off.
-pub(super) async fn survey(node: &RedisConnection) -> Result<Shards, StoreError> {
+pub(super) async fn survey(node: &RedisConnection) -> Result<Shards> {
     let mut questions = redis::pipe();
     questions.cmd("CLUSTER").arg("INFO").cmd("CLUSTER").arg("SLOTS");
     let (info, ranges): (String, Vec<Vec<Value>>) =
