@@ -41,10 +41,13 @@ use syn::{DeriveInput, parse_macro_input};
 /// | `generated` | The database always supplies the value. Absent from the insert struct. |
 /// | `default` | An `Option` in the insert struct, where `None` takes the column's default. |
 /// | `version` | An integer that starts at 1 and counts updates. Absent from the insert struct. |
+/// | `secret` | Its values are masked in logs and reports. |
+/// | `stored_as = "unix_millis"` | The form of a time or a UUID in a loosely typed column. Warm-up asks for it where it is needed. |
+/// | `skip` | It maps no column, and takes its type's default. |
 /// | `insert(serde(default))` | Attributes to put on this field of the insert struct. Repeatable. |
 ///
 /// `#[sqlx(rename = "…")]` and `#[sqlx(rename_all = "…")]` apply where `column` and `rename_all`
-/// are not given.
+/// are not given. sqlx's `skip`, `try_from` and `json` mean what they do for `FromRow`.
 #[proc_macro_derive(Rapidash, attributes(rapidash, sqlx))]
 pub fn derive_model(input: TokenStream) -> TokenStream {
     model::derive(&parse_macro_input!(input as DeriveInput)).into()

@@ -103,7 +103,9 @@ pub async fn describe<DB: Backend>(
             indexes,
             uncacheable: match table.nature {
                 Nature::Plain | Nature::Replacing => None,
-                Nature::View => Some("is a view, or else its rows change through other tables"),
+                Nature::View | Nature::Parent => {
+                    Some("is a view, or else its rows change through other tables")
+                }
                 Nature::RowSecurity => {
                     Some("has row-level security, so its rows depend on who asks")
                 }

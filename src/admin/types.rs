@@ -30,7 +30,6 @@ pub(super) fn mapping(column: &CatalogColumn, dialect: Dialect) -> Mapping {
         (Class::Other, Dialect::MySql) => match &*declared {
             "uuid" => exact("Uuid"),
             "inet4" | "inet6" => exact("String"),
-            // Geometries and vectors come as bytes that are not text.
             _ => Mapping::Unreadable,
         },
         (Class::Other, _) => Mapping::Guess(ty.rust_type()),
@@ -49,7 +48,7 @@ pub(super) fn mapping(column: &CatalogColumn, dialect: Dialect) -> Mapping {
             () => Mapping::Guess("String".to_owned()),
         },
         (Class::Sqlite(_), _) if declared.is_empty() => Mapping::Guess(ty.rust_type()),
-        _ => Mapping::Exact(ty.rust_type()),
+        _ => Mapping::Exact(column.rust_type()),
     }
 }
 

@@ -9,6 +9,14 @@ pub(crate) struct Capabilities {
     pub(crate) compound_statements: bool,
     /// A row of defaults is written `DEFAULT VALUES`, rather than with empty lists.
     pub(crate) default_values: bool,
+    /// An upsert can name its key, with `ON CONFLICT`.
+    pub(crate) conflict_targets: bool,
+    /// `DEFAULT(column)` is an expression.
+    pub(crate) default_function: bool,
+    /// `UPDATE` and `DELETE` take `ORDER BY` and `LIMIT`.
+    pub(crate) ordered_writes: bool,
+    /// The system columns that name a row of a table with no key.
+    pub(crate) row_id: Option<&'static str>,
     /// After a failed statement, a transaction goes on only from a savepoint.
     pub(crate) errors_abort_transaction: bool,
     /// A row that is locked for an update can still gain children.

@@ -4,6 +4,7 @@ mod capabilities;
 mod connection;
 mod connections;
 pub(crate) mod control;
+mod forms;
 mod identity;
 mod key_selector;
 #[cfg(feature = "mysql")]
@@ -30,6 +31,7 @@ pub(crate) use capabilities::Capabilities;
 pub(crate) use connection::{Connection, Sink, decode};
 pub use connections::Isolation;
 pub(crate) use connections::{Connections, STATEMENT_TIMEOUT};
+pub(crate) use forms::{KnownForms, find_forms};
 pub(crate) use key_selector::KeySelector;
 pub(crate) use reserved_pool::Reserved;
 pub(crate) use session::SessionState;
@@ -129,7 +131,6 @@ pub(crate) struct TableRequest<'a> {
     pub(crate) schema: Option<&'a str>,
     pub(crate) table: &'a str,
     /// The fields of its struct, if it has one. MySQL's collations are learned only for these.
-    #[cfg_attr(not(any(feature = "mysql", feature = "sqlite")), expect(dead_code))]
     pub(crate) fields: &'a [FieldDef],
     /// The positions of a first-level key. A snapshot's `get` cannot fall back on the database, so
     /// their collations are learned for the rarer planes of Unicode too.

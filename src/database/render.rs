@@ -1,7 +1,8 @@
 //! Turns queries into SQL.
 
-use super::{MAX_BOUND, Statement};
+use super::{Capabilities, MAX_BOUND, Statement};
 use crate::query::ast::{Assigned, Comparator, Expr, Fragment, Lock, Select, Set, Strength, Wait};
+use crate::schema::form::Form;
 use crate::schema::sql_type::{Class, Dialect, SqlType};
 use crate::schema::{Mapped, Table, Value};
 use crate::{Error, ErrorKind};
@@ -34,13 +35,7 @@ impl Statement {
     /// Everything from `FROM` on.
     pub(crate) fn rows_of(&mut self, table: &Table, select: &Select) -> &mut Self {
         self.push(" FROM ").table(&table.name).conditions(table, &select.filters);
-        let order = select.total_order(table);
-        self.push(if order.is_empty() { "" } else { " ORDER BY " });
-        self.list(", ", order, |s, sort| {
-            // Qualified, or PostgreSQL would sort by the result's column, which may be cast to text.
-            s.name(&table.name.name).push(".").column(&table.columns[sort.field]);
-            s.push(if sort.descending { " DESC" } else { "" });
-        });
+        self.order(table, select);
         let clamp = |n: u64| i64::try_from(n).unwrap_or(i64::MAX);
         if select.is_paged() {
             // A constant for the commonest limit lets PostgreSQL keep one plan.
@@ -58,6 +53,79 @@ impl Statement {
         match select.lock {
             Some(lock) => self.lock(lock),
             None => self,
+        }
+    }
+
+    fn order(&mut self, table: &Table, select: &Select) -> &mut Self {
+        select.order.iter().for_each(|sort| self.require_order(&table.columns[sort.field]));
+        let order = select.total_order(table);
+        if order.is_empty() {
+            return self;
+        }
+        // Qualified, or PostgreSQL would sort by the result's column, which may be cast to text.
+        self.push(" ORDER BY ").qualified(table, |s| {
+            s.list(", ", order, |s, sort| {
+                s.compared(&table.columns[sort.field]).push(if sort.descending {
+                    " DESC"
+                } else {
+                    ""
+                });
+            });
+        })
+    }
+
+    /// The end of an `UPDATE` or `DELETE` of the selected rows.
+    pub(crate) fn written_rows(
+        &mut self,
+        table: &Table,
+        select: &Select,
+        can: Capabilities,
+    ) -> &mut Self {
+        if select.lock.is_none()
+            && select.offset == 0
+            && (can.ordered_writes || select.limit.is_none())
+        {
+            self.conditions(table, &select.filters);
+            if can.ordered_writes {
+                self.order(table, select);
+            }
+            return match select.limit {
+                Some(limit) => self.push(" LIMIT ").bind_int(limit.try_into().unwrap_or(i64::MAX)),
+                None => self,
+            };
+        }
+        let identity = |s: &mut Self| match can.row_id.filter(|_| !table.has_key) {
+            Some(row_id) => _ = s.push(row_id),
+            None => {
+                _ = s.list(", ", table.def.primary_key(), |s, &at| _ = s.column(&table.columns[at]))
+            }
+        };
+        if !table.has_key && can.row_id.is_none() {
+            let message = "without a primary key, MySQL cannot write rows by an offset or a lock; leave that out";
+            self.refuse(Error::new(ErrorKind::Usage, message));
+        }
+        identity(self.push(" WHERE ("));
+        // MySQL takes neither a limit nor the written table in a plain subquery.
+        identity(self.push(") IN (SELECT * FROM (SELECT "));
+        self.rows_of(table, select).push(") AS picked)");
+        if can.ordered_writes { self.order(table, select) } else { self }
+    }
+
+    /// Leads the columns that `write` adds by their table's name.
+    pub(crate) fn qualified(&mut self, table: &Table, write: impl FnOnce(&mut Self)) -> &mut Self {
+        self.qualifier = Some(table.name.name.clone());
+        write(self);
+        self.qualifier = None;
+        self
+    }
+
+    fn require_order(&mut self, mapped: &Mapped) {
+        if mapped.form == Form::DecimalText {
+            let message = format!(
+                "SQLite cannot order or add the decimals that column {} holds as text; make it NUMERIC, or do that in Rust",
+                mapped.column.name
+            );
+            self.refuse(Error::new(ErrorKind::Usage, message));
         }
     }
 
@@ -106,7 +174,10 @@ impl Statement {
         match expr {
             Expr::Compare(field, comparator, value) => {
                 let mapped = &table.columns[*field];
-                self.column(mapped).push(match comparator {
+                if !comparator.is_equality() {
+                    self.require_order(mapped);
+                }
+                self.compared(mapped).push(match comparator {
                     Comparator::Eq => " = ",
                     Comparator::Ne => " <> ",
                     Comparator::Lt => " < ",
@@ -114,10 +185,23 @@ impl Statement {
                     Comparator::Gt => " > ",
                     Comparator::Ge => " >= ",
                 });
-                self.value(mapped, value)
+                self.operand(mapped, value)
             }
             Expr::In(_, values) if values.is_empty() => self.push("1 = 0"),
             Expr::In(field, values) => self.any_of(&table.columns[*field], values),
+            Expr::InRows(fields, rows) => {
+                let columns = || fields.iter().map(|&field| &table.columns[field]);
+                self.reusable = false;
+                self.push("(").list(", ", columns(), |s, mapped| _ = s.compared(mapped));
+                let is_list = self.dialect == Dialect::MySql;
+                self.push(if is_list { ") IN (" } else { ") IN (SELECT * FROM (VALUES " });
+                self.list(", ", rows, |s, row| {
+                    s.push("(")
+                        .list(", ", columns().zip(row), |s, it| _ = s.operand(it.0, it.1))
+                        .push(")");
+                });
+                self.push(if is_list { ")" } else { ") AS listed)" })
+            }
             Expr::IsNull(field) => self.column(&table.columns[*field]).push(" IS NULL"),
             Expr::Like(field, pattern) => {
                 let mapped = &table.columns[*field];
@@ -140,9 +224,9 @@ impl Statement {
 
     fn any_of(&mut self, mapped: &Mapped, values: &[Value<'static>]) -> &mut Self {
         let ty = &mapped.column.ty;
-        self.column(mapped);
+        self.compared(mapped);
         if let [one] = values {
-            return self.push(" = ").value(mapped, one);
+            return self.push(" = ").operand(mapped, one);
         }
         if self.dialect == Dialect::Postgres && !ty.array {
             // Numbers stay wide, so that one too large for the column matches nothing.
@@ -159,34 +243,81 @@ impl Statement {
             if values.len() <= 512 { values.len().next_power_of_two() } else { values.len() };
         self.reusable &= padded <= 512;
         let values = values.iter().cycle().take(padded.min(2 * MAX_BOUND));
-        self.push(" IN (").list(", ", values, |s, value| _ = s.value(mapped, value)).push(")")
+        self.push(" IN (").list(", ", values, |s, value| _ = s.operand(mapped, value)).push(")")
     }
 
-    pub(crate) fn assignments<'a>(
-        &mut self,
-        table: &Table,
-        sets: impl Iterator<Item = &'a Set>,
-    ) -> &mut Self {
-        self.push(" SET ").list(", ", sets, |s, set| {
+    /// Raises the table's versions too.
+    pub(crate) fn assignments(&mut self, table: &Table, sets: &[Set]) -> &mut Self {
+        self.list(", ", sets, |s, set| {
             let mapped = &table.columns[set.field];
-            s.column(mapped).push(" = ");
+            let name = &mapped.column.name;
+            s.name(name).push(" = ");
             match &set.to {
                 Assigned::Value(value) => s.value(mapped, value),
                 Assigned::Arithmetic(operator, value) => {
+                    s.require_order(mapped);
                     s.column(mapped).push(operator).value(mapped, value)
+                }
+                Assigned::Inserted if s.dialect == Dialect::MySql => {
+                    s.push("VALUES(").name(name).push(")")
+                }
+                Assigned::Inserted => s.push("excluded.").name(name),
+                // In PostgreSQL's upsert, a bare name could mean either row.
+                Assigned::Raw(sql)
+                    if s.qualifier.is_some()
+                        && s.dialect == Dialect::Postgres
+                        && names_column(table, sql) =>
+                {
+                    s.push("(SELECT ").raw(sql).push(" FROM (SELECT ").name(&table.name.name);
+                    s.push(".*) AS ").name(&table.name.name).push(")")
                 }
                 Assigned::Raw(fragments) => s.raw(fragments),
             };
-        })
+        });
+        for version in &table.versions {
+            self.push(", ").name(version).push(" = ").column_named(version).push(" + 1");
+        }
+        self
     }
 
     pub(crate) fn column(&mut self, mapped: &Mapped) -> &mut Self {
-        self.name(&mapped.column.name)
+        self.column_named(&mapped.column.name)
     }
 
-    pub(crate) fn value(&mut self, mapped: &Mapped, value: &Value<'_>) -> &mut Self {
+    fn column_named(&mut self, name: &str) -> &mut Self {
+        if let Some(table) = self.qualifier.take() {
+            self.name(&table).push(".");
+            self.qualifier = Some(table);
+        }
+        self.name(name)
+    }
+
+    /// The column as it is compared with an [`operand`](Self::operand).
+    fn compared(&mut self, mapped: &Mapped) -> &mut Self {
+        if let Some(template) = mapped.form.compared_by() {
+            let mut parts = template.split("{}");
+            self.push(parts.next().unwrap_or_default());
+            parts.for_each(|part| _ = self.column(mapped).push(part));
+            return self;
+        }
+        let ty = &mapped.column.ty;
+        self.column(mapped);
+        // A domain over an enum, and an array of a domain, have no operators of their own.
+        match ty.cast.as_deref().filter(|_| ty.array || ty.class == Class::Enum) {
+            Some(base) => self.push("::").push(base).push(if ty.array { "[]" } else { "" }),
+            None => self,
+        }
+    }
+
+    fn operand(&mut self, mapped: &Mapped, value: &Value<'_>) -> &mut Self {
         let stored = mapped.stored(value).unwrap_or_else(|| value.clone().into_owned());
         self.bind(stored, &mapped.column.ty).public(mapped.public)
+    }
+
+    /// A value to write.
+    pub(crate) fn value(&mut self, mapped: &Mapped, value: &Value<'_>) -> &mut Self {
+        let written = mapped.written(value).unwrap_or_else(|| value.clone().into_owned());
+        self.bind(written, &mapped.column.ty).public(mapped.public)
     }
 
     /// Its values are never logged, since which columns they are compared with is not known.
@@ -195,6 +326,7 @@ impl Statement {
         for fragment in fragments {
             match fragment {
                 Fragment::Text(text) => self.push(text),
+                Fragment::Catalog(sql) => self.push(sql),
                 Fragment::Name(name) => self.name(name),
                 Fragment::Bound(value, field) => {
                     let ty = SqlType::natural(field.kind, self.dialect);
@@ -204,4 +336,18 @@ impl Statement {
         }
         self.push(")")
     }
+}
+
+/// Whether the SQL may name one of the table's columns.
+fn names_column(table: &Table, sql: &[Fragment]) -> bool {
+    let columns = || table.columns.iter().map(|mapped| &mapped.column).chain(&table.unmapped);
+    sql.iter().any(|fragment| match fragment {
+        Fragment::Text(text) => {
+            let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+            text.contains('"')
+                || words.any(|word| columns().any(|it| it.name.eq_ignore_ascii_case(word)))
+        }
+        Fragment::Name(_) | Fragment::Catalog(_) => true,
+        Fragment::Bound(..) => false,
+    })
 }

@@ -51,6 +51,8 @@ pub(crate) struct Statement {
     pub(crate) unprepared: bool,
     /// Counted with `BEGIN` and `COMMIT` rather than with queries.
     pub(crate) overhead: bool,
+    /// Set while columns must be led by their table's name.
+    pub(super) qualifier: Option<String>,
     problem: Option<Error>,
 }
 
@@ -64,6 +66,7 @@ impl Statement {
             reusable: true,
             unprepared: false,
             overhead: false,
+            qualifier: None,
             problem: None,
         };
         statement.push(text);
@@ -161,7 +164,10 @@ impl Statement {
                 }
             }
             // These are sent as text, which MySQL would otherwise compare as a float or a string.
-            (Dialect::MySql, Class::Decimal) => self.push("CAST(? AS DECIMAL(65,30))"),
+            (Dialect::MySql, Class::Decimal) => self
+                .push("CAST(? AS ")
+                .push(ty.cast.as_deref().unwrap_or("DECIMAL(65,30)"))
+                .push(")"),
             (Dialect::MySql, Class::Date) => self.push("CAST(? AS DATE)"),
             (Dialect::MySql, Class::Time) => self.push("CAST(? AS TIME(6))"),
             (Dialect::MySql, Class::Timestamp { .. }) => self.push("CAST(? AS DATETIME(6))"),
@@ -172,7 +178,14 @@ impl Statement {
 
     /// Adds a column to the result. `qualifier` is empty, or an alias and its dot.
     pub(crate) fn output(&mut self, qualifier: &str, column: &str, ty: &SqlType) -> &mut Self {
-        self.next_output(ty).push(qualifier).name(column);
+        self.next_output(ty);
+        // A cast would add a mask that the server does not print.
+        if ty.cast.as_deref() == Some("pg_catalog.inet") {
+            let (before, after) =
+                if ty.array { ("(", ")::text::text[]") } else { ("abbrev(", ")") };
+            return self.push(before).push(qualifier).name(column).push(after);
+        }
+        self.push(qualifier).name(column);
         if self.dialect != Dialect::Postgres {
             return self;
         }
@@ -188,6 +201,8 @@ impl Statement {
             // `citext` too: sqlx looks up an extension's type in the middle of preparing, which
             // loses an unnamed statement.
             (class, _) if class == Class::Text || class.travels_as_text() => "text",
+            // Its elements may be of a domain, which has a type number of its own.
+            (_, Some(element)) if ty.array => element,
             _ => return self,
         };
         self.push("::").push(cast).push(if ty.array { "[]" } else { "" })

@@ -34,6 +34,26 @@ pub(super) fn secrets(registrations: &[Registration], catalog: &Catalog) -> Secr
     secrets
 }
 
+/// The columns that any struct of this table has as its `version`.
+pub(super) fn versions(
+    table: &Table,
+    registrations: &[Registration],
+    catalog: &Catalog,
+) -> Vec<String> {
+    let structs = registrations.iter().zip(&catalog.tables);
+    let structs =
+        structs.filter(|(_, found)| found.as_ref().is_some_and(|it| it.name == table.name));
+    let fields: Vec<_> = structs
+        .flat_map(|(it, _)| it.model.def.fields)
+        .filter(|it| it.role == Role::Version)
+        .collect();
+    let columns = table.columns.iter().map(|mapped| &mapped.column).chain(&table.unmapped);
+    let names = columns.map(|column| column.name.clone());
+    names
+        .filter(|name| fields.iter().any(|field| field.column.eq_ignore_ascii_case(name)))
+        .collect()
+}
+
 pub(super) fn level_fault(table: &Table, level: Level, can: Capabilities) -> Option<&'static str> {
     let assigned_unseen = |&field: &usize| {
         let mapped = &table.columns[field];
@@ -41,7 +61,7 @@ pub(super) fn level_fault(table: &Table, level: Level, can: Capabilities) -> Opt
             && mapped.column.supply != Supply::AutoIncrement
     };
     match (table.nature, level) {
-        (Nature::View, Level::First | Level::Second) => Some(
+        (Nature::View | Nature::Parent, Level::First | Level::Second) => Some(
             "is a view, a partition or a parent of other tables, so its rows change unseen; register it as uncached",
         ),
         (Nature::RowSecurity, Level::First | Level::Second) => {
@@ -50,6 +70,12 @@ pub(super) fn level_fault(table: &Table, level: Level, can: Capabilities) -> Opt
         (Nature::NoTransactions, Level::Second) => {
             Some("has no transactions; move it to InnoDB, or register it as uncached")
         }
+        (_, Level::First | Level::Second) if !table.has_key => Some(
+            "has no unique key that the struct declares as its primary_key; add one, or register it as uncached",
+        ),
+        (_, Level::First) if table.columns.iter().any(|mapped| mapped.column.volatile) => Some(
+            "has a virtual column that changes with no write; leave it out of the struct, or register it as uncached",
+        ),
         (_, Level::First) if !table.can_key(&table.indexes[0]) => Some(
             "has a primary key that only the server can compare; change its collation, or register it as read_write",
         ),

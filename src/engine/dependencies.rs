@@ -1,10 +1,10 @@
-//! Which other tables a write can change, through cascades and triggers.
+//! Which other tables a write can change, through cascades, triggers and inheritance.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Effects;
 use crate::cluster::EVERY_TABLE;
-use crate::schema::catalog::{Action, Catalog, ForeignKey, TableName, Trigger};
+use crate::schema::catalog::{Action, Catalog, ForeignKey, TableName, Trigger, Verbs};
 
 /// What the application says that one trigger writes.
 #[derive(Debug, Clone)]
@@ -28,7 +28,10 @@ pub(crate) struct TableDependencies {
     pub(crate) nulling: Vec<ForeignKey>,
     /// Whether a cascade can reach rows of it that this user cannot see or lock.
     pub(crate) hidden: bool,
-    pub(crate) has_triggers: bool,
+    /// The writes that fire any of its triggers.
+    pub(crate) trigger_verbs: Verbs,
+    /// The tables that inherit from it, and all that a write to those can change.
+    pub(crate) heirs: BTreeSet<String>,
     undeclared: Vec<Trigger>,
     /// What its triggers write, and all that follows from that.
     pub(crate) triggered: BTreeSet<String>,
@@ -41,7 +44,8 @@ static NOTHING: TableDependencies = TableDependencies {
     self_updating: Vec::new(),
     nulling: Vec::new(),
     hidden: false,
-    has_triggers: false,
+    trigger_verbs: Verbs::NONE,
+    heirs: BTreeSet::new(),
     undeclared: Vec::new(),
     triggered: BTreeSet::new(),
     reachable: BTreeSet::new(),
@@ -70,6 +74,9 @@ impl Dependencies {
                 tables.entry(key.child.to_string()).or_default().nulling.push(key.clone());
             }
         }
+        for (parent, child) in &catalog.links.inheritance {
+            tables.entry(parent.to_string()).or_default().heirs.insert(child.to_string());
+        }
         for table in &catalog.links.hidden {
             tables.entry(table.to_string()).or_default().hidden = true;
         }
@@ -78,7 +85,7 @@ impl Dependencies {
         }
         for trigger in &catalog.links.triggers {
             let table = tables.entry(trigger.table.to_string()).or_default();
-            table.has_triggers = true;
+            table.trigger_verbs = table.trigger_verbs | trigger.fired_by;
             // It can change its row at COMMIT, after the keys have been read.
             table.triggered.extend(trigger.deferred.then(|| trigger.table.to_string()));
             let declared: Vec<_> = declarations
@@ -107,6 +114,7 @@ impl Dependencies {
         let closed = direct.0.iter().map(|(name, table)| {
             let closed = TableDependencies {
                 triggered: direct.closure(table.triggered.iter().cloned().collect()),
+                heirs: direct.closure(table.heirs.iter().cloned().collect()),
                 reachable: direct.closure(table.neighbours().collect()),
                 ..table.clone()
             };
@@ -145,6 +153,9 @@ impl Dependencies {
 
 impl TableDependencies {
     fn neighbours(&self) -> impl Iterator<Item = String> {
-        self.cascades.iter().map(|key| key.child.to_string()).chain(self.triggered.iter().cloned())
+        self.cascades
+            .iter()
+            .map(|key| key.child.to_string())
+            .chain(self.triggered.iter().chain(&self.heirs).cloned())
     }
 }

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::checks::{level_fault, secrets};
+use super::checks::{level_fault, secrets, versions};
 use super::dependencies::{DeclaredTrigger, Dependencies};
 use super::registration::{ModelId, Registration};
 use super::{Level, TableOptions};
@@ -16,7 +16,7 @@ use crate::observe::{Observer, ReadMeters};
 use crate::schema::catalog::{Catalog, SessionSettings, TableName};
 use crate::schema::key::{IndexSpec, KeyColumn, Route};
 use crate::schema::sql_type::Dialect;
-use crate::schema::{Table, check};
+use crate::schema::{Mapped, Table, check};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Registered {
@@ -43,7 +43,19 @@ impl Registered {
         outdated: bool,
         observer: &Arc<Observer>,
     ) -> Self {
-        let Registration { level, options, snapshot_cell, .. } = registration.clone();
+        let Registration { mut level, options, snapshot_cell, .. } = registration.clone();
+        let subject = format!("{} is read from the database", table.def.name);
+        match table.columns.iter().find(|it| it.column.volatile && level == Level::Second) {
+            Some(Mapped { column, .. }) => {
+                let cause = format!(
+                    "its column {} can change with no write; leave that out of the struct",
+                    column.name
+                );
+                observer.warnings.raise(&subject, cause);
+                level = Level::Database;
+            }
+            None => observer.warnings.clear(&subject),
+        }
         let indexes = table.indexes.iter().map(|index| table.column_names(index.fields).join(","));
         let meters =
             |index: String| ReadMeters::new(observer, &table.id, &index, level.label()).into();
@@ -141,7 +153,9 @@ impl Registry {
                 complain(&format!("table {} {fault}", def.table));
             }
             let table = table.map(|mut table| {
+                table.versions = versions(&table, registrations, catalog);
                 for mapped in &mut table.columns {
+                    mapped.is_version = table.versions.contains(&mapped.column.name);
                     mapped.public = secrets.is_public(&table.id, &mapped.column.name);
                 }
                 match registration.level {

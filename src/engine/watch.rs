@@ -10,7 +10,9 @@ use super::dependencies::DeclaredTrigger;
 use super::registration::Registration;
 use super::{Engine, Registry};
 use crate::cluster::EVERY_TABLE;
-use crate::database::{Adapter, Capabilities, Connection, Connections, KnownCollations};
+use crate::database::{
+    Adapter, Capabilities, Connection, Connections, KnownCollations, KnownForms, find_forms,
+};
 use crate::observe::Observer;
 use crate::schema::catalog::Catalog;
 use crate::{Error, ErrorKind, Result};
@@ -23,7 +25,7 @@ pub(crate) struct SchemaWatch {
     declarations: Vec<DeclaredTrigger>,
     capabilities: Capabilities,
     observer: Arc<Observer>,
-    learned: Mutex<KnownCollations>,
+    learned: Mutex<(KnownCollations, KnownForms)>,
     last: Mutex<Last>,
     suspected: Notify,
 }
@@ -64,8 +66,9 @@ impl SchemaWatch {
 
     async fn read<DB: Adapter>(&self, mut connection: Connection<DB>) -> Result<Catalog> {
         let wanted: Vec<_> = self.registrations.iter().map(Registration::wanted).collect();
-        let learned = &mut *self.learned.lock().await;
-        let catalog = DB::read_catalog(&mut connection, &wanted, learned).await?;
+        let (collations, forms) = &mut *self.learned.lock().await;
+        let mut catalog = DB::read_catalog(&mut connection, &wanted, collations).await?;
+        find_forms(&mut connection, &mut catalog, &wanted, forms).await?;
         Ok(catalog.read_under(&connection.opened()?.settings))
     }
 

@@ -59,7 +59,9 @@ fn recorder<'a>(
     registered: &'a Registered,
     select: &Select,
 ) -> ReadRecorder<'a> {
-    let followed = registered.options.locking != Locking::None && registered.level != Level::First;
+    let followed = registered.options.locking != Locking::None
+        && registered.level != Level::First
+        && registered.table.has_key;
     ReadRecorder { reads: reads.filter(|_| followed), registered, locking: select.lock.is_some() }
 }
 

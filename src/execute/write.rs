@@ -86,7 +86,7 @@ async fn update_row<T: Model, DB: Backend>(on: Executor<'_, DB>, row: &mut T) ->
         };
         let changed = (0..values.len())
             .filter(writable)
-            .filter(|&field| current.value(field) != values[field]);
+            .filter(|&field| !current.value(field).is_identical(&values[field]));
         Ok(changed
             .map(|field| Set { field, to: Assigned::Value(values[field].clone().into_owned()) })
             .collect())

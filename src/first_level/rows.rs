@@ -58,7 +58,7 @@ impl<T: Model> Rows<T> {
 fn converted_fields(table: &Table) -> Vec<usize> {
     let converted = table.columns.iter().enumerate().filter(|(_, mapped)| {
         let exact = match (mapped.field.ty.kind, mapped.column.ty.class) {
-            (Kind::Text | Kind::Enum(_), _) => true,
+            (Kind::Text | Kind::Enum(_), class) => class != Class::Decimal,
             (_, Class::Sqlite(_)) => false,
             (kind, _) => matches!(kind, Kind::Int { .. } | Kind::Timestamp { .. } | Kind::Date),
         };

@@ -10,6 +10,8 @@ use crate::schema::{FieldType, Table, Value};
 pub(crate) enum Expr {
     Compare(usize, Comparator, Value<'static>),
     In(usize, Vec<Value<'static>>),
+    /// Several fields hold one of these lists of values, none of them `NULL`.
+    InRows(Vec<usize>, Vec<Vec<Value<'static>>>),
     IsNull(usize),
     Like(usize, String),
     Raw(Vec<Fragment>),
@@ -55,6 +57,8 @@ impl Comparator {
 pub(crate) enum Fragment {
     Text(&'static str),
     Name(String),
+    /// SQL from the database's own catalog.
+    Catalog(String),
     Bound(Value<'static>, FieldType),
 }
 
@@ -199,10 +203,19 @@ pub(crate) struct Set {
     pub(crate) to: Assigned,
 }
 
+impl Set {
+    /// Whether they only do arithmetic, and so overwrite nothing.
+    pub(crate) fn are_relative(sets: &[Self]) -> bool {
+        sets.iter().all(|set| matches!(set.to, Assigned::Arithmetic(..)))
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) enum Assigned {
     Value(Value<'static>),
     /// The column itself, an operator and an operand.
     Arithmetic(&'static str, Value<'static>),
+    /// In an upsert, the value of the row that was to be inserted.
+    Inserted,
     Raw(Vec<Fragment>),
 }

@@ -75,7 +75,9 @@ fn truth(expr: &Expr, table: &Table, row: impl Cells) -> Result<Truth, Reason> {
             Truth::Null => Truth::Null,
             known => (known == Truth::False).into(),
         },
-        Expr::Like(..) | Expr::Raw(_) | Expr::TooDeep => return Err(Reason::RawSql),
+        Expr::InRows(..) | Expr::Like(..) | Expr::Raw(_) | Expr::TooDeep => {
+            return Err(Reason::RawSql);
+        }
     })
 }
 

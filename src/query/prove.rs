@@ -96,11 +96,13 @@ fn prove(expr: &Expr, table: &Table) -> Result<bool, Reason> {
         Expr::In(field, values) => {
             Ok(prove_operands(table, *field, values, true)? && values.len() <= SORTED_ABOVE)
         }
-        // MySQL's `IS NULL` also matches zero dates, but those convert to no Rust value anyway.
+        Expr::IsNull(field) if table.columns[*field].has_odd_nulls() => {
+            Err(Reason::Equality(*field))
+        }
         Expr::IsNull(_) => Ok(true),
         Expr::And(list) | Expr::Or(list) => prove_all(list, table),
         Expr::Not(inner) => prove_all(std::slice::from_ref(inner), table),
-        Expr::Like(..) | Expr::Raw(_) | Expr::TooDeep => Err(Reason::RawSql),
+        Expr::InRows(..) | Expr::Like(..) | Expr::Raw(_) | Expr::TooDeep => Err(Reason::RawSql),
     }
 }
 

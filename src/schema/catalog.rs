@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::collation::Collation;
+use super::form::Form;
 use super::key::KeyColumn;
-use super::sql_type::SqlType;
+use super::sql_type::{Class, SqlType};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TableName {
@@ -59,16 +60,28 @@ impl SessionSettings {
 pub(crate) struct CatalogTable {
     pub(crate) name: TableName,
     pub(crate) columns: Vec<CatalogColumn>,
-    /// Sets of whole columns that a constraint keeps unique over all rows.
-    pub(crate) unique_keys: Vec<Vec<String>>,
+    pub(crate) unique_keys: Vec<UniqueKey>,
     pub(crate) nature: Nature,
 }
 
 impl CatalogTable {
     /// Whether a constraint lets no two rows agree in all of these columns.
     pub(crate) fn keeps_unique(&self, columns: &[&String]) -> bool {
-        self.unique_keys.iter().any(|key| key.iter().all(|column| columns.contains(&column)))
+        let mut keys = self.unique_keys.iter().filter(|key| key.condition.is_none());
+        keys.any(|key| key.columns.iter().all(|column| columns.contains(&column)))
     }
+}
+
+/// Columns that a constraint or an index keeps unique.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct UniqueKey {
+    pub(crate) columns: Vec<String>,
+    /// The SQL that confines a partial index to some rows.
+    pub(crate) condition: Option<String>,
+    /// `NULLS NOT DISTINCT`.
+    pub(crate) nulls_equal: bool,
+    /// Whether the database's own upsert can go by it.
+    pub(crate) is_arbiter: bool,
 }
 
 /// Whether a table's rows can be cached.
@@ -77,6 +90,8 @@ pub(crate) enum Nature {
     Plain,
     /// A view, or anything else whose rows change through other tables.
     View,
+    /// Others inherit from it, so it shows their rows too, and its keys need not be unique.
+    Parent,
     /// Its rows depend on who asks.
     RowSecurity,
     /// Its writes do not roll back.
@@ -102,6 +117,12 @@ pub(crate) struct CatalogColumn {
     pub(crate) formatted: bool,
     /// The part of [`SessionSettings`] that its cached values are read under.
     pub(crate) settings: String,
+    /// How it holds the values of the field that maps it, or why that cannot be told.
+    pub(crate) form: Result<Form, String>,
+    /// The SQL of its default, where that bears on the form.
+    pub(crate) default: Option<String>,
+    /// It is computed on each read, and can change with no write.
+    pub(crate) volatile: bool,
 }
 
 /// What the database puts in a column that an insert leaves out.
@@ -140,7 +161,20 @@ impl Comparison {
 impl CatalogColumn {
     /// Its name in an entry. Processes whose settings give other values do not share them.
     pub(crate) fn id(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64([&*self.name, &self.settings].concat().as_bytes())
+        // Builds that cast `inet` to text have cached it with a needless mask.
+        let salt = if self.ty.cast.as_deref() == Some("pg_catalog.inet") { "/" } else { "" };
+        xxhash_rust::xxh3::xxh3_64([&self.name, &self.settings, salt].concat().as_bytes())
+    }
+
+    /// A Rust type that reads and writes all of its values, to suggest.
+    pub(crate) fn rust_type(&self) -> String {
+        let digits = self.declared.split(['(', ',', ')']).nth(1).and_then(|it| it.parse().ok());
+        match self.ty.rust_type() {
+            decimal if self.ty.class == Class::Decimal && digits > Some(28u32) => {
+                decimal.replace("Decimal", "String")
+            }
+            name => name,
+        }
     }
 
     pub(crate) fn key_column(&self) -> KeyColumn {
@@ -154,6 +188,8 @@ impl CatalogColumn {
 pub(crate) struct Links {
     pub(crate) foreign_keys: Vec<ForeignKey>,
     pub(crate) triggers: Vec<Trigger>,
+    /// Pairs of a table and one that inherits from it.
+    pub(crate) inheritance: Vec<(TableName, TableName)>,
     /// Tables with foreign keys whose rows a policy or a missing privilege may keep from this user.
     pub(crate) hidden: Vec<TableName>,
     /// Columns that an update of other columns can change.
@@ -168,6 +204,12 @@ pub(crate) struct ForeignKey {
     pub(crate) columns: Vec<(String, String)>,
     pub(crate) on_delete: Action,
     pub(crate) on_update: Action,
+    /// Whether both ends compare alike, so that a join finds the rows which the key acts on.
+    pub(crate) ends_alike: bool,
+    /// Whether a parent's column can be `NULL`, after which its children cannot be found.
+    pub(crate) parent_nullable: bool,
+    /// Whether any update may move a parent out of the partition that the key refers to.
+    pub(crate) parent_moves: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -195,4 +237,34 @@ pub(crate) struct Trigger {
     pub(crate) table: TableName,
     pub(crate) name: String,
     pub(crate) deferred: bool,
+    pub(crate) fired_by: Verbs,
+}
+
+/// A set of kinds of write.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Verbs(u8);
+
+impl Verbs {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const INSERT: Self = Self(1);
+    pub(crate) const UPDATE: Self = Self(2);
+    pub(crate) const DELETE: Self = Self(4);
+
+    /// Those among these upper-case words.
+    pub(crate) fn among<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
+        let verb = |word| ["INSERT", "UPDATE", "DELETE"].iter().position(|it| *it == word);
+        Self(words.into_iter().filter_map(verb).fold(0, |verbs, at| verbs | 1 << at))
+    }
+
+    pub(crate) fn overlap(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+impl std::ops::BitOr for Verbs {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
 }

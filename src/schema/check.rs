@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::catalog::{CatalogColumn, CatalogTable, Nature, Supply};
+use super::catalog::{CatalogColumn, CatalogTable, Comparison, Nature, Supply};
 use super::encoding::Shape;
+use super::form::Form;
 use super::key::IndexSpec;
 use super::sql_type::{Class, Dialect};
 use super::{FieldDef, Index, Kind, Mapped, ModelDef, Role, Table};
@@ -24,11 +25,15 @@ pub(crate) fn bind(
         };
         problems.extend(faults.iter().map(|fault| format!("{}.{}: {fault}", def.name, field.name)));
     }
+    let mut has_key = true;
     for (position, index) in def.indexes.iter().enumerate().filter(|(_, index)| index.unique) {
         let names: Option<Vec<_>> =
             index.fields.iter().map(|&field| found[field].map(|column| &column.name)).collect();
-        let Some(names) = names else { continue };
-        if !table.keeps_unique(&names) && table.nature != Nature::View {
+        let Some(names) = names.filter(|names| !table.keeps_unique(names)) else { continue };
+        has_key &= position > 0;
+        // Whether the struct's level can do without a key is for the caller to say.
+        let is_keyless = position == 0 && (names.is_empty() || table.unique_keys.is_empty());
+        if table.nature != Nature::View && !is_keyless {
             let names = names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
             let fix =
                 if position == 0 { "use the table's own key" } else { "declare it with `index`" };
@@ -42,13 +47,15 @@ pub(crate) fn bind(
         return None;
     }
     let columns = def.fields.iter().zip(found.into_iter().flatten());
-    let columns = columns.map(|(field, column)| Mapped {
-        field,
-        column: column.clone(),
-        public: false,
-        dialect,
+    let columns = columns.map(|(field, column)| {
+        let (mut column, form) = (column.clone(), column.form.clone().unwrap_or_default());
+        if form.compared_by().is_some() {
+            column.comparison = Comparison::NONE;
+        }
+        Mapped { field, column, public: false, is_version: false, form, dialect }
     });
-    Some(assemble(def, table, dialect, columns.collect()))
+    let has_key = has_key && table.nature != Nature::Parent;
+    Some(Table { has_key, ..assemble(def, table, dialect, columns.collect()) })
 }
 
 fn assemble(
@@ -77,6 +84,9 @@ fn assemble(
         unmapped,
         indexes,
         shape,
+        unique_keys: table.unique_keys.clone(),
+        has_key: true,
+        versions: Vec::new(),
     }
 }
 
@@ -93,7 +103,7 @@ fn missing_column(field: &FieldDef, table: &CatalogTable) -> String {
     let fix = match names.clone().find(|name| loose(name) == loose(field.column)) {
         Some(near) => format!("add #[rapidash(column = {near:?})]"),
         None => format!(
-            "remove the field, or name one of {} with #[rapidash(column = \"…\")]",
+            "remove the field, mark it #[rapidash(skip)], or name one of {} with #[rapidash(column = \"…\")]",
             names.collect::<Vec<_>>().join(", ")
         ),
     };
@@ -109,8 +119,12 @@ fn field_faults(
     let mut faults = Vec::new();
     let (name, rust) = (&column.name, field.type_name);
     if !column.ty.maps_to(field.ty.kind, dialect) {
-        let (declared, fix) = (&column.declared, column.ty.rust_type());
+        let (declared, fix) = (&column.declared, column.rust_type());
         faults.push(format!("column {name} is {declared}, which {rust} cannot hold; use {fix}"));
+    }
+    faults.extend(column.form.clone().err());
+    if field.stored_as.is_some() && !Form::is_open(field, column.ty.class) {
+        faults.push(format!("column {name} has only one form for a {rust}; remove `stored_as`"));
     }
     // The catalog does not know which of a view's columns are never NULL.
     if column.nullable && !field.ty.nullable && nature != Nature::View {

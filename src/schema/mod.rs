@@ -7,6 +7,7 @@ pub(crate) mod compare;
 pub(crate) mod encoding;
 mod field;
 pub(crate) mod fold;
+pub(crate) mod form;
 pub(crate) mod key;
 mod model;
 pub(crate) mod sql_type;

@@ -9,7 +9,7 @@ use crate::Result;
     note = "add `#[derive(Clone, Rapidash)]` and `#[rapidash(table = \"…\")]` to it"
 )]
 pub trait Model: Clone + Send + Sync + 'static {
-    /// The primary key: its field's type, or a tuple of several.
+    /// The primary key: its field's type, a tuple of several, or `Infallible` if there is none.
     type Key;
 
     #[doc(hidden)]
@@ -51,7 +51,7 @@ pub struct ModelDef {
     pub schema: Option<&'static str>,
     pub table: &'static str,
     pub fields: &'static [FieldDef],
-    /// The primary key, then the declared indexes. Never empty.
+    /// The primary key, which may have no fields, then the declared indexes.
     pub indexes: &'static [IndexDef],
 }
 
@@ -65,6 +65,8 @@ pub struct FieldDef {
     pub ty: FieldType,
     pub role: Role,
     pub secret: bool,
+    /// The name of the form in which its column holds it.
+    pub stored_as: Option<&'static str>,
 }
 
 /// Who supplies a field's value.
@@ -92,9 +94,5 @@ pub struct IndexDef {
 impl ModelDef {
     pub(crate) const fn primary_key(&self) -> &'static [usize] {
         self.indexes[0].fields
-    }
-
-    pub(crate) fn version(&self) -> Option<usize> {
-        self.fields.iter().position(|field| field.role == Role::Version)
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use super::compare::decimal_parts;
 use super::{FieldType, Kind, Time, Value};
 
 /// A family of SQL syntax and behaviour.
@@ -61,7 +62,7 @@ pub(crate) struct SqlType {
     /// For an array, the class of its elements.
     pub(crate) class: Class,
     pub(crate) array: bool,
-    /// PostgreSQL's name for the type or its elements, quoted, for casts.
+    /// For casts: PostgreSQL's name for the type or its elements, quoted, or MySQL's for a decimal.
     pub(crate) cast: Option<Cow<'static, str>>,
 }
 
@@ -139,6 +140,13 @@ impl SqlType {
     #[inline]
     pub(crate) fn stored(&self, field: &FieldType, value: &Value<'_>) -> Option<Value<'static>> {
         match value {
+            Value::Text(text) if self.class == Class::Decimal => Some(match decimal_parts(text) {
+                Some(_) if text.bytes().any(|it| it.is_ascii_digit()) => {
+                    Value::Decimal(text.to_string().into())
+                }
+                _ if matches!(&**text, "NaN" | "Infinity" | "-Infinity") => return None,
+                _ => Value::Invalid("it is not a number in plain notation".into()),
+            }),
             Value::Null | Value::Int(_) | Value::Text(_) => None,
             _ => self.convert(field, value),
         }
@@ -156,6 +164,13 @@ impl SqlType {
                     Some(labels) => Value::Text(labels.join(",").into()),
                     None => Value::Invalid("a SET member cannot be NULL or hold a comma".into()),
                 })
+            }
+            (Value::Array(items), _) => {
+                let Kind::Array(item) = field.kind else { return None };
+                let stored = |value| {
+                    self.stored(item, value).unwrap_or_else(|| Value::clone(value).into_owned())
+                };
+                Some(Value::Array(items.iter().map(stored).collect()))
             }
             (Value::BigUint(_), Class::Sqlite(_)) => {
                 Some(Value::Invalid("SQLite's integers end at i64::MAX".into()))
@@ -199,7 +214,7 @@ impl Class {
             (Self::Int { bits: 8, .. } | Self::Bit | Self::Bool, Kind::Bool)
             | (Self::Bit, Kind::Int { signed: false, .. })
             | (Self::Year, Kind::Int { bits: 16.., .. })
-            | (Self::Decimal, Kind::Decimal)
+            | (Self::Decimal, Kind::Decimal | Kind::Text)
             | (Self::Text | Self::Enum | Self::Set | Self::Json | Self::Other, Kind::Text)
             | (Self::Text | Self::Enum, Kind::Enum(_))
             | (Self::Text | Self::Json, Kind::Json)

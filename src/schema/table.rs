@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::catalog::{CatalogColumn, Nature, SessionSettings, TableName};
+use super::catalog::{CatalogColumn, Nature, SessionSettings, TableName, UniqueKey};
 use super::collation::Collation;
 use super::compare::compare;
 use super::encoding::Shape;
+use super::form::Form;
 use super::key::IndexSpec;
 use super::sql_type::{Affinity, Class, Dialect};
 use super::{FieldDef, ModelDef, Value};
@@ -26,6 +27,11 @@ pub(crate) struct Table {
     /// One for each of the struct's indexes.
     pub(crate) indexes: Vec<Index>,
     pub(crate) shape: Shape,
+    pub(crate) unique_keys: Vec<UniqueKey>,
+    /// Whether the struct's primary key names one row. Only an uncached struct may lack that.
+    pub(crate) has_key: bool,
+    /// The columns that any struct of the table has as its `version`. Every update raises them.
+    pub(crate) versions: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -42,6 +48,9 @@ pub(crate) struct Mapped {
     pub(crate) column: CatalogColumn,
     /// Whether its values may be shown: no registered struct calls the column secret.
     pub(crate) public: bool,
+    /// Whether the column is among the table's versions.
+    pub(crate) is_version: bool,
+    pub(crate) form: Form,
     pub(crate) dialect: Dialect,
 }
 
@@ -62,16 +71,42 @@ impl Table {
         self.columns.iter().all(|Mapped { column, .. }| column.settings == *settings.of(column))
     }
 
+    /// The constraint or index on just these fields, one over all rows first.
+    pub(crate) fn unique_key(&self, fields: &[usize]) -> Option<&UniqueKey> {
+        let names = self.column_names(fields);
+        let keys = self.unique_keys.iter().filter(|key| {
+            key.columns.len() == names.len() && names.iter().all(|it| key.columns.contains(it))
+        });
+        keys.min_by_key(|key| key.condition.is_some())
+    }
+
     pub(crate) fn column_names(&self, fields: &[usize]) -> Vec<String> {
         fields.iter().map(|&field| self.columns[field].column.name.clone()).collect()
     }
 }
 
 impl Mapped {
-    /// What the database is sent for `value`, where that is not the value itself.
+    /// What the column is compared with for `value`, where that is not the value itself.
     #[inline]
     pub(crate) fn stored(&self, value: &Value<'_>) -> Option<Value<'static>> {
-        self.column.ty.stored(&self.field.ty, value)
+        match self.form {
+            Form::Native => self.column.ty.stored(&self.field.ty, value),
+            form => form.operand(value),
+        }
+    }
+
+    /// What is written to the column for `value`, where that is not the value itself.
+    pub(crate) fn written(&self, value: &Value<'_>) -> Option<Value<'static>> {
+        self.form.written(value).or_else(|| self.column.ty.stored(&self.field.ty, value))
+    }
+
+    /// Whether `IS NULL` can hold for a value: a row of NULLs, or MySQL's zero date.
+    pub(crate) fn has_odd_nulls(&self) -> bool {
+        match (self.dialect, self.column.ty.class) {
+            (Dialect::MySql, Class::Date | Class::Timestamp { .. }) => !self.column.nullable,
+            (Dialect::Postgres, Class::Other) => self.column.formatted && !self.column.ty.array,
+            _ => false,
+        }
     }
 
     #[inline]
@@ -107,6 +142,7 @@ impl Mapped {
             (Value::Null | Value::Int(_) | Value::Bytes(_) | Value::Decimal(_), _) => true,
             (Value::BigUint(_), class) => mysql && class != Class::Year,
             (Value::Float(x), _) => x.is_finite() || !mysql,
+            (Value::Text(_), Class::Decimal) => false,
             (Value::Text(text), class) => self.can_compare_with_text(text, class),
             (Value::Time(time), class) => {
                 let range = match class {

@@ -54,6 +54,17 @@ impl Time {
 }
 
 impl Value<'_> {
+    /// Unlike `==`, this tells `0.0` from `-0.0`.
+    pub(crate) fn is_identical(&self, other: &Value<'_>) -> bool {
+        match (self, other) {
+            (Self::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
+            (Self::Array(a), Value::Array(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_identical(b))
+            }
+            _ => self == other,
+        }
+    }
+
     /// Whether this is SQL `NULL`.
     #[inline]
     pub fn is_null(&self) -> bool {

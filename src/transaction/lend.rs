@@ -1,12 +1,16 @@
 //! Lends a transaction's connection for raw SQL, whose writes the caller declares.
 
+use std::collections::HashSet;
+
 use super::session::{Lent, Session, interrupted};
 use crate::database::{Adapter, SessionState};
-use crate::engine::Engine;
+use crate::engine::{Engine, Registry};
 use crate::invalidation::{Target, Writes, is_view};
 use crate::query::ast::Select;
 use crate::schema::Table;
-use crate::write::{Event, MAX_ROWS, PrimaryKeys};
+use crate::schema::catalog::Verbs;
+use crate::schema::encoding::fingerprint;
+use crate::write::{Event, PrimaryKeys};
 use crate::{Error, ErrorKind, Result};
 
 impl<DB: Adapter> Session<DB> {
@@ -25,43 +29,54 @@ impl<DB: Adapter> Session<DB> {
         let registry = engine.registry.load_full();
         writes.0.iter().try_for_each(|target| target.tables(&registry).map(drop))?;
         self.begin_work(engine).await?;
+        match self.prepare_for(engine, &registry, writes).await {
+            Ok(lent) => (self.lent, self.failure) = (Some(lent), None),
+            Err(error) => return Err(self.failure.insert(error).clone()),
+        }
+        self.connection.as_mut().ok_or_else(interrupted)?.raw().await
+    }
+
+    /// Locks and records the rows as they are before the raw SQL.
+    async fn prepare_for(
+        &mut self,
+        engine: &Engine<DB>,
+        registry: &Registry,
+        writes: Writes,
+    ) -> Result<Lent> {
         self.footprint.changes.distrust_rows();
-        let mut lent = Lent::default();
+        let (mut lent, rewrites) = (Lent::default(), Verbs::UPDATE | Verbs::DELETE);
+        let can_lock = |model, rows| {
+            let fits = |table: &Table| table.has_key && rows <= PrimaryKeys::most(table);
+            !is_view(registry, model) && registry.get(model).is_ok_and(|it| fits(&it.table))
+        };
         for target in writes.0 {
             match target {
-                Target::Rows(model, mut keys)
-                    if keys.len() <= MAX_ROWS && !is_view(&registry, model) =>
-                {
-                    let registered = registry.get(model)?;
-                    let mut seen = std::collections::HashSet::new();
-                    keys.retain(|key| {
-                        seen.insert(crate::schema::encoding::fingerprint(key.iter()))
-                    });
-                    let mut writer = self.writer(engine, registered, None).await?;
-                    for keys in PrimaryKeys(keys).parts(&registered.table) {
-                        let locked = writer
-                            .lock(&Select::matching(keys.filter(&registered.table)), true)
-                            .await?;
-                        // A row that appears later would be written without our seeing its old values.
-                        if locked.is_none_or(|locked| locked.0.len() < keys.0.len()) {
-                            writer.invalidate_whole(&registered.table.id);
-                        }
-                        writer.follow(&keys, &Event::Delete).await?;
-                        writer.follow(&keys, &Event::Update(None)).await?;
-                        lent.updated.push((registered.clone(), keys));
+                Target::Rows(model, mut keys) if can_lock(model, keys.len()) => {
+                    let (registered, mut seen) = (registry.get(model)?, HashSet::new());
+                    keys.retain(|key| seen.insert(fingerprint(key.iter())));
+                    let keys = PrimaryKeys(keys);
+                    let mut writer = self.writer(engine, registered, rewrites, None).await?;
+                    let locked = writer
+                        .lock(&Select::matching(keys.filter(&registered.table)), false)
+                        .await?;
+                    // A row that appears later would be written without our seeing its old values.
+                    if locked.is_none_or(|locked| locked.0.len() < keys.0.len()) {
+                        writer.invalidate_whole(&registered.table.id);
                     }
+                    writer.follow(&keys, &Event::Delete).await?;
+                    writer.follow(&keys, &Event::Update(None)).await?;
+                    lent.updated.push((registered.clone(), keys));
                 }
-                Target::Inserted(model, select) if !is_view(&registry, model) => {
+                Target::Inserted(model, select) if !is_view(registry, model) => {
                     let registered = registry.get(model)?;
-                    self.writer(engine, registered, None).await?;
+                    self.writer(engine, registered, Verbs::INSERT, None).await?;
                     lent.inserted.push((registered.clone(), *select));
                 }
                 whole => {
                     let connection = self.connection.as_mut().ok_or_else(interrupted)?;
-                    self.footprint
-                        .reads
-                        .pin_tables(connection, &whole.affected(&registry)?)
-                        .await?;
+                    self.footprint.reads.pin_tables(connection, &whole.affected(registry)?).await?;
+                    let (reads, observer) = (&mut self.footprint.reads, &engine.cluster.observer);
+                    reads.require_unchanged(observer, &whole.tables(registry)?)?;
                     self.assume(engine, &Writes(vec![whole]))?;
                 }
             }
@@ -69,8 +84,7 @@ impl<DB: Adapter> Session<DB> {
         // It goes with the transaction, so it shows later whether this is still the same one.
         let connection = self.connection.as_mut().ok_or_else(interrupted)?;
         connection.command("SAVEPOINT rapidash_lent").await?;
-        (self.lent, self.failure) = (Some(lent), None);
-        connection.raw().await
+        Ok(lent)
     }
 
     pub(super) async fn take_back(&mut self, engine: &Engine<DB>) -> Result<()> {
@@ -84,12 +98,16 @@ impl<DB: Adapter> Session<DB> {
         self.note_state(engine, &state);
         let lent = self.lent.take().unwrap_or_default();
         for (registered, keys) in lent.updated {
-            let mut writer = self.writer(engine, &registered, None).await?;
+            let mut writer =
+                self.writer(engine, &registered, Verbs::UPDATE | Verbs::DELETE, None).await?;
             writer.read_back(keys.filter(&registered.table)).await?;
             writer.follow(&keys, &Event::Update(None)).await?;
         }
         for (registered, select) in lent.inserted {
-            self.writer(engine, &registered, None).await?.lock(&select, true).await?;
+            self.writer(engine, &registered, Verbs::INSERT, None)
+                .await?
+                .lock(&select, true)
+                .await?;
         }
         self.failure = None;
         Ok(())

@@ -8,6 +8,7 @@ use crate::coherence::{Changes, Committer, Outcome, Prepared};
 use crate::database::{Adapter, Connection, Isolation, Sink, control};
 use crate::engine::{Engine, Registered};
 use crate::query::ast::{Expr, Select};
+use crate::schema::catalog::Verbs;
 use crate::write::{Footprint, PrimaryKeys, Writer};
 use crate::{Error, ErrorKind, Result};
 
@@ -97,7 +98,7 @@ impl<DB: Adapter> Session<DB> {
 
     /// If this is cancelled, the rows stay pending, and the transaction sound.
     async fn read_back(&mut self, engine: &Engine<DB>, pending: PendingReadBack) -> Result<()> {
-        let mut writer = self.writer(engine, &pending.registered, None).await?;
+        let mut writer = self.writer(engine, &pending.registered, Verbs::UPDATE, None).await?;
         writer.read_back(Expr::Or(pending.filters)).await?;
         self.pending = None;
         Ok(())
@@ -107,10 +108,11 @@ impl<DB: Adapter> Session<DB> {
         &'a mut self,
         engine: &'a Engine<DB>,
         registered: &'a Registered,
+        verbs: Verbs,
         stored: Option<Sink<'s>>,
     ) -> Result<Writer<'a, DB>> {
         let connection = self.connection.as_mut().ok_or_else(interrupted)?;
-        Writer::new(engine, registered, connection, &mut self.footprint, stored).await
+        Writer::new(engine, registered, connection, &mut self.footprint, verbs, stored).await
     }
 
     /// The connection, inside its transaction.

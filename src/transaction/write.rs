@@ -31,7 +31,7 @@ impl<DB: Adapter> Session<DB> {
             None => self.begin_work(engine).await?,
         }
         let is_first = self.footprint.changes.is_empty();
-        let mut writer = self.writer(engine, registered, stored).await?;
+        let mut writer = self.writer(engine, registered, write.verbs(), stored).await?;
         writer.pending = pending.map(|it| it.filters).unwrap_or_default();
         let written = writer.run(write, is_first).await;
         let filters = writer.pending;

@@ -33,7 +33,7 @@ impl<DB: Adapter> Writer<'_, DB> {
         let Some(current) = current else {
             let stored =
                 table.columns.iter().zip(values).map(|(mapped, value)| {
-                    mapped.stored(value).unwrap_or_else(|| value.borrowed())
+                    mapped.written(value).unwrap_or_else(|| value.borrowed())
                 });
             if self.registered.options.locking != Locking::None
                 && self.reads.has(table, &stored.collect::<Vec<_>>())
@@ -45,13 +45,14 @@ impl<DB: Adapter> Writer<'_, DB> {
                 format!("no row of {} has this primary key", table.def.name),
             ));
         };
-        let same_version = table.def.version().is_none_or(|field| current[field] == values[field]);
+        let same_version =
+            (0..values.len()).all(|at| !table.columns[at].is_version || current[at] == values[at]);
         if !self.reads.lock(table, &current) || !same_version {
             return Err(self.reads.conflict(self.observer, table, Some(&current)));
         }
         self.recorder.record(RowChange::before(&current));
         match diff.map(|diff| diff(&current)).transpose()? {
-            None => self.delete_locked(keys).await,
+            None => self.delete_locked(keys, &Select::default()).await,
             Some(sets) if sets.is_empty() => {
                 self.recorder.record(RowChange::after(&current));
                 self.caller.give(&current).map(|()| 1)
@@ -59,7 +60,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             Some(sets) => {
                 *self.saves_local_times |= self.can.local_timestamps
                     && sets.iter().any(|set| table.columns[set.field].column.formatted);
-                self.update_locked(keys, &sets).await
+                self.update_locked(keys, &Select::default(), &sets).await
             }
         }
     }

@@ -24,7 +24,7 @@ impl<DB: Adapter> Writer<'_, DB> {
     /// Records the children of these rows, as they are and as `SET NULL` will leave them.
     /// An update calls it again afterwards, for the children that followed their parents.
     pub(crate) async fn follow(&mut self, keys: &PrimaryKeys, event: &Event) -> Result<()> {
-        if self.cascades(event) {
+        if self.cascades(event) && !keys.0.is_empty() {
             Box::pin(self.walk(keys.filter(self.table), event)).await
         } else {
             Ok(())
@@ -58,6 +58,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 let own = dependencies.of(&child);
                 if path.len() == MAX_DEPTH
                     || own.hidden
+                    || !key.ends_alike
                     || self.unreadable.contains(&child)
                     || !is_cached(&child) && !own.reachable.iter().any(is_cached)
                 {
@@ -95,6 +96,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 };
                 let rewritten = child == self.table.id && !matches!(event, Event::Delete);
                 let lost = action == Action::SetDefault
+                    || action == Action::Cascade && !deleted && key.parent_nullable
                     || action == Action::SetNull
                         && (rewritten
                             || own.nulling.iter().any(shares_index)
@@ -102,7 +104,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                             || own.cascades.iter().any(|key| next.action(key) != Action::None));
                 match rows {
                     0 => {}
-                    _ if lost || rows > MAX_ROWS || own.has_triggers => {
+                    _ if lost || rows > MAX_ROWS || own.trigger_verbs.overlap(next.verb()) => {
                         self.invalidate_whole(&child)
                     }
                     _ => pending.push((child, path, next)),

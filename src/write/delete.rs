@@ -6,20 +6,20 @@ use super::writer::Writer;
 use crate::Result;
 use crate::database::{Adapter, KeySelector, Statement};
 use crate::invalidation::RowChange;
-use crate::query::ast::{Expr, Select, Strength};
+use crate::query::ast::{Select, Strength};
 use crate::schema::Value;
 
 impl<DB: Adapter> Writer<'_, DB> {
-    fn delete_statement(&self, filters: &[Expr]) -> Statement {
+    fn delete_statement(&self, select: &Select) -> Statement {
         let mut statement = Statement::new(DB::DIALECT, "DELETE FROM ");
-        statement.table(&self.table.name).conditions(self.table, filters);
+        statement.table(&self.table.name).written_rows(self.table, select, self.can);
         statement
     }
 
     pub(super) async fn delete(&mut self, select: &Select) -> Result<u64> {
-        let mut statement = self.delete_statement(&select.filters);
+        let mut statement = self.delete_statement(select);
         // A trigger may turn a delete into an update of the same row.
-        if self.is_direct(select, &Event::Delete) && !self.own.has_triggers {
+        if self.is_direct(select, &Event::Delete) && !self.has_triggers {
             if self.recorder.selector.indexes.is_empty() {
                 return Ok(self.connection.execute(statement).await?.rows);
             }
@@ -44,18 +44,22 @@ impl<DB: Adapter> Writer<'_, DB> {
         let Some(keys) = self.lock(select, false).await? else {
             return Ok(self.connection.execute(statement).await?.rows);
         };
-        let mut rows = 0;
-        for part in keys.parts(self.table) {
-            rows += self.delete_locked(part).await?;
-        }
-        Ok(rows)
+        self.delete_locked(keys, select).await
     }
 
-    pub(super) async fn delete_locked(&mut self, keys: PrimaryKeys) -> Result<u64> {
+    pub(super) async fn delete_locked(
+        &mut self,
+        keys: PrimaryKeys,
+        select: &Select,
+    ) -> Result<u64> {
+        // A trigger for each statement fires even with no rows.
+        if keys.0.is_empty() && !self.has_triggers {
+            return Ok(0);
+        }
         self.follow(&keys, &Event::Delete).await?;
-        let rows =
-            self.connection.execute(self.delete_statement(&[keys.filter(self.table)])).await?.rows;
-        if rows < keys.0.len() as u64 && self.own.has_triggers {
+        let statement = self.delete_statement(&self.locked_rows(&keys, select));
+        let rows = self.connection.execute(statement).await?.rows;
+        if rows < keys.0.len() as u64 && self.has_triggers {
             self.read_back(keys.filter(self.table)).await?;
         }
         Ok(rows)

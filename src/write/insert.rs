@@ -1,12 +1,13 @@
-//! Inserts and upserts.
+//! Inserts.
 
+use super::event::Event;
 use super::primary_keys::PrimaryKeys;
 use super::writer::Writer;
 use crate::database::{Adapter, MAX_BOUND, Statement};
-use crate::query::ast::{Assigned, Comparator, Expr, Fragment, Select, Set};
+use crate::query::ast::{Comparator, Expr, Fragment};
 use crate::schema::catalog::Supply;
-use crate::schema::{FieldType, NewRow, Role, Value};
-use crate::{ErrorKind, Result};
+use crate::schema::{FieldType, NewRow, Value};
+use crate::{Error, ErrorKind, Result};
 
 const ROWS_PER_STATEMENT: usize = 512;
 
@@ -24,7 +25,7 @@ impl<N: NewRow> NewValues for N {
     }
 }
 
-type Given<'a> = Vec<Option<Value<'a>>>;
+pub(super) type Given<'a> = Vec<Option<Value<'a>>>;
 
 fn size(value: &Value<'_>) -> usize {
     match value {
@@ -36,7 +37,7 @@ fn size(value: &Value<'_>) -> usize {
 }
 
 impl<DB: Adapter> Writer<'_, DB> {
-    fn given<'n>(&self, new: &'n dyn NewValues) -> Given<'n> {
+    pub(super) fn given<'n>(&self, new: &'n dyn NewValues) -> Given<'n> {
         (0..self.table.columns.len()).map(|field| new.get(field)).collect()
     }
 
@@ -62,8 +63,9 @@ impl<DB: Adapter> Writer<'_, DB> {
         Ok(inserted + self.insert_batch(&batch).await?)
     }
 
-    async fn insert_batch(&mut self, rows: &[Given<'_>]) -> Result<u64> {
-        let (table, Some(first)) = (self.table, rows.first()) else { return Ok(0) };
+    /// There must be rows, and all must give the same columns.
+    pub(super) fn insert_statement(&self, rows: &[Given<'_>]) -> Statement {
+        let (table, first) = (self.table, &rows[0]);
         let columns = || {
             table
                 .columns
@@ -90,16 +92,27 @@ impl<DB: Adapter> Writer<'_, DB> {
                     .push(")");
             });
         }
+        statement
+    }
 
+    pub(super) async fn insert_batch(&mut self, rows: &[Given<'_>]) -> Result<u64> {
+        let (table, Some(first)) = (self.table, rows.first()) else { return Ok(0) };
+        let mut statement = self.insert_statement(rows);
         if self.caller.sink.is_none() && !self.recorder.changes.takes_keys(&table.id) {
             return Ok(self.connection.execute(statement).await?.rows);
         }
         if self.can.insert_and_delete_returning {
             self.output(statement.push(" RETURNING "));
-            return Ok(self.returned(statement).await?.0.len() as u64);
+            return Ok(
+                self.returned(statement, &Event::Update(Some(Vec::new()))).await?.0.len() as u64
+            );
+        }
+        let key = table.def.primary_key();
+        if key.is_empty() && self.caller.sink.is_some() {
+            let message = "MySQL cannot return a row that has no primary key; use insert_many";
+            return Err(Error::new(ErrorKind::Usage, message));
         }
         let done = self.connection.execute(statement).await?;
-        let key = table.def.primary_key();
         let assigned = key.iter().find(|&&field| {
             first[field].is_none() && table.columns[field].column.supply == Supply::AutoIncrement
         });
@@ -135,66 +148,5 @@ impl<DB: Adapter> Writer<'_, DB> {
             self.recorder.changes.write_all(&table.id);
         }
         Ok(done.rows)
-    }
-
-    /// Updates the row that has the new one's values in `on`, or else inserts. Unlike the databases'
-    /// own upserts, this learns the old values, and means the same on all of them.
-    pub(super) async fn upsert(
-        &mut self,
-        new: &dyn NewValues,
-        on: &[usize],
-        sets: &[Set],
-        is_first_write: bool,
-    ) -> Result<u64> {
-        let (table, given) = (self.table, self.given(new));
-        let owned = |field: usize| given[field].clone().map(Value::into_owned);
-        let same_key = on.iter().map(|&field| {
-            Expr::Compare(field, Comparator::Eq, owned(field).unwrap_or(Value::Null))
-        });
-        let select = Select { filters: same_key.collect(), ..Select::default() };
-        let mut sets = sets.to_vec();
-        if sets.is_empty() {
-            let replaced = |field: &usize| {
-                !on.contains(field)
-                    && !table.def.primary_key().contains(field)
-                    && table.columns[*field].field.role != Role::Version
-            };
-            sets.extend(
-                (0..given.len())
-                    .filter(replaced)
-                    .filter_map(|field| Some(Set { field, to: Assigned::Value(owned(field)?) })),
-            );
-        }
-        let mut collided = false;
-        loop {
-            let updated = match sets.is_empty() {
-                true => self.read_back(Expr::And(select.filters.to_vec())).await?.0.len() as u64,
-                false => self.update(&select, &sets).await?,
-            };
-            if updated > 0 {
-                return Ok(updated);
-            }
-            // Another writer may insert the row first. A second collision is on some other key.
-            let guarded = self.can.errors_abort_transaction && !collided;
-            if guarded {
-                self.connection.command("SAVEPOINT rapidash_upsert").await?;
-            }
-            let inserted = self.insert_batch(std::slice::from_ref(&given)).await;
-            if collided
-                || !inserted.as_ref().is_err_and(|error| error.kind() == ErrorKind::UniqueViolation)
-            {
-                // `COMMIT` releases one savepoint for nothing, but many would each hold a lock.
-                if guarded && inserted.is_ok() && !is_first_write {
-                    self.connection.command("RELEASE rapidash_upsert").await?;
-                }
-                return inserted;
-            }
-            if guarded {
-                self.connection
-                    .command("ROLLBACK TO rapidash_upsert; RELEASE rapidash_upsert")
-                    .await?;
-            }
-            (self.connection.failure, collided) = (None, true);
-        }
     }
 }

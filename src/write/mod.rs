@@ -11,11 +11,12 @@ mod primary_keys;
 mod read_set;
 mod request;
 mod update;
+mod upsert;
 mod writer;
 
 pub(crate) use event::Event;
 pub(crate) use insert::NewValues;
-pub(crate) use primary_keys::{MAX_ROWS, PrimaryKeys};
+pub(crate) use primary_keys::PrimaryKeys;
 pub(crate) use read_set::{LostRows, ReadSet};
 pub(crate) use request::{Write, vanished};
 pub(crate) use writer::{Footprint, Writer};

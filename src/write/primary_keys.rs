@@ -1,10 +1,11 @@
 //! The rows that a write has locked.
 
+use crate::database::MAX_BOUND;
 use crate::query::ast::Expr;
 use crate::schema::{Table, Value};
 
 /// A statement that matches more rows than this invalidates its whole table instead.
-pub(crate) const MAX_ROWS: usize = 10_000;
+pub(super) const MAX_ROWS: usize = 10_000;
 
 /// Primary keys, as stored values.
 #[derive(Default)]
@@ -17,16 +18,17 @@ impl PrimaryKeys {
         );
     }
 
-    /// In parts that each fit one statement.
-    pub(crate) fn parts(self, table: &Table) -> Vec<Self> {
-        let size = if table.def.primary_key().len() == 1 { MAX_ROWS } else { 512 };
-        if self.0.len() <= size && !self.0.is_empty() {
-            return vec![self];
-        }
-        self.0.chunks(size).map(|part| Self(part.to_vec())).collect()
+    /// How many fit one statement, beside its other values.
+    pub(crate) fn most(table: &Table) -> usize {
+        MAX_ROWS.min((MAX_BOUND - 2000) / table.def.primary_key().len().max(1))
     }
 
     pub(crate) fn filter(&self, table: &Table) -> Expr {
-        Expr::any_key(table.def.primary_key(), self.0.iter().map(Vec::as_slice))
+        let fields = table.def.primary_key();
+        // A long chain of `OR` is slow to plan.
+        if fields.len() > 1 && self.0.len() > 64 && !self.0.iter().flatten().any(Value::is_null) {
+            return Expr::InRows(fields.to_vec(), self.0.clone());
+        }
+        Expr::any_key(fields, self.0.iter().map(Vec::as_slice))
     }
 }

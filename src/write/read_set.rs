@@ -33,6 +33,17 @@ struct StructReads {
     dropped: Vec<(usize, u128, ReadRow)>,
 }
 
+impl StructReads {
+    /// Locking reads of the rows that are not known to have changed.
+    fn selects(&self) -> Vec<Select> {
+        let keys: Vec<_> =
+            self.rows.values().filter(|row| !row.changed).map(|row| row.key.to_vec()).collect();
+        let select = |keys: &[_]| Select::matching(PrimaryKeys(keys.to_vec()).filter(&self.table));
+        let parts = keys.chunks(PrimaryKeys::most(&self.table));
+        parts.map(|keys| Select { lock: Some(Lock::UPDATE), ..select(keys) }).collect()
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct ReadSet {
     structs: SmallVec<[StructReads; 1]>,
@@ -157,7 +168,7 @@ impl ReadSet {
         self.lost.0.extend(now.map(|row| (table.clone(), key(row))));
         observer.counter(names::CONFLICTS, [&table.id]).add(1);
         let (name, what) =
-            (table.def.name, if now.is_some() { "has changed" } else { "was deleted" });
+            (table.def.name, if now.is_some() { "has changed" } else { "was changed or deleted" });
         let message = format!("a row of {name} {what} since it was read; read it again and retry");
         Error::new(ErrorKind::Conflict, message)
     }
@@ -174,10 +185,7 @@ impl ReadSet {
             if !wanted(&table) {
                 continue;
             }
-            let open = self.structs[position].rows.values().filter(|seen| !seen.changed);
-            for keys in PrimaryKeys(open.map(|seen| seen.key.to_vec()).collect()).parts(&table) {
-                let select =
-                    Select { lock: Some(Lock::UPDATE), ..Select::matching(keys.filter(&table)) };
+            for select in self.structs[position].selects() {
                 let mut compare = |row: &[Value<'_>]| {
                     self.lock(&table, row);
                     Ok(())
@@ -194,6 +202,24 @@ impl ReadSet {
         tables: &BTreeSet<String>,
     ) -> Result<()> {
         self.pin(connection, |read| tables.contains(&read.id) || tables.contains(EVERY_TABLE)).await
+    }
+
+    /// Fails if a row that was read from these tables has changed, once they are pinned. Raw SQL
+    /// could overwrite it, and even with the same values that would lose the other writer's update.
+    pub(crate) fn require_unchanged(
+        &mut self,
+        observer: &Observer,
+        tables: &[String],
+    ) -> Result<()> {
+        let is_named = |it: &&StructReads| {
+            tables.iter().any(|name| *name == it.table.id || name == EVERY_TABLE)
+        };
+        let changed = self.structs.iter().filter(is_named).find_map(|reads| {
+            Some((reads.table.clone(), reads.rows.values().find(|row| row.changed)?.key.to_vec()))
+        });
+        let Some((table, key)) = changed else { return Ok(()) };
+        self.lost.0.push((table.clone(), key));
+        Err(self.conflict(observer, &table, None))
     }
 
     pub(super) async fn pin_other_structs<DB: Adapter>(

@@ -6,8 +6,8 @@ use super::writer::Writer;
 use crate::database::Adapter;
 use crate::engine::{Level, Registered};
 use crate::query::ast::{Select, Set};
-use crate::schema::catalog::Nature;
-use crate::schema::{ModelDef, Role, Value};
+use crate::schema::catalog::{Nature, Verbs};
+use crate::schema::{ModelDef, Value};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
@@ -59,18 +59,31 @@ impl Write<'_> {
         }
     }
 
+    pub(crate) fn verbs(self) -> Verbs {
+        match self {
+            Self::Insert(_) => Verbs::INSERT,
+            Self::Upsert { .. } => Verbs::INSERT | Verbs::UPDATE,
+            Self::Update(..) | Self::Row(_, Some(_)) => Verbs::UPDATE,
+            Self::Delete(_) | Self::Row(_, None) => Verbs::DELETE,
+        }
+    }
+
     pub(crate) fn check(self, registered: &Registered) -> Result<()> {
         let (table, name) = (&registered.table, registered.table.def.name);
         let sets =
             if let Self::Update(_, sets) | Self::Upsert { sets, .. } = self { sets } else { &[] };
         let fixed = sets
             .iter()
-            .map(|set| table.columns[set.field].field)
-            .find(|field| field.role == Role::Version);
+            .map(|set| &table.columns[set.field])
+            .find(|mapped| mapped.is_version)
+            .map(|mapped| mapped.field);
         let is_key = |on: &[usize]| {
-            table.indexes.iter().any(|i| {
-                i.unique && i.fields.len() == on.len() && i.fields.iter().all(|f| on.contains(f))
-            })
+            table.unique_key(on).is_some()
+                || table.indexes.iter().any(|i| {
+                    i.unique
+                        && i.fields.len() == on.len()
+                        && i.fields.iter().all(|f| on.contains(f))
+                })
         };
         let fault = match (self, fixed) {
             _ if registered.level == Level::First => {
@@ -81,12 +94,15 @@ impl Write<'_> {
             _ if table.nature == Nature::View => {
                 format!("{name} maps a view or a partition; write its base table")
             }
+            (Self::Row(..), _) if table.def.primary_key().is_empty() => {
+                format!("{name} has no primary key to find its row by; write it by query")
+            }
             (Self::Update(_, []), _) => {
                 format!("the update of {name} assigns nothing; add .set(…)")
             }
             (Self::Upsert { on, .. }, _) if !is_key(on) => {
                 format!(
-                    "({}) is not a declared unique key of {name}; upsert on one that is",
+                    "({}) is not a unique key of {name}; upsert on one that is",
                     table.column_names(on).join(", ")
                 )
             }

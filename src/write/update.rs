@@ -15,28 +15,18 @@ const ROWS_PER_READ: usize = 128;
 
 impl<DB: Adapter> Writer<'_, DB> {
     pub(super) async fn update(&mut self, select: &Select, sets: &[Set]) -> Result<u64> {
-        let (table, own) = (self.table, self.own);
-        let event = self.event_of(sets);
-        let kept = |name: &String| {
-            !event.changes(name) && table.columns.iter().any(|mapped| mapped.column.name == *name)
-        };
-        let keys_stay = self
-            .recorder
-            .selector
-            .indexes
-            .iter()
-            .flat_map(|index| &index.columns)
-            .all(|column| kept(&column.name));
-        let in_place = self.is_direct(select, &event) && keys_stay && !own.has_triggers;
+        let (table, event) = (self.table, self.event_of(sets));
+        let in_place =
+            self.is_direct(select, &event) && self.keys_stay(&event) && !self.has_triggers;
         // A filter on columns that keep their values finds the same rows afterwards.
-        let stays = |filter: &Expr| matches!(filter, Expr::Compare(field, ..) | Expr::In(field, _) if kept(&table.columns[*field].column.name));
+        let stays = |filter: &Expr| matches!(filter, Expr::Compare(field, ..) | Expr::In(field, _) if !event.changes(&table.columns[*field].column.name));
         let findable = !self.can.update_returning && select.filters.iter().all(stays);
         let defers = in_place && findable && self.can_defer(&select.filters);
         if !defers {
             self.read_back_pending().await?;
         }
         if in_place {
-            let mut statement = self.update_statement(sets, &select.filters);
+            let mut statement = self.update_statement(sets, select);
             if self.recorder.selector.indexes.is_empty() && self.caller.sink.is_none() {
                 return Ok(self.connection.execute(statement).await?.rows);
             }
@@ -63,19 +53,19 @@ impl<DB: Adapter> Writer<'_, DB> {
                 return Ok(rows);
             }
         }
-        let blind = sets.iter().all(|set| matches!(set.to, Assigned::Arithmetic(..)));
-        let Some(keys) = self.lock(select, blind).await? else {
-            return Ok(self
-                .connection
-                .execute(self.update_statement(sets, &select.filters))
-                .await?
-                .rows);
-        };
-        let mut rows = 0;
-        for part in keys.parts(table) {
-            rows += self.update_locked(part, sets).await?;
+        match self.lock(select, Set::are_relative(sets)).await? {
+            // A trigger for each statement fires even with no rows.
+            Some(keys) if keys.0.is_empty() && !self.has_triggers => Ok(0),
+            Some(keys) => self.update_locked(keys, select, sets).await,
+            None => Ok(self.connection.execute(self.update_statement(sets, select)).await?.rows),
         }
-        Ok(rows)
+    }
+
+    /// Whether a row has the same cache keys after the event as before.
+    pub(super) fn keys_stay(&self, event: &Event) -> bool {
+        let is_mapped = |name: &str| self.table.columns.iter().any(|it| it.column.name == name);
+        let mut columns = self.recorder.selector.indexes.iter().flat_map(|index| &index.columns);
+        columns.all(|column| !event.changes(&column.name) && is_mapped(&column.name))
     }
 
     /// Whether the row of an update that changes no key may be read back later, with others.
@@ -103,27 +93,16 @@ impl<DB: Adapter> Writer<'_, DB> {
         Ok(())
     }
 
-    fn event_of(&self, sets: &[Set]) -> Event {
-        let own = self.own;
-        let fields: Vec<_> =
-            sets.iter().map(|set| set.field).chain(self.table.def.version()).collect();
-        Event::Update(
-            (!own.has_triggers)
-                .then(|| [self.table.column_names(&fields), own.self_updating.clone()].concat()),
-        )
+    pub(super) fn event_of(&self, sets: &[Set]) -> Event {
+        let assigned = sets.iter().map(|set| &self.table.columns[set.field].column.name);
+        let changed = assigned.chain(&self.table.versions).chain(&self.own.self_updating);
+        Event::Update((!self.has_triggers).then(|| changed.cloned().collect()))
     }
 
-    fn update_statement(&self, sets: &[Set], filters: &[Expr]) -> Statement {
-        let version = self
-            .table
-            .def
-            .version()
-            .map(|field| Set { field, to: Assigned::Arithmetic("+", Value::Int(1)) });
+    fn update_statement(&self, sets: &[Set], select: &Select) -> Statement {
         let mut statement = Statement::new(DB::DIALECT, "UPDATE ");
-        statement
-            .table(&self.table.name)
-            .assignments(self.table, sets.iter().chain(&version))
-            .conditions(self.table, filters);
+        statement.table(&self.table.name).push(" SET ").assignments(self.table, sets);
+        statement.written_rows(self.table, select, self.can);
         statement
     }
 
@@ -132,7 +111,7 @@ impl<DB: Adapter> Writer<'_, DB> {
     fn reads_back_at_once(&self, update: &Statement) -> bool {
         self.can.compound_statements
             && update.arguments.len() <= MAX_BOUND / 2
-            && !self.own.has_triggers
+            && !self.has_triggers
     }
 
     /// Counts the rows that the update matched, and those that `filter` then finds, up to one
@@ -160,17 +139,20 @@ impl<DB: Adapter> Writer<'_, DB> {
     pub(super) async fn update_locked(
         &mut self,
         mut keys: PrimaryKeys,
+        select: &Select,
         sets: &[Set],
     ) -> Result<u64> {
         let (table, event) = (self.table, self.event_of(sets));
         self.follow(&keys, &event).await?;
-        let mut statement = self.update_statement(sets, &[keys.filter(table)]);
+        let mut statement = self.update_statement(sets, &self.locked_rows(&keys, select));
         let rows = if !self.can.update_returning {
             let mut findable = true;
             for (position, field) in table.def.primary_key().iter().enumerate() {
                 match sets.iter().find(|set| set.field == *field).map(|set| &set.to) {
                     Some(Assigned::Value(value)) => {
-                        keys.0.iter_mut().for_each(|key| key[position] = value.clone())
+                        let written =
+                            table.columns[*field].written(value).unwrap_or_else(|| value.clone());
+                        keys.0.iter_mut().for_each(|key| key[position] = written.clone())
                     }
                     Some(_) => findable = false,
                     None => {}
@@ -188,7 +170,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             rows
         } else {
             self.output(statement.push(" RETURNING "));
-            keys = self.returned(statement).await?;
+            keys = self.returned(statement, &event).await?;
             keys.0.len() as u64
         };
         self.follow(&keys, &event).await?;

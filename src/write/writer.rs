@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::event::Event;
 use super::foreign_indexes::ForeignIndexes;
-use super::primary_keys::{MAX_ROWS, PrimaryKeys};
+use super::primary_keys::PrimaryKeys;
 use super::read_set::ReadSet;
 use crate::Result;
 use crate::cluster::View;
@@ -16,7 +16,7 @@ use crate::engine::{Engine, Level, Registered};
 use crate::invalidation::{ChangeRecorder, RowChange};
 use crate::observe::Observer;
 use crate::query::ast::{Expr, Lock, Select, Strength};
-use crate::schema::catalog::Nature;
+use crate::schema::catalog::{Nature, Verbs};
 use crate::schema::{Table, Value};
 
 /// What a transaction has read and written so far.
@@ -42,6 +42,8 @@ pub(crate) struct Writer<'a, DB: sqlx::Database> {
     /// Of every table, and of this one.
     pub(super) dependencies: &'a Dependencies,
     pub(super) own: &'a TableDependencies,
+    /// Whether this write fires any. One may then fire the others.
+    pub(super) has_triggers: bool,
     /// The tables whose keys cannot be selected.
     pub(super) unreadable: &'a BTreeSet<String>,
     pub(super) reads: &'a mut ReadSet,
@@ -74,6 +76,7 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
         registered: &'a Registered,
         connection: &'a mut Connection<DB>,
         footprint: &'a mut Footprint,
+        verbs: Verbs,
         stored: Option<Sink<'s>>,
     ) -> Result<Self> {
         let Footprint { changes, reads, dependencies, foreign_indexes, saves_local_times } =
@@ -82,19 +85,25 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
             &**dependencies.get_or_insert_with(|| engine.registry.load().dependencies.clone());
         let (table, view) = (&*registered.table, engine.cluster.view());
         let own = dependencies.of(&table.id);
+        let has_triggers = own.trigger_verbs.overlap(verbs);
         let reached = own.reachable.iter().chain([&table.id]);
         foreign_indexes.check(engine, &view, connection, reached).await?;
         let unreadable = &foreign_indexes.unreadable;
         let indexes = if unreadable.contains(&table.id) { &[] } else { view.indexes_of(&table.id) };
         let selector = KeySelector::new(&table.columns, indexes);
         let mut recorder = ChangeRecorder::new(&table.id, selector, changes);
-        if registered.level == Level::Second && !registered.outdated && !own.has_triggers {
+        if registered.level == Level::Second && !registered.outdated && !has_triggers {
             recorder.write_through = Some((registered, &engine.cluster.env));
         }
         recorder.start();
-        own.triggered.iter().for_each(|triggered| recorder.changes.write_all(triggered));
         reads.pin_other_structs(connection, table).await?;
-        reads.pin_tables(connection, &own.triggered).await?;
+        let reaches_heirs = verbs.overlap(Verbs::UPDATE | Verbs::DELETE);
+        for (_, tables) in
+            [(has_triggers, &own.triggered), (reaches_heirs, &own.heirs)].iter().filter(|it| it.0)
+        {
+            tables.iter().for_each(|table| recorder.changes.write_all(table));
+            reads.pin_tables(connection, tables).await?;
+        }
         let mut writer = Self {
             connection,
             can: engine.database.capabilities,
@@ -104,6 +113,7 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
             table,
             dependencies,
             own,
+            has_triggers,
             unreadable,
             reads,
             recorder,
@@ -113,8 +123,7 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
             pending: Vec::new(),
         };
         if table.nature == Nature::Replacing {
-            writer.reads.pin_tables(writer.connection, &own.reachable).await?;
-            writer.invalidate_whole(&table.id);
+            writer.give_up_keys().await?;
         }
         Ok(writer)
     }
@@ -123,6 +132,12 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
     pub(crate) fn invalidate_whole(&mut self, table: &str) {
         let reached = self.dependencies.of(table).reachable.iter().map(String::as_str);
         reached.chain([table]).for_each(|table| self.recorder.changes.write_all(table));
+    }
+
+    /// For a write whose rows will not be known.
+    pub(super) async fn give_up_keys(&mut self) -> Result<()> {
+        self.invalidate_whole(&self.table.id);
+        self.reads.pin_tables(self.connection, &self.own.reachable).await
     }
 
     /// Adds the struct's columns and the keys' to a statement's result.
@@ -160,36 +175,43 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
         Ok(keys)
     }
 
-    /// Locks the selected rows and records them as they were. `None` if they are too many.
-    /// A `blind` write does not depend on what the transaction has read.
+    /// Locks the selected rows and records them as they were. If they are too many, or have no key,
+    /// it invalidates the table instead and gives `None`. A `blind` write does not depend on what the
+    /// transaction has read.
     pub(crate) async fn lock(
         &mut self,
         select: &Select,
         blind: bool,
     ) -> Result<Option<PrimaryKeys>> {
-        let (table, mut select) = (self.table, select.clone());
-        // The filter alone would not select the same rows again.
-        let keep_all = select.is_paged() || select.lock.is_some();
-        if !keep_all && !self.reads.follows(table) {
-            (select.limit, select.any_order) = (Some(MAX_ROWS as u64 + 1), true);
+        let (table, mut select, most) = (self.table, select.clone(), PrimaryKeys::most(self.table));
+        if !table.has_key {
+            return self.give_up_keys().await.map(|()| None);
+        }
+        if !self.reads.follows(table) {
+            select.any_order = !select.is_paged();
+            select.limit = Some(select.limit.unwrap_or(u64::MAX).min(most as u64 + 1));
         }
         let (statement, mut keys) = (self.locking_read(&select), PrimaryKeys::default());
         let mut note = |row: &[Value<'_>]| {
             if !self.reads.lock(table, row) && !blind {
                 return Err(self.reads.conflict(self.observer, &self.registered.table, Some(row)));
             }
-            if keep_all || keys.0.len() <= MAX_ROWS {
+            if keys.0.len() <= most {
                 keys.add(table, row);
                 self.recorder.record(RowChange::before(row));
             }
             Ok(())
         };
         self.connection.fetch(statement, &mut note).await?;
-        if keys.0.len() > MAX_ROWS {
-            self.reads.pin_tables(self.connection, &self.own.reachable).await?;
-            self.invalidate_whole(&table.id);
+        if keys.0.len() > most { self.give_up_keys().await.map(|()| None) } else { Ok(Some(keys)) }
+    }
+
+    /// Selects the locked rows, in the order in which `select` has them written.
+    pub(super) fn locked_rows(&self, keys: &PrimaryKeys, select: &Select) -> Select {
+        Select {
+            order: select.total_order(self.table),
+            ..Select::matching(keys.filter(self.table))
         }
-        Ok((keep_all || keys.0.len() <= MAX_ROWS).then_some(keys))
     }
 
     /// Whether the filter itself can go into the write, with no look at the rows before.
@@ -201,13 +223,18 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
     }
 
     /// Runs a statement with `RETURNING`, and records its rows.
-    pub(super) async fn returned(&mut self, statement: Statement) -> Result<PrimaryKeys> {
+    pub(super) async fn returned(
+        &mut self,
+        statement: Statement,
+        event: &Event,
+    ) -> Result<PrimaryKeys> {
         let (table, mut keys) = (self.table, PrimaryKeys::default());
-        if !self.own.has_triggers {
+        let cascades_back = self.own.reachable.contains(&table.id) && self.cascades(event);
+        if !(self.has_triggers || cascades_back) || table.def.primary_key().is_empty() {
             self.fetch_stored(statement, |row| keys.add(table, row)).await?;
             return Ok(keys);
         }
-        // `RETURNING` does not show what an AFTER trigger did.
+        // `RETURNING` does not show what an AFTER trigger or a cascade did.
         let mut add = |row: &[Value<'_>]| {
             keys.add(table, row);
             Ok(())

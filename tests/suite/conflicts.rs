@@ -89,13 +89,13 @@ async fn raw_sql_hides_no_conflict_and_causes_none<DB: TestDb>(world: World<DB>)
         if raced {
             set_n(&cache, 1, 7).await;
         }
-        DB::run(
-            tx.connection(Writes::table::<User>()).await.unwrap(),
-            "UPDATE users SET team_id = 20",
-        )
-        .await
-        .unwrap();
-        assert_eq!(tx.update(&mut row).await.is_err(), raced);
+        let lent = tx.connection(Writes::table::<User>()).await;
+        if raced {
+            assert_fails(lent.map(drop), ErrorKind::Conflict, "since it was read");
+            continue;
+        }
+        DB::run(lent.unwrap(), "UPDATE users SET team_id = 20").await.unwrap();
+        tx.update(&mut row).await.unwrap();
     }
 }
 

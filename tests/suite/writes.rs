@@ -71,7 +71,7 @@ pub(crate) async fn unindexed_filters_and_upserts_leave_nothing_stale<DB: TestDb
     assert_fails(
         cache.upsert(new_user("a@x", 1), User::TEAM_ID).await,
         ErrorKind::Usage,
-        "not a declared unique key",
+        "not a unique key",
     );
 }
 

@@ -6,21 +6,24 @@ use syn::Type;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
-use super::parse::{Field, Model, Role};
+use super::parse::{Conversion, Field, Model, Role};
 use super::validate::Index;
 
 pub(super) fn model(model: &Model<'_>, indexes: &[Index]) -> TokenStream {
     let ident = &model.input.ident;
     let key: Vec<_> = indexes[0].fields.iter().map(|&position| &model.fields[position]).collect();
-    let key_types: Vec<_> = key.iter().map(|field| &field.input.ty).collect();
+    let key_types: Vec<_> = key.iter().map(|field| &field.ty).collect();
     let key_type = match key_types[..] {
+        [] => quote!(::core::convert::Infallible),
         [ty] => quote!(#ty),
         _ => quote!((#(#key_types),*)),
     };
     let definition = definition(model, indexes);
     let positions: Vec<_> = (0..model.fields.len()).collect();
     let idents: Vec<_> = model.fields.iter().map(|field| field.ident).collect();
-    let types: Vec<_> = model.fields.iter().map(|field| &field.input.ty).collect();
+    let (encoders, decoders) =
+        (model.fields.iter().map(encoder), model.fields.iter().enumerate().map(decoded));
+    let skipped = &model.skipped;
     let constants = model.fields.iter().enumerate().map(constant);
     let checks = type_checks(model, &key);
     quote! {
@@ -33,7 +36,7 @@ pub(super) fn model(model: &Model<'_>, indexes: &[Index]) -> TokenStream {
             #[inline]
             fn value(&self, field: usize) -> ::rapidash::Value<'_> {
                 match field {
-                    #(#positions => <#types as ::rapidash::Field>::to_value(&self.#idents),)*
+                    #(#positions => #encoders(&self.#idents),)*
                     _ => ::rapidash::Value::Null,
                 }
             }
@@ -43,7 +46,8 @@ pub(super) fn model(model: &Model<'_>, indexes: &[Index]) -> TokenStream {
                 // Not `Self::DEF`, which would be the column constant of a field called `def`.
                 let def = <Self as ::rapidash::Model>::DEF;
                 ::core::result::Result::Ok(Self {
-                    #(#idents: ::rapidash::__private::decode::<#types>(row, #positions, def)?,)*
+                    #(#idents: #decoders,)*
+                    #(#skipped: ::core::default::Default::default(),)*
                 })
             }
         }
@@ -57,31 +61,63 @@ pub(super) fn model(model: &Model<'_>, indexes: &[Index]) -> TokenStream {
     }
 }
 
+/// A function from a reference to the field to its value.
+pub(super) fn encoder(field: &Field<'_>) -> TokenStream {
+    let (ty, support) = (&field.ty, quote!(::rapidash::__private::support));
+    match &field.conversion {
+        Conversion::None => quote!(<#ty as ::rapidash::Field>::to_value),
+        Conversion::TryFrom { mapping, .. } => quote!(#mapping::encode),
+        Conversion::Json => quote!(#support::json::write),
+        Conversion::NullableJson => quote!(#support::json::write_nullable),
+    }
+}
+
+fn decoded((position, field): (usize, &Field<'_>)) -> TokenStream {
+    let (ty, arguments) = (&field.ty, quote!((row, #position, def)?));
+    let decoded = quote!(::rapidash::__private::decode::<#ty> #arguments);
+    match &field.conversion {
+        Conversion::None => decoded,
+        Conversion::TryFrom { mapping, .. } => quote!(#mapping::decode #arguments),
+        Conversion::Json => quote!(#decoded.0),
+        Conversion::NullableJson => quote!(#decoded.map(|json| json.0)),
+    }
+}
+
+fn optional(text: Option<&String>) -> TokenStream {
+    text.map_or(
+        quote!(::core::option::Option::None),
+        |text| quote!(::core::option::Option::Some(#text)),
+    )
+}
+
 fn definition(model: &Model<'_>, indexes: &[Index]) -> TokenStream {
     let name = model.input.ident.unraw().to_string();
     let table = &model.table;
-    let schema = match &model.schema {
-        Some(schema) => quote!(::core::option::Option::Some(#schema)),
-        None => quote!(::core::option::Option::None),
-    };
-    let fields = model.fields.iter().map(|Field { input, name, column, role, secret, .. }| {
-        let ty = &input.ty;
-        let type_name = spelling(ty);
-        let role = match role {
-            Role::Given => quote!(Given),
-            Role::Default => quote!(Default),
-            Role::Generated => quote!(Generated),
-            Role::Version => quote!(Version),
-        };
-        quote!(::rapidash::__private::FieldDef {
-            name: #name,
-            column: #column,
-            type_name: #type_name,
-            ty: ::rapidash::FieldType::of::<#ty>(),
-            role: ::rapidash::__private::Role::#role,
-            secret: #secret,
-        })
-    });
+    let schema = optional(model.schema.as_ref());
+    let fields = model.fields.iter().map(
+        |Field { input, ty, name, column, role, secret, stored_as, conversion, .. }| {
+            let via = match conversion {
+                Conversion::TryFrom { via_kind, .. } => Some(quote!(.via(#via_kind))),
+                _ => None,
+            };
+            let (type_name, stored_as) = (spelling(&input.ty), optional(stored_as.as_ref()));
+            let role = match role {
+                Role::Given => quote!(Given),
+                Role::Default => quote!(Default),
+                Role::Generated => quote!(Generated),
+                Role::Version => quote!(Version),
+            };
+            quote!(::rapidash::__private::FieldDef {
+                name: #name,
+                column: #column,
+                type_name: #type_name,
+                ty: ::rapidash::FieldType::of::<#ty>() #via,
+                role: ::rapidash::__private::Role::#role,
+                secret: #secret,
+                stored_as: #stored_as,
+            })
+        },
+    );
     let indexes = indexes.iter().map(|Index { fields, unique }| {
         quote!(::rapidash::__private::IndexDef { fields: &[#(#fields),*], unique: #unique })
     });
@@ -95,7 +131,7 @@ fn definition(model: &Model<'_>, indexes: &[Index]) -> TokenStream {
 }
 
 fn constant((position, field): (usize, &Field<'_>)) -> TokenStream {
-    let syn::Field { vis, ty, .. } = field.input;
+    let (vis, ty) = (&field.input.vis, &field.ty);
     let name = format_ident!("{}", field.name.to_uppercase(), span = generated_at(field.ident));
     let doc = format!("The column of the `{}` field.", field.name);
     quote! {
@@ -108,14 +144,14 @@ fn constant((position, field): (usize, &Field<'_>)) -> TokenStream {
 fn type_checks(model: &Model<'_>, key: &[&Field<'_>]) -> TokenStream {
     let mut checks = TokenStream::new();
     for field in key {
-        let ty = &field.input.ty;
+        let ty = &field.ty;
         let message = format!("`{}` is in the primary key, so remove its `Option`", field.name);
         checks.extend(quote_spanned! {generated_at(ty)=>
             const _: () = ::core::assert!(!<#ty as ::rapidash::Field>::NULLABLE, #message);
         });
     }
     for field in model.fields.iter().filter(|field| field.role == Role::Version) {
-        let ty = &field.input.ty;
+        let ty = &field.ty;
         let message =
             format!("`{}` is a `version`, so make it an integer with no `Option`", field.name);
         checks.extend(quote_spanned! {generated_at(ty)=>

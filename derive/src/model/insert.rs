@@ -5,7 +5,7 @@ use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{DeriveInput, Ident};
 
-use super::expand::generated_at;
+use super::expand::{encoder, generated_at};
 use super::parse::{Field, Model, Role};
 
 pub(super) fn expand(model: &Model<'_>) -> TokenStream {
@@ -83,8 +83,7 @@ fn declaration(field: &Field<'_>) -> Option<TokenStream> {
 }
 
 fn value(field: &Field<'_>) -> Option<TokenStream> {
-    let (ident, ty) = (field.ident, &field.input.ty);
-    let to_value = quote!(<#ty as ::rapidash::Field>::to_value);
+    let (ident, to_value) = (field.ident, encoder(field));
     match field.role {
         Role::Given => Some(quote!(::core::option::Option::Some(#to_value(&self.#ident)))),
         Role::Default => Some(quote!(self.#ident.as_ref().map(#to_value))),

@@ -1,7 +1,7 @@
 //! Reads a struct and its attributes.
 
 use syn::ext::IdentExt;
-use syn::{Data, DataStruct, DeriveInput, Fields, Ident, Meta};
+use syn::{Data, DataStruct, DeriveInput, Fields, Ident, Meta, Type, parse_quote};
 
 use crate::attribute::{Entries, FieldList};
 use crate::case::{self, Case};
@@ -18,6 +18,8 @@ const FIELD_KEYS: &[&str] = &[
     "default",
     "version",
     "secret",
+    "stored_as",
+    "skip",
     "insert",
 ];
 
@@ -26,8 +28,8 @@ pub(super) struct Model<'a> {
     pub(super) table: String,
     pub(super) schema: Option<String>,
     pub(super) fields: Vec<Field<'a>>,
-    /// Whether anything says `primary_key`, even in a malformed way.
-    pub(super) mentions_key: bool,
+    /// The fields that map no column, and take their type's default.
+    pub(super) skipped: Vec<&'a Ident>,
     pub(super) key_lists: Vec<FieldList>,
     pub(super) uniques: Vec<FieldList>,
     pub(super) indexes: Vec<FieldList>,
@@ -40,12 +42,24 @@ pub(super) struct Field<'a> {
     /// The identifier without `r#`.
     pub(super) name: String,
     pub(super) column: String,
+    /// The type that maps the column, and how the field's own becomes that.
+    pub(super) ty: Type,
+    pub(super) conversion: Conversion,
+    pub(super) stored_as: Option<String>,
     pub(super) role: Role,
     pub(super) secret: bool,
     pub(super) primary_key: Option<Meta>,
     pub(super) unique: Option<Meta>,
     pub(super) index: Option<Meta>,
     pub(super) insert: Vec<Meta>,
+}
+
+/// What sqlx's attributes ask for.
+pub(super) enum Conversion {
+    None,
+    TryFrom { mapping: proc_macro2::TokenStream, via_kind: proc_macro2::TokenStream },
+    Json,
+    NullableJson,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,7 +98,11 @@ pub(super) fn model<'a>(input: &'a DeriveInput, errors: &mut Errors) -> Option<M
         input,
         table: ours.name("table", errors).unwrap_or_default(),
         schema: ours.name("schema", errors),
-        mentions_key: ours.has("primary_key") || fields.iter().any(|f| f.primary_key.is_some()),
+        skipped: named
+            .iter()
+            .flat_map(|input| &input.ident)
+            .filter(|&ident| fields.iter().all(|it| it.ident != ident))
+            .collect(),
         fields,
         key_lists: ours.field_lists("primary_key", errors),
         uniques: ours.field_lists("unique", errors),
@@ -106,12 +124,23 @@ fn field<'a>(input: &'a syn::Field, case: Case, errors: &mut Errors) -> Option<F
     let name = ident.unraw().to_string();
     let ours = Entries::ours(&input.attrs, "a field", FIELD_KEYS, errors);
     let sqlx = Entries::of("sqlx", &input.attrs, errors);
+    if ours.flag("skip", errors).is_some() || sqlx.has("skip") {
+        return None;
+    }
+    if let Some(entry) = sqlx.all("flatten").next() {
+        errors.at(entry, "a flattened struct cannot map columns; move its fields here, or add `#[rapidash(skip)]`");
+        return None;
+    }
+    let (ty, conversion) = conversion(&input.ty, &sqlx, errors);
     let column = ours.name("column", errors).or_else(|| sqlx.name("rename", errors));
     Some(Field {
         input,
         ident,
         column: column.unwrap_or_else(|| case(&name)),
         name,
+        ty,
+        conversion,
+        stored_as: ours.text("stored_as", errors).map(|name| name.value()),
         role: role(&ours, errors),
         secret: ours.flag("secret", errors).is_some(),
         primary_key: ours.flag("primary_key", errors),
@@ -119,6 +148,37 @@ fn field<'a>(input: &'a syn::Field, case: Case, errors: &mut Errors) -> Option<F
         index: ours.flag("index", errors),
         insert: ours.attributes("insert", errors),
     })
+}
+
+fn conversion(own: &Type, sqlx: &Entries, errors: &mut Errors) -> (Type, Conversion) {
+    let support = quote::quote!(::rapidash::__private::support);
+    let json = quote::quote!(#support::json::Json);
+    let via = sqlx.text("try_from", errors).and_then(|name| errors.keep(name.parse::<Type>()));
+    match (via, sqlx.all("json").next()) {
+        (Some(via), None) => {
+            let kind =
+                |ty| quote::quote!({ use #support::NoField as _; #support::Probe::<#ty>::KIND });
+            let own_kind = kind(own);
+            let mapping = quote::quote!(
+                <#support::TryFromField<{ ::core::option::Option::is_some(&#own_kind) }> as #support::Mapping<#own, #via>>
+            );
+            (parse_quote!(#mapping::Column), Conversion::TryFrom { mapping, via_kind: kind(&via) })
+        }
+        (None, None) => (own.clone(), Conversion::None),
+        (Some(_), Some(entry)) => {
+            errors.at(
+                entry,
+                "`json` and `try_from` cannot be combined; put `#[serde(try_from)]` on the type",
+            );
+            (own.clone(), Conversion::None)
+        }
+        (None, Some(Meta::Path(_))) => (parse_quote!(#json<#own>), Conversion::Json),
+        // An `Option` iterates over what it holds, whatever alias it goes by.
+        (None, Some(_)) => (
+            parse_quote!(::core::option::Option<#json<<#own as ::core::iter::IntoIterator>::Item>>),
+            Conversion::NullableJson,
+        ),
+    }
 }
 
 fn role(entries: &Entries, errors: &mut Errors) -> Role {

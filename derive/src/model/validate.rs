@@ -25,10 +25,6 @@ pub(super) fn model(model: &Model<'_>, errors: &mut Errors) -> Vec<Index> {
 }
 
 fn primary_key(model: &Model<'_>, errors: &mut Errors) -> Vec<usize> {
-    if !model.mentions_key {
-        let message = "there is no primary key; add `#[rapidash(primary_key)]` to its fields";
-        errors.at(&model.input.ident, message);
-    }
     let marked = model.fields.iter().enumerate().filter(|(_, field)| field.primary_key.is_some());
     let mut key: Vec<_> = marked.map(|(position, _)| position).collect();
     for list in &model.key_lists {

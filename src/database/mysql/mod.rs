@@ -4,6 +4,7 @@ mod catalog;
 mod collation;
 mod session;
 mod values;
+mod volatile;
 
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ fn capabilities(mariadb: bool) -> Capabilities {
         compound_statements: mariadb,
         in_transaction_variable: mariadb,
         local_timestamps: true,
+        default_function: true,
+        ordered_writes: true,
         ..Capabilities::default()
     }
 }

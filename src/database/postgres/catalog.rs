@@ -7,15 +7,17 @@ use crate::database::{Connection, KnownCollations, Record, Statement, TableReque
 use crate::schema::Value;
 use crate::schema::catalog::{
     Action, Catalog, CatalogColumn, CatalogTable, Comparison, ForeignKey, Links, Nature, Supply,
-    Trigger,
+    Trigger, UniqueKey, Verbs,
 };
 use crate::schema::collation::{Collation, Weights};
 use crate::schema::fold::Fold;
+use crate::schema::form::Form;
 use crate::schema::sql_type::{Class, Dialect, SqlType};
 
 /// The queries about particular tables select from `wanted`: a position and a table's oid.
 const TABLES: &str = "SELECT position, nspname::text, relname::text, relrowsecurity::int,
-        (relkind NOT IN ('r', 'p') OR relispartition OR (relkind = 'r' AND relhassubclass))::int
+        (relkind NOT IN ('r', 'p') OR relispartition)::int,
+        (relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid))::int
     FROM wanted JOIN pg_class c ON c.oid = wanted.oid JOIN pg_namespace n ON n.oid = relnamespace";
 
 const COLUMNS: &str = "SELECT position, attname::text, format_type(atttypid, atttypmod), e.typname::text,
@@ -37,34 +39,53 @@ const COLUMNS: &str = "SELECT position, attname::text, format_type(atttypid, att
     JOIN pg_type b ON b.oid = (WITH RECURSIVE chain AS (SELECT t.oid, t.typbasetype UNION ALL
         SELECT p.oid, p.typbasetype FROM pg_type p JOIN chain ON p.oid = chain.typbasetype)
         SELECT oid FROM chain WHERE typbasetype = 0)
-    JOIN pg_type e ON e.oid = CASE WHEN b.typcategory = 'A' THEN b.typelem ELSE b.oid END
+    JOIN pg_type e ON e.oid = (WITH RECURSIVE chain AS (
+        SELECT oid, typbasetype FROM pg_type WHERE oid = CASE WHEN b.typcategory = 'A' THEN b.typelem ELSE b.oid END
+        UNION ALL SELECT p.oid, p.typbasetype FROM pg_type p JOIN chain ON p.oid = chain.typbasetype)
+        SELECT oid FROM chain WHERE typbasetype = 0)
     JOIN pg_namespace n ON n.oid = e.typnamespace
     LEFT JOIN pg_collation co ON co.oid = attcollation
     ORDER BY position, attnum";
 
-const UNIQUE_KEYS: &str = "SELECT position, indexrelid::int8, attname::text
-    FROM wanted JOIN pg_index ON indrelid = wanted.oid
+const UNIQUE_KEYS: &str =
+    "SELECT position, indexrelid::int8, attname::text, pg_get_expr(indpred, indrelid),
+        (to_json(i) ->> 'indnullsnotdistinct' = 'true')::int,
+        (indimmediate AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = indrelid))::int
+    FROM wanted JOIN pg_index i ON indrelid = wanted.oid
     JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
-    WHERE indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL ORDER BY 1, 2, 3";
+    WHERE indisunique AND indisvalid AND indexprs IS NULL ORDER BY 1, 2, 3";
 
 /// Tables by oid. A partition goes by its root's name, which is the one that structs map.
-const NAMES: &str = "WITH names AS (SELECT c.oid, nspname::text AS schema, r.relname::text AS name FROM pg_class c
+const NAMES: &str = "WITH names AS (SELECT c.oid, nspname::text AS schema, r.relname::text AS name,
+        c.relispartition, r.relkind = 'p' AS partitioned FROM pg_class c
     JOIN pg_class r ON r.oid = CASE WHEN c.relispartition THEN pg_partition_root(c.oid) ELSE c.oid END
     JOIN pg_namespace n ON n.oid = r.relnamespace WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'
     AND nspname NOT IN ('pg_catalog', 'information_schema')) ";
 
 /// `SET NULL` on only some of a key's columns is followed as `SET DEFAULT` is.
 const FOREIGN_KEYS: &str = "SELECT k.oid::int8, c.schema, c.name, p.schema, p.name, ca.attname::text, pa.attname::text,
-        CASE WHEN to_json(k) ->> 'confdelsetcols' IS NULL THEN confdeltype::text ELSE 'd' END, confupdtype::text
+        CASE WHEN to_json(k) ->> 'confdelsetcols' IS NULL THEN confdeltype::text ELSE 'd' END, confupdtype::text,
+        (ca.attcollation = pa.attcollation AND (ca.atttypid = pa.atttypid
+            OR ARRAY[ca.atttypid, pa.atttypid]::regtype[] <@ '{int2,int4,int8}'
+            OR ARRAY[ca.atttypid, pa.atttypid]::regtype[] <@ '{text,varchar}'))::int,
+        (NOT pa.attnotnull)::int,
+        (p.relispartition OR p.partitioned AND current_setting('server_version_num')::int < 150000)::int
     FROM pg_constraint k JOIN names c ON c.oid = conrelid JOIN names p ON p.oid = confrelid
     CROSS JOIN unnest(conkey, confkey) AS pair (child, parent)
     JOIN pg_attribute ca ON (ca.attrelid, ca.attnum) = (conrelid, child)
     JOIN pg_attribute pa ON (pa.attrelid, pa.attnum) = (confrelid, parent)
     WHERE contype = 'f' AND conparentid = 0 ORDER BY 1, 6";
 
-const TRIGGERS: &str = "SELECT schema, name, tgname::text, tgdeferrable::int FROM pg_trigger JOIN names ON names.oid = tgrelid
-        WHERE NOT tgisinternal
-    UNION SELECT schema, name, rulename::text, 0 FROM pg_rewrite JOIN names ON names.oid = ev_class ORDER BY 1, 2, 3";
+/// An update that moves a row to another partition deletes and inserts it.
+const TRIGGERS: &str = "SELECT schema, name, tgname::text, tgdeferrable::int, concat_ws(' ',
+            CASE WHEN tgtype & 4 > 0 THEN 'INSERT' END, CASE WHEN tgtype & 8 > 0 THEN 'DELETE' END,
+            CASE WHEN tgtype & 16 > 0 OR partitioned THEN 'UPDATE' END)
+        FROM pg_trigger JOIN names ON names.oid = tgrelid WHERE NOT tgisinternal
+    UNION SELECT schema, name, rulename::text, 0, CASE ev_type WHEN '2' THEN 'UPDATE' WHEN '3' THEN 'INSERT' ELSE 'DELETE' END
+        FROM pg_rewrite JOIN names ON names.oid = ev_class ORDER BY 1, 2, 3, 4, 5";
+
+const INHERITANCE: &str = "SELECT p.schema, p.name, c.schema, c.name FROM pg_inherits
+    JOIN names p ON p.oid = inhparent JOIN names c ON c.oid = inhrelid WHERE NOT c.relispartition ORDER BY 1, 2, 3, 4";
 
 const HIDDEN: &str = "SELECT DISTINCT schema, name FROM pg_constraint JOIN names ON names.oid = conrelid
     WHERE contype = 'f' AND conparentid = 0 AND (row_security_active(conrelid)
@@ -95,9 +116,9 @@ pub(super) async fn read(
         s.push(") WITH ORDINALITY AS w (name, n)) ").push(query);
         s.returning(columns)
     };
-    let tables = connection.records(about_wanted(TABLES, "ittii")).await?;
+    let tables = connection.records(about_wanted(TABLES, "ittiii")).await?;
     let columns = connection.records(about_wanted(COLUMNS, "ittttiiiitiiti")).await?;
-    let keys = connection.records(about_wanted(UNIQUE_KEYS, "iit")).await?;
+    let keys = connection.records(about_wanted(UNIQUE_KEYS, "iittii")).await?;
 
     let citext_key = ("citext".to_owned(), false);
     if columns.iter().any(|column| column.text(3) == "citext" && column.flag(13))
@@ -118,13 +139,12 @@ pub(super) async fn read(
                 .filter(|c| c.int(0) == position)
                 .map(|c| column(c, citext))
                 .collect(),
-            unique_keys: keys
-                .map(|key| key.iter().map(|part| part.text(2).into()).collect())
-                .collect(),
-            nature: match (table.flag(3), table.flag(4)) {
-                (_, true) => Nature::View,
-                (true, _) => Nature::RowSecurity,
-                _ => Nature::Plain,
+            unique_keys: keys.map(unique_key).collect(),
+            nature: match () {
+                () if table.flag(4) => Nature::View,
+                () if table.flag(5) => Nature::Parent,
+                () if table.flag(3) => Nature::RowSecurity,
+                () => Nature::Plain,
             },
         })
     };
@@ -140,13 +160,23 @@ pub(super) async fn read(
     })
 }
 
+fn unique_key(parts: &[Record]) -> UniqueKey {
+    UniqueKey {
+        columns: parts.iter().map(|part| part.text(2).into()).collect(),
+        condition: Some(parts[0].text(3).to_owned()).filter(|sql| !sql.is_empty()),
+        nulls_equal: parts[0].flag(4),
+        is_arbiter: parts[0].flag(5),
+    }
+}
+
 fn about_all(query: &str, columns: &str) -> Statement {
     Statement::new(Dialect::Postgres, &[NAMES, query].concat()).returning(columns)
 }
 
 async fn read_links(connection: &mut Connection<Postgres>) -> Result<Links> {
-    let references = connection.records(about_all(FOREIGN_KEYS, "itttttttt")).await?;
-    let triggers = connection.records(about_all(TRIGGERS, "ttti")).await?;
+    let references = connection.records(about_all(FOREIGN_KEYS, "ittttttttiii")).await?;
+    let triggers = connection.records(about_all(TRIGGERS, "tttit")).await?;
+    let inheritance = connection.records(about_all(INHERITANCE, "tttt")).await?;
     let hidden = connection.records(about_all(HIDDEN, "tt")).await?;
     let generated = connection.records(about_all(GENERATED, "ttt")).await?;
     let foreign_key = |parts: &[Record]| ForeignKey {
@@ -155,13 +185,22 @@ async fn read_links(connection: &mut Connection<Postgres>) -> Result<Links> {
         columns: parts.iter().map(|part| (part.text(5).into(), part.text(6).into())).collect(),
         on_delete: Action::parse(parts[0].text(7)),
         on_update: Action::parse(parts[0].text(8)),
+        ends_alike: parts.iter().all(|part| part.flag(9)),
+        parent_nullable: parts.iter().any(|part| part.flag(10)),
+        parent_moves: parts[0].flag(11),
     };
     Ok(Links {
         foreign_keys: references.chunk_by(|a, b| a.int(0) == b.int(0)).map(foreign_key).collect(),
         triggers: triggers
             .iter()
-            .map(|t| Trigger { table: t.name(0), name: t.text(2).into(), deferred: t.flag(3) })
+            .map(|t| Trigger {
+                table: t.name(0),
+                name: t.text(2).into(),
+                deferred: t.flag(3),
+                fired_by: Verbs::among(t.text(4).split(' ')),
+            })
             .collect(),
+        inheritance: inheritance.iter().map(|pair| (pair.name(0), pair.name(2))).collect(),
         hidden: hidden.iter().map(|table| table.name(0)).collect(),
         self_updating: generated
             .iter()
@@ -225,6 +264,9 @@ fn column(record: &Record, citext: Option<&Comparison>) -> CatalogColumn {
         comparison,
         formatted: class == Class::Other && !super::session::PLAIN_TYPES.contains(&type_name),
         settings: String::new(),
+        form: Ok(Form::Native),
+        default: None,
+        volatile: false,
     }
 }
 

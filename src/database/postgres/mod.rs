@@ -33,6 +33,8 @@ fn capabilities() -> Capabilities {
         errors_abort_transaction: true,
         non_key_locks: true,
         lock_of: true,
+        conflict_targets: true,
+        row_id: Some("tableoid, ctid"),
         ..Capabilities::default()
     }
 }

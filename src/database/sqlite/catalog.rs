@@ -6,17 +6,20 @@ use crate::Result;
 use crate::database::{Connection, Record, Statement, TableRequest};
 use crate::schema::catalog::{
     Action, Catalog, CatalogColumn, CatalogTable, Comparison, ForeignKey, Links, Nature, Supply,
-    TableName, Trigger,
+    TableName, Trigger, UniqueKey, Verbs,
 };
 use crate::schema::collation::Collation;
+use crate::schema::form::Form;
 use crate::schema::sql_type::{Affinity, Class, Dialect, SqlType};
-use crate::schema::{FieldDef, Kind};
 
 const OBJECTS: &str =
     "SELECT name, type, tbl_name, sql FROM sqlite_master WHERE type <> 'index' ORDER BY name";
 const FOREIGN_KEYS: &str = "SELECT m.name, k.id, k.\"table\", k.\"from\",
-        coalesce(k.\"to\", (SELECT name FROM pragma_table_info(k.\"table\") WHERE pk = k.seq + 1)), k.on_delete, k.on_update
-    FROM sqlite_master m, pragma_foreign_key_list(m.name) k WHERE m.type = 'table' ORDER BY 1, 2, k.seq";
+        p.name, k.on_delete, k.on_update,
+        (SELECT type FROM pragma_table_xinfo(m.name) WHERE name = k.\"from\" COLLATE NOCASE), p.type, NOT (p.\"notnull\" OR p.pk)
+    FROM sqlite_master m, pragma_foreign_key_list(m.name) k
+    LEFT JOIN pragma_table_xinfo(k.\"table\") p ON iif(k.\"to\" IS NULL, p.pk = k.seq + 1, p.name = k.\"to\" COLLATE NOCASE)
+    WHERE m.type = 'table' ORDER BY 1, 2, k.seq";
 const GENERATED: &str = "SELECT m.name, c.name FROM sqlite_master m, pragma_table_xinfo(m.name) c
     WHERE m.type = 'table' AND m.rootpage > 0 AND c.hidden > 1 ORDER BY 1, 2";
 
@@ -29,7 +32,7 @@ pub(super) async fn read(
     wanted: &[TableRequest<'_>],
 ) -> Result<Catalog> {
     let objects = connection.records(sql(OBJECTS).returning("tttt")).await?;
-    let references = connection.records(sql(FOREIGN_KEYS).returning("tittttt")).await?;
+    let references = connection.records(sql(FOREIGN_KEYS).returning("tittttttti")).await?;
     let generated = connection.records(sql(GENERATED).returning("tt")).await?;
     let utf8 = connection.record(sql("PRAGMA encoding").returning("t")).await?.text(0) == "UTF-8";
 
@@ -47,6 +50,9 @@ pub(super) async fn read(
         columns: parts.iter().map(|part| (part.text(3).into(), part.text(4).into())).collect(),
         on_delete: Action::parse(parts[0].text(5)),
         on_update: Action::parse(parts[0].text(6)),
+        ends_alike: parts.iter().all(|part| affinity(part.text(7)) == affinity(part.text(8))),
+        parent_nullable: parts.iter().any(|part| part.flag(9)),
+        parent_moves: false,
     };
     let triggers = objects.iter().filter(|object| object.text(1) == "trigger");
     let links = Links {
@@ -55,9 +61,15 @@ pub(super) async fn read(
             .map(foreign_key)
             .collect(),
         triggers: triggers
-            .map(|t| Trigger { table: named(t.text(2)), name: t.text(0).into(), deferred: false })
+            .map(|t| Trigger {
+                table: named(t.text(2)),
+                name: t.text(0).into(),
+                deferred: false,
+                fired_by: fired_by(t.text(3)),
+            })
             .collect(),
         hidden: Vec::new(),
+        inheritance: Vec::new(),
         self_updating: generated
             .iter()
             .map(|column| (named(column.text(0)), column.text(1).into()))
@@ -69,9 +81,7 @@ pub(super) async fn read(
         tables.push(
             match find(wanted.table).filter(|_| wanted.schema.is_none_or(|schema| schema == "main"))
             {
-                Some(object) => {
-                    Some(table(connection, wanted.fields, named(wanted.table), object, utf8).await?)
-                }
+                Some(object) => Some(table(connection, named(wanted.table), object, utf8).await?),
                 None => None,
             },
         );
@@ -83,7 +93,6 @@ pub(super) async fn read(
 
 async fn table(
     connection: &mut Connection<Sqlite>,
-    fields: &[FieldDef],
     name: TableName,
     object: &Record,
     utf8: bool,
@@ -98,24 +107,15 @@ async fn table(
         .any(|w| w[0] == "COLLATE" && !matches!(w[1], "BINARY" | "NOCASE" | "RTRIM"));
 
     let mut query = sql(
-        "SELECT name, type, \"notnull\", dflt_value IS NOT NULL, pk, hidden FROM pragma_table_xinfo(",
+        "SELECT name, type, \"notnull\", dflt_value IS NOT NULL, pk, hidden, dflt_value FROM pragma_table_xinfo(",
     );
     query.bind_text(&name.name).push(")");
-    let records = connection.records(query.returning("ttiiii")).await?;
+    let records = connection.records(query.returning("ttiiiit")).await?;
     let primary_key: Vec<String> =
         records.iter().filter(|r| r.flag(4)).map(|r| r.text(0).into()).collect();
     let mut columns = Vec::new();
     for record in &records {
-        let mut affinity = affinity(record.text(1));
-        let is_uuid = |field: &FieldDef| {
-            field.ty.kind == Kind::Uuid && field.column.eq_ignore_ascii_case(record.text(0))
-        };
-        if affinity == Affinity::Text
-            && fields.iter().any(is_uuid)
-            && holds_blobs(connection, &name, record.text(0)).await?
-        {
-            affinity = Affinity::Blob;
-        }
+        let affinity = affinity(record.text(1));
         let collation = match words.contains(&"COLLATE") {
             true => probe_collation(connection, &name, record.text(0)).await?,
             false => Collation::Binary,
@@ -137,6 +137,9 @@ async fn table(
             precision: None,
             formatted: false,
             settings: String::new(),
+            form: Ok(Form::Native),
+            default: record.flag(3).then(|| record.text(6).to_owned()),
+            volatile: false,
             comparison: match affinity {
                 Affinity::Integer | Affinity::Real => Comparison::full(collation),
                 _ if custom_collation => Comparison::NONE,
@@ -146,11 +149,13 @@ async fn table(
         });
     }
 
-    let mut query = sql("SELECT i.name, c.name, upper(c.coll) FROM pragma_index_list(");
-    query
-        .bind_text(&name.name)
-        .push(") i, pragma_index_xinfo(i.name) c WHERE i.\"unique\" AND NOT i.partial AND c.key");
-    let parts = connection.records(query.returning("ttt")).await?;
+    let mut query = sql(
+        "SELECT i.name, c.name, upper(c.coll), iif(i.partial, m.sql, '') FROM pragma_index_list(",
+    );
+    query.bind_text(&name.name).push(
+        ") i LEFT JOIN sqlite_master m ON m.name = i.name, pragma_index_xinfo(i.name) c WHERE i.\"unique\" AND c.key",
+    );
+    let parts = connection.records(query.returning("tttt")).await?;
     // An index that tells apart what its column holds equal does not make the column unique.
     let binds = |part: &Record| {
         columns.iter().find(|column| column.name == part.text(1)).is_some_and(|column| match column
@@ -163,10 +168,14 @@ async fn table(
         })
     };
     let keys = parts.chunk_by(|a, b| a.text(0) == b.text(0)).filter(|key| key.iter().all(binds));
-    let mut unique_keys: Vec<_> =
-        keys.map(|key| key.iter().map(|part| part.text(1).into()).collect()).collect();
+    let key =
+        |columns, condition| UniqueKey { columns, condition, nulls_equal: false, is_arbiter: true };
+    let indexed = |parts: &[Record]| {
+        key(parts.iter().map(|it| it.text(1).into()).collect(), condition_of(parts[0].text(3)))
+    };
+    let mut unique_keys: Vec<_> = keys.map(indexed).collect();
     if columns.iter().any(|column| column.supply == Supply::AutoIncrement) {
-        unique_keys.push(primary_key);
+        unique_keys.push(key(primary_key, None));
     }
     let nature = match () {
         () if object.text(1) == "view" || words.get(1) == Some(&"VIRTUAL") => Nature::View,
@@ -174,23 +183,6 @@ async fn table(
         () => Nature::Plain,
     };
     Ok(CatalogTable { name, columns, unique_keys, nature })
-}
-
-/// sqlx writes a `Uuid` as a blob even into a text column, where other programs write text.
-async fn holds_blobs(
-    connection: &mut Connection<Sqlite>,
-    table: &TableName,
-    column: &str,
-) -> Result<bool> {
-    let mut probe = sql("SELECT typeof(").returning("t");
-    probe
-        .name(column)
-        .push(") FROM ")
-        .table(table)
-        .push(" WHERE ")
-        .name(column)
-        .push(" IS NOT NULL LIMIT 1");
-    Ok(connection.records(probe).await?.iter().any(|first| first.text(0) == "blob"))
 }
 
 /// No pragma gives a column's collation, but `UNION` removes duplicates by its first arm's.
@@ -210,6 +202,24 @@ async fn probe_collation(
         3 => Collation::TrimSpaces,
         _ => Collation::Binary,
     })
+}
+
+/// The verbs that come before the body, in a trigger's definition. One in its name or a comment only adds to them.
+fn fired_by(definition: &str) -> Verbs {
+    let definition = definition.to_uppercase();
+    let words: Vec<_> = definition.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let body = words.iter().rposition(|word| *word == "BEGIN").unwrap_or(words.len());
+    Verbs::among(words[..body].iter().copied())
+}
+
+/// What follows `WHERE` in the definition of a partial index.
+fn condition_of(definition: &str) -> Option<String> {
+    let upper = definition.to_ascii_uppercase();
+    let after_columns =
+        upper.match_indices("WHERE").find(|(at, _)| upper[..*at].trim_end().ends_with(')'));
+    let at = after_columns.map(|it| it.0).or(upper.rfind("WHERE"))?;
+    // A comment at its end must not swallow what follows.
+    Some(format!("{}\n", &definition[at + "WHERE".len()..]))
 }
 
 fn affinity(declared: &str) -> Affinity {

@@ -25,6 +25,8 @@ fn capabilities() -> Capabilities {
         update_returning: true,
         default_values: true,
         single_writer: true,
+        conflict_targets: true,
+        row_id: Some("rowid"),
         begin_keeps_transaction: true,
         ..Capabilities::default()
     }

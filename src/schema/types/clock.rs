@@ -15,7 +15,7 @@ const JULIAN_DAY_OF_EPOCH: f64 = 2_440_587.5;
 
 /// An instant, with the offset it was stored in. With no offset it counts as UTC.
 #[inline]
-pub(super) fn instant(value: &Value<'_>) -> Result<Time> {
+pub(crate) fn instant(value: &Value<'_>) -> Result<Time> {
     match value {
         Value::Time(time) => checked(*time),
         Value::Text(text) => parse(text, "a timestamp", Cursor::timestamp),

@@ -5,8 +5,8 @@
 
 #[cfg(feature = "chrono")]
 mod chrono;
-#[cfg(any(feature = "chrono", feature = "time"))]
-mod clock;
+#[cfg_attr(not(any(feature = "chrono", feature = "time")), expect(dead_code))]
+pub(super) mod clock;
 mod container;
 #[cfg(feature = "decimal")]
 mod decimal;
@@ -18,6 +18,7 @@ pub mod support;
 mod text;
 #[cfg(feature = "time")]
 mod time;
+mod try_from;
 #[cfg(feature = "uuid")]
 mod uuid;
 

@@ -20,7 +20,10 @@ macro_rules! strings {
 
             #[inline]
             fn from_value(value: &Value<'_>) -> Result<Self> {
-                text(value).map(Self::from)
+                match value {
+                    Value::Decimal(digits) => Ok(Self::from(&**digits)),
+                    _ => text(value).map(Self::from),
+                }
             }
         }
 

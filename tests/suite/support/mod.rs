@@ -74,6 +74,11 @@ macro_rules! matrix {
             matrix!(@servers $test: postgres_redis Postgres Redis);
         }
     )*};
+    (sqlite: $($test:ident),* $(,)?) => {$(
+        mod $test {
+            matrix!(@local $test);
+        }
+    )*};
     (stores: $($test:ident),* $(,)?) => {$(
         mod $test {
             matrix!(@local $test);
