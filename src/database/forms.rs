@@ -2,10 +2,10 @@
 
 use super::{Adapter, Connection, Statement, TableRequest};
 use crate::Result;
-use crate::schema::Value;
 use crate::schema::catalog::{Catalog, CatalogColumn, TableName};
 use crate::schema::form::Form;
-use crate::schema::sql_type::{Class, SqlType};
+use crate::schema::sql_type::{Affinity, Class, SqlType};
+use crate::schema::{FieldDef, Value};
 
 /// Of a table on a server. SQLite's are read whole.
 const SAMPLED_ROWS: usize = 100_000;
@@ -30,9 +30,7 @@ pub(crate) async fn find_forms<DB: Adapter>(
             let key = (position, column.name.clone(), column.declared.clone());
             column.form = match known.get(&key) {
                 Some(&form) => Ok(form),
-                None => {
-                    Form::find(field, &column.ty, &samples(connection, &table.name, column).await?)
-                }
+                None => form_of(field, column, &samples(connection, &table.name, column).await?),
             };
             known.extend(column.form.as_ref().ok().map(|&form| (key, form)));
         }
@@ -47,10 +45,19 @@ async fn samples<DB: Adapter>(
     column: &CatalogColumn,
 ) -> Result<Vec<Value<'static>>> {
     let is_loose = matches!(column.ty.class, Class::Sqlite(_));
+    let number = match column.ty.class {
+        Class::Sqlite(Affinity::Integer | Affinity::Numeric) => Some("NUMERIC"),
+        Class::Sqlite(Affinity::Real) => Some("REAL"),
+        _ => None,
+    };
     let mut s = Statement::once(DB::DIALECT, "SELECT min(v), max(v) FROM (SELECT ");
     s.output("", &column.name, &if is_loose { column.ty.clone() } else { SqlType::TEXT });
     s.columns.push(s.columns[0]);
     s.push(" AS v FROM ").table(table).push(&match &column.default {
+        // A default that looks like a number is stored as one.
+        Some(default) if let Some(number) = number => format!(
+            " UNION ALL SELECT iif(CAST(d AS {number}) = d, CAST(d AS {number}), d) FROM (SELECT {default} AS d)"
+        ),
         Some(default) if is_loose => format!(" UNION ALL SELECT {default}"),
         _ if is_loose => String::new(),
         _ => format!(" LIMIT {SAMPLED_ROWS}"),
@@ -68,12 +75,25 @@ async fn samples<DB: Adapter>(
         Err(error) if error.has_state(&["42"]) => Vec::new(),
         records => records?,
     };
+    Ok(records.into_iter().flat_map(|record| record.0).collect())
+}
+
+/// Under a server's collation that ignores case, UUIDs need not all be in the same one.
+fn form_of(
+    field: &FieldDef,
+    column: &CatalogColumn,
+    samples: &[Value<'_>],
+) -> Result<Form, String> {
     let collation = &column.comparison.collation;
-    let ignores_case =
-        collation.equality_bytes("A").is_some_and(|it| Some(it) == collation.equality_bytes("a"));
-    let sample = |value| match value {
-        Value::Text(text) if ignores_case && !is_loose => Value::Text(text.to_lowercase().into()),
-        value => value,
+    let ignores_case = column.ty.class == Class::Text
+        && collation
+            .equality_bytes("A")
+            .is_some_and(|it| Some(it) == collation.equality_bytes("a"));
+    let folded = |fold: fn(&str) -> String| {
+        let texts =
+            samples.iter().filter_map(Value::as_text).map(|it| Value::Text(fold(it).into()));
+        Form::find(field, &column.ty, &Vec::from_iter(texts)).ok().filter(|_| ignores_case)
     };
-    Ok(records.into_iter().flat_map(|record| record.0).map(sample).collect())
+    Form::find(field, &column.ty, samples)
+        .or_else(|fault| folded(str::to_lowercase).or(folded(str::to_uppercase)).ok_or(fault))
 }

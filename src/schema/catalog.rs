@@ -119,7 +119,7 @@ pub(crate) struct CatalogColumn {
     pub(crate) settings: String,
     /// How it holds the values of the field that maps it, or why that cannot be told.
     pub(crate) form: Result<Form, String>,
-    /// The SQL of its default, where that bears on the form.
+    /// The SQL of its default, where that bears on the form or cannot be named otherwise.
     pub(crate) default: Option<String>,
     /// It is computed on each read, and can change with no write.
     pub(crate) volatile: bool,

@@ -149,16 +149,20 @@ impl Form {
             None if named.is_empty() => {
                 format!("{fault}; rewrite them as {rust} does, or map them as they are stored")
             }
-            None => format!("{fault}; rewrite its rows and its default in one form"),
+            None => format!(
+                "{fault}; rewrite its rows and its default in one form, or map them as they are stored"
+            ),
         })
     }
 
     /// Whether the column keeps such values as they are written.
     fn suits(self, class: Class) -> bool {
         match self {
-            Self::UnixSeconds | Self::UnixMillis | Self::JulianDay => {
-                class != Class::Sqlite(Affinity::Text)
+            Self::UnixSeconds | Self::UnixMillis => {
+                !matches!(class, Class::Sqlite(Affinity::Text | Affinity::Real))
             }
+            // Numeric affinity would keep noon as an integer, which reads as seconds.
+            Self::JulianDay => matches!(class, Class::Sqlite(Affinity::Real | Affinity::Blob)),
             Self::UuidBytes => class != Class::Text,
             _ => true,
         }
@@ -169,9 +173,10 @@ impl Form {
         let read = match (self, stored) {
             (Self::UnixSeconds, Value::Int(seconds)) => return UNIX_SECONDS.contains(seconds),
             (Self::UnixMillis, Value::Int(_)) => return true,
-            // A column with numeric affinity keeps noon as an integer, which reads as seconds.
             (Self::JulianDay, Value::Float(days)) => return (0.0..5_373_485.0).contains(days),
-            (Self::AnyTimestamp, Value::Text(_)) => return instant(stored).is_ok(),
+            (Self::AnyTimestamp, Value::Text(text)) => {
+                return instant(stored).is_ok() && sqlite_reads(text);
+            }
             (Self::Timestamp { .. }, Value::Text(_)) => instant(stored).ok().map(Value::Time),
             (Self::UuidBytes, Value::Bytes(bytes)) => return bytes.len() == 16,
             (Self::UuidText { .. }, Value::Text(text)) => {
@@ -267,6 +272,13 @@ impl Form {
             _ => None,
         }
     }
+}
+
+/// Whether SQLite's date functions take this timestamp, as they take fewer spellings than we do.
+fn sqlite_reads(text: &str) -> bool {
+    let Some(clock) = text.get(10..).filter(|clock| !clock.is_empty()) else { return true };
+    let zone = clock.trim_start_matches(|c: char| c.is_ascii_digit() || " T:.".contains(c));
+    matches!(zone.as_bytes(), [] | [b'Z' | b'z'] | [b'+' | b'-', _, _, b':', _, _])
 }
 
 fn millis(time: Time) -> i64 {

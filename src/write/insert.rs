@@ -3,7 +3,7 @@
 use super::event::Event;
 use super::primary_keys::PrimaryKeys;
 use super::writer::Writer;
-use crate::database::{Adapter, MAX_BOUND, Statement};
+use crate::database::{Adapter, Done, MAX_BOUND, Statement};
 use crate::query::ast::{Comparator, Expr, Fragment};
 use crate::schema::catalog::Supply;
 use crate::schema::{FieldType, NewRow, Value};
@@ -96,7 +96,10 @@ impl<DB: Adapter> Writer<'_, DB> {
     }
 
     pub(super) async fn insert_batch(&mut self, rows: &[Given<'_>]) -> Result<u64> {
-        let (table, Some(first)) = (self.table, rows.first()) else { return Ok(0) };
+        let table = self.table;
+        if rows.is_empty() {
+            return Ok(0);
+        }
         let mut statement = self.insert_statement(rows);
         if self.caller.sink.is_none() && !self.recorder.changes.takes_keys(&table.id) {
             return Ok(self.connection.execute(statement).await?.rows);
@@ -107,16 +110,25 @@ impl<DB: Adapter> Writer<'_, DB> {
                 self.returned(statement, &Event::Update(Some(Vec::new()))).await?.0.len() as u64
             );
         }
-        let key = table.def.primary_key();
-        if key.is_empty() && self.caller.sink.is_some() {
+        if table.def.primary_key().is_empty() && self.caller.sink.is_some() {
             let message = "MySQL cannot return a row that has no primary key; use insert_many";
             return Err(Error::new(ErrorKind::Usage, message));
         }
         let done = self.connection.execute(statement).await?;
+        // The database may have rounded or replaced a key that it was given.
+        if self.read_back(self.inserted(rows, &done)).await?.0.len() != rows.len() {
+            self.recorder.changes.write_all(&table.id);
+        }
+        Ok(done.rows)
+    }
+
+    /// Selects the rows that an insert with no `RETURNING` has written.
+    pub(super) fn inserted(&self, rows: &[Given<'_>], done: &Done) -> Expr {
+        let (table, first, key) = (self.table, &rows[0], self.table.def.primary_key());
         let assigned = key.iter().find(|&&field| {
             first[field].is_none() && table.columns[field].column.supply == Supply::AutoIncrement
         });
-        let filter = match assigned {
+        match assigned {
             // One statement's ids are consecutive, in steps of the server's increment.
             Some(&field) => {
                 let bound = |n: u64| Fragment::Bound(n.into(), FieldType::of::<u64>());
@@ -142,11 +154,6 @@ impl<DB: Adapter> Writer<'_, DB> {
                 };
                 PrimaryKeys(rows.iter().map(values).collect()).filter(table)
             }
-        };
-        // The database may have rounded or replaced a key that it was given.
-        if self.read_back(filter).await?.0.len() != rows.len() {
-            self.recorder.changes.write_all(&table.id);
         }
-        Ok(done.rows)
     }
 }

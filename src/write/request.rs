@@ -94,7 +94,7 @@ impl Write<'_> {
             _ if table.nature == Nature::View => {
                 format!("{name} maps a view or a partition; write its base table")
             }
-            (Self::Row(..), _) if table.def.primary_key().is_empty() => {
+            (Self::Row(..), _) if !table.has_key => {
                 format!("{name} has no primary key to find its row by; write it by query")
             }
             (Self::Update(_, []), _) => {

@@ -62,10 +62,16 @@ impl<DB: Adapter> Writer<'_, DB> {
                     Some(Expr::Compare(field, Comparator::Eq, stored))
                 }
                 None if self.can.default_function && mapped.column.supply == Supply::Default => {
+                    let (open, default) = match &mapped.column.default {
+                        // The catalog escapes the text in an expression once more than SQL does.
+                        Some(sql) if sql.contains(['\\', '`']) => return None,
+                        Some(sql) => (" = (", Fragment::Catalog(sql.clone())),
+                        None => (" = DEFAULT(", name()),
+                    };
                     Some(Expr::Raw(vec![
                         name(),
-                        Fragment::Text(" = DEFAULT("),
-                        name(),
+                        Fragment::Text(open),
+                        default,
                         Fragment::Text(")"),
                     ]))
                 }
@@ -102,6 +108,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             let gives_up = attempts > if upsert.rival.is_some() { MAX_ATTEMPTS } else { 1 };
             if locked.take_if(|_| gives_up).is_some() {
                 self.give_up_keys().await?;
+                self.check_reads(upsert).await?;
             }
             let mut s = self.insert_statement(std::slice::from_ref(&upsert.given));
             s.push(" ON CONFLICT (").list(", ", &key.columns, |s, name| _ = s.name(name)).push(")");
@@ -129,6 +136,16 @@ impl<DB: Adapter> Writer<'_, DB> {
         }
     }
 
+    /// Compares all that was read from the table, ahead of a statement that may overwrite any of it.
+    async fn check_reads(&mut self, upsert: &Upsert<'_>) -> Result<()> {
+        let table = [self.table.id.clone()];
+        self.reads.pin_tables(self.connection, &table.clone().into()).await?;
+        if Set::are_relative(&upsert.sets) {
+            return Ok(());
+        }
+        self.reads.require_unchanged(self.observer, &table)
+    }
+
     /// Whether the row can collide on no other key, and can be read back by this one.
     fn is_only_collision(&self, upsert: &Upsert<'_>, key: &UniqueKey, on: &[usize]) -> bool {
         let is_assigned = |name: &String| {
@@ -144,12 +161,21 @@ impl<DB: Adapter> Writer<'_, DB> {
 
     async fn on_duplicate_key(&mut self, upsert: &Upsert<'_>) -> Result<u64> {
         let locked = self.lock_rival(upsert).await?;
-        let mut s = self.insert_statement(std::slice::from_ref(&upsert.given));
+        // The server may round or rewrite the key, and so meet a row that the filter did not.
+        if locked.as_ref().is_some_and(|locked| locked.0.is_empty()) {
+            self.check_reads(upsert).await?;
+        }
+        let rows = std::slice::from_ref(&upsert.given);
+        let mut s = self.insert_statement(rows);
         assign(s.push(" ON DUPLICATE KEY UPDATE "), self.table, upsert);
+        let done = self.connection.execute(s).await?;
         // It counts 2 for a row that it has changed.
-        let changed = self.connection.execute(s).await?.rows > 1;
+        let changed = done.rows > 1;
         let filters = upsert.rival.iter().flat_map(|rival| rival.filters.iter().cloned());
-        let written = self.read_back(Expr::And(filters.collect())).await?;
+        let mut written = self.read_back(Expr::And(filters.collect())).await?;
+        if written.0.is_empty() && self.table.has_key {
+            written = self.read_back(self.inserted(rows, &done)).await?;
+        }
         match locked {
             _ if written.0.is_empty() => self.give_up_keys().await?,
             Some(locked) if locked.0.is_empty() && changed => self.give_up_keys().await?,

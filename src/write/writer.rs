@@ -230,7 +230,11 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
     ) -> Result<PrimaryKeys> {
         let (table, mut keys) = (self.table, PrimaryKeys::default());
         let cascades_back = self.own.reachable.contains(&table.id) && self.cascades(event);
-        if !(self.has_triggers || cascades_back) || table.def.primary_key().is_empty() {
+        let may_change_again = self.has_triggers || cascades_back;
+        if may_change_again && !table.has_key {
+            self.invalidate_whole(&table.id);
+        }
+        if !may_change_again || table.def.primary_key().is_empty() {
             self.fetch_stored(statement, |row| keys.add(table, row)).await?;
             return Ok(keys);
         }

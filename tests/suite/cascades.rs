@@ -239,8 +239,8 @@ async fn schema_changes_are_noticed<DB: TestDb>(world: World<DB>) {
     User::find(1).delete().execute(&cache).await.unwrap();
     warm(&cache, Post::find(1), &[]).await;
 
-    world.sql("DROP TABLE posts; CREATE TABLE posts (id BIGINT, author BIGINT NOT NULL, editor BIGINT)").await;
-    assert_fails(cache.check_schema().await, ErrorKind::Schema, "keeps (id) unique");
+    world.sql("DROP TABLE posts; CREATE TABLE posts (id BIGINT NOT NULL, author BIGINT NOT NULL, editor BIGINT)").await;
+    assert_fails(cache.check_schema().await, ErrorKind::Schema, "has no unique key");
     assert!(
         Post::find(2)
             .explain(&cache)

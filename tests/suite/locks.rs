@@ -72,7 +72,7 @@ async fn overwriting_a_changed_row_is_a_conflict<DB: TestDb>(world: World<DB>) {
     let mut tx = cache.begin().await.unwrap();
     let mut row = User::find(1).fetch_one(&mut tx).await.unwrap();
     cache.delete_row(&row).await.unwrap();
-    assert_fails(tx.update(&mut row).await, ErrorKind::Conflict, "was deleted");
+    assert_fails(tx.update(&mut row).await, ErrorKind::Conflict, "or deleted");
 }
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]

@@ -137,7 +137,7 @@ async fn every_shared_type_survives<DB: TestDb>(world: World<DB>) {
         p: time::Date = "DATE", date!(2024-02-29), HIT;
         q: time::Time = "TIME(6)", time!(0:00:00.5), HIT;
         r: time::PrimitiveDateTime = naive, datetime!(1901-01-01 1:02:03.000004), HIT;
-        s: time::OffsetDateTime = zoned, datetime!(2026-06-01 12:00 +9), HIT;
+        s: time::OffsetDateTime = zoned, datetime!(2026-06-01 12:00 +9), Some(DB::KIND != Kind::Sqlite);
         t: Uuid = DB::pick("BINARY(16)", "UUID", "BLOB"), Uuid::from_u128(0x0123_4567_89ab_cdef << 20), HIT;
         u: Uuid = "CHAR(36)", Uuid::max(), HIT;
         v: Decimal = "DECIMAL(14, 4)", Decimal::new(-12_345_678_901_200, 4), HIT;
@@ -190,10 +190,10 @@ async fn each_database_has_types_of_its_own<DB: TestDb>(world: World<DB>) {
         }
         Kind::Sqlite => survives! { world,
             a: u32 = "INTEGER", u32::MAX, HIT;
-            b: Decimal = "TEXT", Decimal::MAX, HIT;
+            b: Decimal = "TEXT", Decimal::MAX, ASKED;
             c: String = "", "no affinity".to_owned(), HIT;
             d: f64 = "NUMERIC", 2.0, HIT;
-            e: DateTime<chrono::FixedOffset> = "TEXT", DateTime::parse_from_rfc3339("2026-01-01T00:00:00.000000001+09:00").unwrap(), HIT;
+            e: DateTime<chrono::FixedOffset> = "TEXT", DateTime::parse_from_rfc3339("2026-01-01T00:00:00.000000001+09:00").unwrap(), ASKED;
         },
     }
 }

@@ -41,7 +41,10 @@ async fn every_mismatch_is_reported_at_once<DB: TestDb>(world: World<DB>) {
         ("Wrong.email", "which i64 cannot hold; use String"),
         ("Wrong.email", "has no default for column email"),
         ("Wrong.team_id", "can be NULL; use Option<i32>"),
-        ("Wrong.nickname", "has no column nickname; remove the field, or name one of"),
+        (
+            "Wrong.nickname",
+            "has no column nickname; remove the field, mark it #[rapidash(skip)], or name one of",
+        ),
         ("Wrong.team", "add #[rapidash(column = \"team_id\")]"),
         ("Wrong:", "keeps (team_id) unique; add a unique constraint, or declare it with `index`"),
         ("Lost:", "there is no table nowhere"),

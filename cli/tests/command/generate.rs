@@ -37,7 +37,7 @@ async fn awkward_schemas_get_structs_and_comments() {
                 "pub id: u64",
                 "index(body)",
                 "pub mood: KindsMood",
-                r#"column "place" (point)"#,
+                "pub place: Option<Vec<u8>>",
                 "uncached::<Plain>",
                 "not for lookups",
             ],

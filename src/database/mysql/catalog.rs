@@ -19,7 +19,7 @@ const TABLES: &str = "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, (SELECT TRANS
     information_schema.ENGINES e WHERE e.ENGINE = t.ENGINE) FROM information_schema.TABLES t WHERE TABLE_SCHEMA = ";
 const COLUMNS: &str = "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, EXTRA, \
     CHARACTER_SET_NAME, COLLATION_NAME, COLUMN_DEFAULT IS NOT NULL, DATETIME_PRECISION, \
-    GENERATION_EXPRESSION, PRIVILEGES, CAST(NUMERIC_PRECISION AS SIGNED) - CAST(NUMERIC_SCALE AS SIGNED) \
+    GENERATION_EXPRESSION, PRIVILEGES, NUMERIC_PRECISION, NUMERIC_SCALE, CAST(COLUMN_DEFAULT AS CHAR) \
     FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ";
 const UNIQUE_KEYS: &str = "SELECT TABLE_NAME, INDEX_NAME, COLUMN_NAME, SUB_PART IS NULL FROM information_schema.STATISTICS \
     WHERE NON_UNIQUE = 0 AND TABLE_SCHEMA = ";
@@ -51,14 +51,17 @@ pub(super) async fn read(
     learned: &mut KnownCollations,
 ) -> Result<Catalog> {
     let facts = connection
-        .record(sql("SELECT DATABASE(), @@lower_case_table_names").returning("ti"))
+        .record(
+            sql("SELECT DATABASE(), @@lower_case_table_names, VERSION() LIKE '%MariaDB%'")
+                .returning("tii"),
+        )
         .await?;
     let (default, ignores_case) = (facts.text(0), facts.flag(1));
     let schemas: BTreeSet<_> = wanted.iter().filter_map(|w| w.schema).chain([default]).collect();
     let mut catalog = Catalog { tables: vec![None; wanted.len()], ..Catalog::default() };
     for schema in schemas {
         let tables = about(connection, schema, TABLES, "tttt").await?;
-        let columns = about(connection, schema, COLUMNS, "tttttttttiitti").await?;
+        let columns = about(connection, schema, COLUMNS, "tttttttttiittiit").await?;
         let keys = about(connection, schema, UNIQUE_KEYS, "ttti").await?;
         read_links(connection, schema, &columns, &mut catalog.links).await?;
         catalog.names.extend(
@@ -77,7 +80,9 @@ pub(super) async fn read(
             let mut described = Vec::new();
             for record in &own {
                 let column = column(connection, record, wanted, learned).await?;
-                described.push(CatalogColumn { volatile: is_volatile(record, &own), ..column });
+                // Oracle MySQL allows no such column.
+                let volatile = facts.flag(2) && is_volatile(record, &own);
+                described.push(CatalogColumn { volatile, ..column });
             }
             // System versioning adds it to every key, and all current rows have the same.
             let is_row_end = |part: &&Record| {
@@ -223,8 +228,9 @@ async fn column(
         _ => Comparison::full(Collation::Binary),
     };
     // Operands keep as long a fraction as the column's whole digits leave room for.
-    let cast =
-        (class == Class::Decimal).then(|| format!("DECIMAL(65,{})", (65 - record.int(13)).min(30)));
+    let (digits, scale) = (record.int(13), record.int(14));
+    let cast = (class == Class::Decimal)
+        .then(|| format!("DECIMAL(65,{})", (65 - digits + scale).min(scale.max(30))));
     let supply = match () {
         () if is_computed(record) => Supply::Always,
         () if record.text(6).contains("auto_increment") => Supply::AutoIncrement,
@@ -243,7 +249,8 @@ async fn column(
         formatted: class == Class::Timestamp { zoned: true },
         settings: String::new(),
         form: Ok(Form::Native),
-        default: None,
+        // Oracle's `DEFAULT(column)` refuses an expression.
+        default: record.text(6).contains("DEFAULT_GENERATED").then(|| record.text(15).to_owned()),
         volatile: false,
     })
 }

@@ -4,6 +4,7 @@ use super::cached;
 use crate::support::*;
 
 matrix!(databases: a_table_with_no_key_is_uncached, sqlx_attributes_keep_their_meaning);
+matrix!(sqlite: a_struct_with_no_key_misses_nothing_that_a_trigger_does);
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
 #[rapidash(table = "lines_read")]
@@ -30,6 +31,23 @@ async fn a_table_with_no_key_is_uncached<DB: TestDb>(world: World<DB>) {
     assert_eq!(left, [1, 2, 5].map(|n| Line { n }));
     assert_fails(cache.delete_row(&left[0]).await, ErrorKind::Usage, "write it by query");
     assert_eq!(cache.insert(NewLine { n: 7 }).await.is_ok(), !is_oracle::<DB>());
+}
+
+#[derive(Debug, Clone, PartialEq, Rapidash)]
+#[rapidash(table = "users")]
+struct Signup {
+    email: String,
+}
+
+async fn a_struct_with_no_key_misses_nothing_that_a_trigger_does<DB: TestDb>(world: World<DB>) {
+    world.sql(USERS).await;
+    world.sql("CREATE TRIGGER enrol AFTER INSERT ON users BEGIN UPDATE users SET team_id = 7 WHERE id = NEW.id; END").await;
+    let builder = world.builder().lease(SHORT_LEASE).read_write::<User>().uncached::<Signup>();
+    let cache =
+        builder.trigger("users", "enrol", rapidash::Effects::same_row()).warm_up().await.unwrap();
+    warm(&cache, in_team(7), &[]).await;
+    cache.insert(NewSignup { email: "b@x".into() }).await.unwrap();
+    assert_eq!(in_team(7).fetch_all(&cache).await.unwrap().len(), 1);
 }
 
 /// It is no `Field`, so it goes through the type that `try_from` names.

@@ -9,7 +9,8 @@ use crate::support::*;
 matrix!(databases: a_key_may_be_left_to_its_default, raw_sql_means_the_stored_row, racing_upserts_leave_no_old_key);
 matrix!(postgres: nulls_collide_where_the_key_says_so, a_repeated_attempt_fires_no_trigger_twice);
 matrix!(each_database_server: deletes_cause_no_violation);
-matrix!(databases: a_partial_index_is_a_key);
+matrix!(databases: a_partial_index_is_a_key, a_default_may_be_an_expression, an_unknown_key_loses_no_update);
+matrix!(mysql: the_server_may_rewrite_the_key);
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
 #[rapidash(table = "tags", index(name), index(n))]
@@ -122,4 +123,28 @@ async fn a_repeated_attempt_fires_no_trigger_twice<DB: TestDb>(world: World<DB>)
     let cache = builder.read_write::<Tag>().warm_up().await.unwrap();
     assert_collides(&cache, Some(Some("A".into()))).await;
     assert_eq!(world.ints("SELECT count(*) FROM fired").await, [2]);
+}
+
+async fn a_default_may_be_an_expression<DB: TestDb>(world: World<DB>) {
+    let table =
+        "CREATE TABLE tags (id {id}, name VARCHAR(9) DEFAULT (1 + 2) UNIQUE, n INT NOT NULL)";
+    assert_collides(&cached::<DB, Tag>(&world, table).await, None).await;
+}
+
+async fn an_unknown_key_loses_no_update<DB: TestDb>(world: World<DB>) {
+    let cache = tags(&world, "(name)").await;
+    let row = cache.insert(NewTag { name: None, n: 1 }).await.unwrap();
+    let mut tx = cache.begin().await.unwrap();
+    Tag::find(row.id).fetch_one(&mut tx).await.unwrap();
+    cache.upsert(NewTag { name: None, n: 5 }, Tag::NAME).await.unwrap();
+    let refused = tx.upsert(NewTag { name: None, n: 2 }, Tag::NAME).await;
+    assert_fails(refused, ErrorKind::Conflict, "since it was read");
+}
+
+async fn the_server_may_rewrite_the_key<DB: TestDb>(world: World<DB>) {
+    tags(&world, "(name)").await.close().await;
+    world.sql("CREATE TRIGGER mark BEFORE INSERT ON tags FOR EACH ROW SET NEW.name = concat(NEW.name, '!')").await;
+    let builder = world.builder().lease(SHORT_LEASE).read_write::<Tag>();
+    let cache = builder.trigger("tags", "mark", rapidash::Effects::same_row()).warm_up().await;
+    assert_collides(&cache.unwrap(), Some(Some("a".into()))).await;
 }

@@ -11,7 +11,7 @@ matrix!(sqlite: times_keep_their_columns_form, an_unclear_form_is_asked_for, dec
 matrix!(databases: a_uuid_is_found_as_it_is_spelled);
 matrix!(each_database_server: a_wide_decimal_is_a_string, is_null_means_what_sql_means);
 matrix!(postgres: domains_and_arrays_are_written_and_filtered);
-matrix!(mysql: a_volatile_column_is_read_from_the_database, geometries_and_versioned_tables_map);
+matrix!(mysql: a_volatile_column_is_read_from_the_database, geometries_and_versioned_tables_map, a_loose_collation_keeps_its_letter_case, a_long_fraction_is_kept);
 
 macro_rules! model {
     ($name:ident, $($field:tt)*) => {
@@ -82,6 +82,11 @@ async fn times_keep_their_columns_form<DB: TestDb>(world: World<DB>) {
     let julian = ["julianday('2020-01-01 03:00')", "julianday('2040-01-01 03:00')"];
     for (column, values, stored) in [
         ("INTEGER NOT NULL", ["1577836800", "2208988800"], "1893456000"),
+        (
+            "INTEGER NOT NULL DEFAULT (strftime('%s', 'now'))",
+            ["1577836800", "2208988800"],
+            "1893456000",
+        ),
         ("REAL NOT NULL", julian, "julianday('2030-01-01')"),
         (
             "DATETIME NOT NULL DEFAULT CURRENT_TIMESTAMP",
@@ -123,6 +128,9 @@ async fn an_unclear_form_is_asked_for<DB: TestDb>(world: World<DB>) {
             ["1577836800000", "1"],
             r#"fit #[rapidash(stored_as = "unix_millis")]"#,
         ),
+        // The column would turn a noon into an integer, and SQLite cannot read that offset.
+        ("DATETIME NOT NULL", ["2460310.5", "2460311.5"], "in one form"),
+        ("TEXT NOT NULL", ["'2020-01-01 00:00:00+02'", "'2020-01-01 00:00:00'"], "in one form"),
         ("DATETIME NOT NULL", ["1577836800", "'2020-01-01 00:00:00'"], "in one form"),
     ] {
         reset(&world, column, &values).await;
@@ -176,6 +184,22 @@ async fn a_uuid_is_found_as_it_is_spelled<DB: TestDb>(world: World<DB>) {
         ErrorKind::Schema,
         "in one form",
     );
+}
+
+async fn a_loose_collation_keeps_its_letter_case<DB: TestDb>(world: World<DB>) {
+    let (old, new) = (Uuid::from_u128(0xabc << 64), Uuid::from_u128(0xdef << 64));
+    reset(&world, "CHAR(36) NOT NULL", &[&format!("'{old:X}'")]).await;
+    let cache = world.builder().read_write::<Token>().warm_up().await.unwrap();
+    cache.insert(NewToken { id: 2, v: new }).await.unwrap();
+    assert_eq!(world.ints(&format!("SELECT id FROM t WHERE v = BINARY '{new:X}'")).await, [2]);
+}
+
+async fn a_long_fraction_is_kept<DB: TestDb>(world: World<DB>) {
+    let scale = if is_oracle::<DB>() { 30 } else { 38 };
+    reset(&world, &format!("DECIMAL(65, {scale}) NOT NULL"), &[]).await;
+    let cache = world.builder().read_write::<Text>().warm_up().await.unwrap();
+    let v = format!("1.{}", "7".repeat(scale));
+    assert_eq!(cache.insert(NewText { id: 1, v: v.clone() }).await.unwrap().v, v);
 }
 
 model!(Text, #[rapidash(index)] v: String);
