@@ -77,10 +77,9 @@ impl<K, P: Clone> Shard<K, P> {
 
     #[inline]
     fn find<Q: Equivalent<K> + ?Sized>(&self, hash: u64, key: &Q) -> Option<(Slot, &Entry<K, P>)> {
-        self.index.iter_hash(hash).find_map(|&slot| {
-            let entry = self.slots.get(slot)?;
-            (entry.hash == hash && key.equivalent(&entry.key)).then_some((slot, entry))
-        })
+        let is_it = |entry: &Entry<K, P>| entry.hash == hash && key.equivalent(&entry.key);
+        let &slot = self.index.find(hash, |&slot| self.slots.get(slot).is_some_and(is_it))?;
+        Some((slot, self.slots.get(slot)?))
     }
 
     #[inline]
