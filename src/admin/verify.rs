@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -12,6 +13,7 @@ use crate::coherence::verify::{self, Hit};
 use crate::database::{Backend, Connection, STATEMENT_TIMEOUT};
 use crate::observe::printable;
 use crate::second_level::wait_for_commits;
+use crate::store::StoreError;
 use crate::{Error, ErrorKind, Result};
 
 /// Few, since each entry may be most of a megabyte.
@@ -134,13 +136,13 @@ impl<DB: Backend> Verifier<'_, DB> {
     }
 
     async fn check(&mut self, keys: Vec<String>) -> Result<()> {
-        let mut entries = Entries::default();
+        let (mut entries, start) = (Entries::default(), Instant::now());
         for (n, part) in keys.chunks(ENTRIES_PER_CALL).enumerate() {
             (self.report)(Progress::Entries { read: n * ENTRIES_PER_CALL, of: keys.len() });
             let view = self.client.cluster.valid_view().await?;
-            for (key, hit) in self.hits(&view, part).await {
+            for hit in self.hits(&view, part).await {
                 match self.walker.summarize(&hit) {
-                    Some(cached) => _ = entries.insert(key.clone(), (cached, None)),
+                    Some(cached) => _ = entries.insert(hit.key, (cached, None)),
                     None => {
                         self.cannot_check("it is damaged, or has a column that the table lacks")
                     }
@@ -149,34 +151,39 @@ impl<DB: Backend> Verifier<'_, DB> {
         }
         drop(keys);
         self.keep_differing(&mut entries).await?;
-        if entries.is_empty() { Ok(()) } else { self.confirm(entries).await }
+        if entries.is_empty() { Ok(()) } else { self.confirm(entries, start.elapsed()).await }
     }
 
-    /// An entry is stale only if it outlasts any commit under way, and its rows stay as they were.
-    async fn confirm(&mut self, first: Entries) -> Result<()> {
+    /// An entry is stale only if it outlasts any commit under way, and differs while nothing writes it.
+    /// Equal values would not show that, since writes may change rows and change them back.
+    async fn confirm(&mut self, first: Entries, walk: Duration) -> Result<()> {
         (self.report)(Progress::Confirming { entries: first.len() });
-        wait_for_commits(&self.client.cluster).await;
-        let mut second = Entries::default();
+        let cluster = &self.client.cluster;
+        wait_for_commits(cluster).await;
+        let (mut second, mut leases) = (Entries::default(), Vec::new());
         for part in first.keys().cloned().collect::<Vec<_>>().chunks(ENTRIES_PER_CALL) {
-            let view = self.client.cluster.valid_view().await?;
-            let lasting = self.still_cached(&view, part, &first).await;
-            second.extend(lasting.into_iter().map(|(key, _)| (key.clone(), first[key])));
+            let view = cluster.valid_view().await?;
+            let mut lasting = self.hits(&view, part).await;
+            lasting.retain(|hit| {
+                let same = self.walker.summarize(hit) == Some(first[&hit.key].0);
+                self.found.skipped += u64::from(!same);
+                same
+            });
+            let leased = self.present(verify::lease(cluster, &view, lasting, 4 * walk).await);
+            second.extend(leased.iter().map(|hit| (hit.key.clone(), first[&hit.key])));
+            leases.push((view, leased));
         }
         self.keep_differing(&mut second).await?;
 
-        self.client.cluster.refresh().await?;
-        for part in second.keys().cloned().collect::<Vec<_>>().chunks(ENTRIES_PER_CALL) {
-            let (view, mut stale) = (self.client.cluster.valid_view().await?, Vec::new());
-            for (key, hit) in self.still_cached(&view, part, &second).await {
-                match first[key] == second[key] {
-                    true => stale.push(hit),
-                    false => self.cannot_check("its rows kept changing"),
-                }
-            }
-            self.found.checked += stale.len() as u64;
-            self.found.mismatched += stale.len() as u64;
-            self.found.repaired += verify::evict(&view, &stale).await as u64;
+        let mut stale = 0;
+        for (view, leased) in leases.into_iter().filter(|it| !it.1.is_empty()) {
+            let unwritten = verify::unwritten(cluster, &view, leased).await?;
+            stale += unwritten.iter().filter(|hit| second.contains_key(&hit.key)).count() as u64;
         }
+        self.found.skipped += second.len() as u64 - stale;
+        self.found.checked += stale;
+        self.found.mismatched += stale;
+        self.found.repaired += stale;
         Ok(())
     }
 
@@ -201,33 +208,21 @@ impl<DB: Backend> Verifier<'_, DB> {
         Ok(())
     }
 
-    /// The keys that are hits. It counts the others.
-    async fn hits<'k>(&mut self, view: &View, keys: &'k [String]) -> Vec<(&'k String, Hit)> {
-        let names: Vec<_> = keys.iter().map(String::as_str).collect();
-        let answers = verify::hits(&self.client.cluster, view, &self.walker.indexes, &names).await;
+    async fn hits(&mut self, view: &View, keys: &[String]) -> Vec<Hit> {
+        let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+        self.present(verify::hits(&self.client.cluster, view, &self.walker.indexes, &keys).await)
+    }
+
+    /// The answers that are hits. It counts the others.
+    fn present(&mut self, answers: Vec<Result<Option<Hit>, StoreError>>) -> Vec<Hit> {
         let mut hits = Vec::new();
-        for (key, hit) in keys.iter().zip(answers) {
-            match hit {
-                Ok(Some(hit)) => hits.push((key, hit)),
+        for answer in answers {
+            match answer {
+                Ok(Some(hit)) => hits.push(hit),
                 Ok(None) => self.found.skipped += 1,
                 Err(error) => self.cannot_check(&error.to_string()),
             }
         }
-        hits
-    }
-
-    async fn still_cached<'k>(
-        &mut self,
-        view: &View,
-        keys: &'k [String],
-        before: &Entries,
-    ) -> Vec<(&'k String, Hit)> {
-        let mut hits = self.hits(view, keys).await;
-        hits.retain(|(key, hit)| {
-            let same = self.walker.summarize(hit) == Some(before[*key].0);
-            self.found.skipped += u64::from(!same);
-            same
-        });
         hits
     }
 

@@ -12,16 +12,17 @@ use crate::routing::Purpose;
 use crate::schema::key::IndexSpec;
 use crate::store::{Op, Reply, StoreError, Token};
 
-/// How long a verifier that died keeps others from filling.
+/// How long a verifier that died keeps others from filling, beyond the time that its work may take.
 const CHECK_TTL: Duration = Duration::from_secs(5);
 
 /// An entry that a reader would be served now.
 pub(crate) struct Hit {
     pub(crate) index: IndexId,
+    pub(crate) key: String,
     pub(crate) payload: Bytes,
     stamp: Stamp,
     server: usize,
-    key: String,
+    entry_key: String,
     token: Token,
 }
 
@@ -42,12 +43,13 @@ pub(crate) async fn hits(
     let replies = view.send_each(Purpose::Get, gets.collect()).await;
 
     let mut hits: Vec<_> = keys.iter().map(|_| Ok(None)).collect();
-    for ((at, server, key), reply) in located.into_iter().zip(replies) {
+    for ((at, server, entry_key), reply) in located.into_iter().zip(replies) {
         let hit = |bytes: Bytes, token| {
             let entry = Log::parse(&bytes, view.shared_ms(cluster.env.now()))?.entry();
             let Entry::Value { stamp, payload } = entry else { return None };
             let spec = indexes.iter().find(|it| readable(it, keys[at]) == Some((server, stamp)))?;
-            Some(Hit { index: spec.id, payload: bytes.slice(payload), stamp, server, key, token })
+            let (key, payload) = (keys[at].to_owned(), bytes.slice(payload));
+            Some(Hit { index: spec.id, key, payload, stamp, server, entry_key, token })
         };
         hits[at] = reply.and_then(|reply| match reply {
             Reply::Found(bytes, token) => Ok(hit(bytes, token)),
@@ -58,18 +60,51 @@ pub(crate) async fn hits(
     hits
 }
 
-/// Deletes hits of this view, and counts those that are gone. One that a writer has touched since
-/// is void already, and keeps its mark.
-pub(crate) async fn evict(view: &View, hits: &[Hit]) -> usize {
+/// Swaps each hit for a fill lease, which any write through the library voids, and gives back those
+/// that were still as they were read, without their payloads. The leases outlast `work`.
+pub(crate) async fn lease(
+    cluster: &Cluster,
+    view: &View,
+    hits: Vec<Hit>,
+    work: Duration,
+) -> Vec<Result<Option<Hit>, StoreError>> {
+    // Under no process's id, so that this one's readers leave it alone too.
+    let (process, ttl) = (ProcessId(cluster.env.random()), work + CHECK_TTL);
+    let deadline_ms = view.shared_ms(cluster.env.now()) + ttl.as_millis() as u64;
+    let value = &entry::lease(FillLease { process, deadline_ms, ..FillLease::default() });
+    let swaps = hits.iter().map(|hit| {
+        (hit.server, Op::Swap { key: &hit.entry_key, token: &hit.token, value, ttl: Some(ttl) })
+    });
+    let replies = view.send_each(Purpose::Lease, swaps.collect()).await;
+    let leased = |(hit, reply): (Hit, Result<Reply, StoreError>)| match reply? {
+        Reply::Stored(token) => Ok(Some(Hit { token, payload: Bytes::new(), ..hit })),
+        Reply::Failed(cause) => Err(StoreError::Unavailable(cause)),
+        _ => Ok(None),
+    };
+    hits.into_iter().zip(replies).map(leased).collect()
+}
+
+/// Ends leases that were taken in this view, and gives those that no write has voided. Their entries
+/// are left absent.
+pub(crate) async fn unwritten(
+    cluster: &Cluster,
+    view: &View,
+    leased: Vec<Hit>,
+) -> crate::Result<Vec<Hit>> {
     let deletes =
-        hits.iter().map(|hit| (hit.server, Op::DeleteIf { key: &hit.key, token: &hit.token }));
-    let replies = view.send_each(Purpose::Release, deletes.collect()).await;
-    replies.iter().filter(|reply| matches!(reply, Ok(Reply::Deleted | Reply::Refused))).count()
+        leased.iter().map(|it| (it.server, Op::DeleteIf { key: &it.entry_key, token: &it.token }));
+    let replies = view.send_each(Purpose::Fill, deletes.collect()).await;
+    // A write that marks no entry has changed an epoch or set a fence by the time it commits.
+    let latest = cluster.refresh().await?;
+    let intact = |(hit, reply): (Hit, Result<Reply, StoreError>)| {
+        let stamp = latest.readable(latest.index(hit.index)?, &hit.key)?.1;
+        (matches!(reply, Ok(Reply::Deleted)) && stamp == hit.stamp).then_some(hit)
+    };
+    Ok(leased.into_iter().zip(replies).filter_map(intact).collect())
 }
 
 /// What `read` gives, if the entry holds `payload` and no write through the library comes before
-/// `read` ends. The entry is swapped for a fill lease, which any such write would void, and is then
-/// left absent.
+/// `read` ends.
 pub(crate) async fn while_unwritten<T>(
     cluster: &Cluster,
     (index, key): (&Arc<IndexSpec>, &str),
@@ -79,18 +114,7 @@ pub(crate) async fn while_unwritten<T>(
     let view = Some(cluster.view()).filter(|view| view.is_valid(cluster.env.now()))?;
     let hit = hits(cluster, &view, std::slice::from_ref(index), &[key]).await.pop()?.ok()?;
     let hit = hit.filter(|hit| hit.payload == payload)?;
-    let send = async |purpose, op: Op<'_>| view.send(purpose, &[hit.server], &[op]).await.pop();
-    // Under no process's id, so that this one's readers leave it alone too.
-    let process = ProcessId(cluster.env.random());
-    let deadline_ms = view.shared_ms(cluster.env.now()) + CHECK_TTL.as_millis() as u64;
-    let value = &entry::lease(FillLease { process, deadline_ms, ..FillLease::default() });
-    let take = Op::Swap { key: &hit.key, token: &hit.token, value, ttl: Some(CHECK_TTL) };
-    let Ok(Reply::Stored(token)) = &send(Purpose::Lease, take).await? else { return None };
+    let leased = lease(cluster, &view, vec![hit], Duration::ZERO).await.pop()?.ok()??;
     let result = read.await;
-    let deleted = send(Purpose::Fill, Op::DeleteIf { key: &hit.key, token }).await?;
-    deleted.ok().filter(|reply| *reply == Reply::Deleted)?;
-    // A write that marks no entry has changed an epoch or set a fence by the time it commits.
-    let latest = cluster.refresh().await.ok()?;
-    let stamp = latest.readable(latest.index(index.id)?, key)?.1;
-    (stamp == hit.stamp).then_some(result)
+    unwritten(cluster, &view, vec![leased]).await.ok()?.pop().map(|_| result)
 }

@@ -66,7 +66,8 @@ async fn the_librarys_own_writes_are_no_mismatch<DB: Backend>(kind: Kind, store:
     while !runs.is_finished() {
         let mut tx = app.cache.begin().await.unwrap();
         let mut user = User::query().filter(User::ID.eq(1)).fetch_one(&mut tx).await.unwrap();
-        user.score += 1.0;
+        // Each value comes back, so that two looks at it can agree by chance.
+        user.score = 100.0 - user.score;
         tx.update(&mut user).await.unwrap();
         tx.commit().await.unwrap();
         tokio::time::sleep(Duration::from_millis(2)).await;
