@@ -119,7 +119,7 @@ impl Recipe {
             "[databases]\n* = host=127.0.0.1 port={postgres_port}\n\
              [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
              auth_type = trust\nauth_file = users.txt\npool_mode = transaction\n\
-             max_client_conn = 520\ndefault_pool_size = 100\n\
+             max_client_conn = 520\ndefault_pool_size = 100\nserver_idle_timeout = 3\n\
              ignore_startup_parameters = extra_float_digits\n"
         );
         let mut command = self.unprivileged(find("pgbouncer", "pgbouncer"));

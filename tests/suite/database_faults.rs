@@ -132,10 +132,10 @@ async fn a_locked_control_table_costs_no_more_connections<DB: TestDb>(world: Wor
 async fn the_pools_timeout_holds_while_the_database_is_away<DB: TestDb>(world: World<DB>) {
     let world = world.with_short_lease();
     world.sql(&format!("{USERS}; {PLANS}")).await;
-    let (proxy, _) = world.proxied_pool(1).await;
+    let (proxy, proxied) = world.proxied_pool(1).await;
     let timeout = Duration::from_secs(2);
     let options = PoolOptions::<DB>::new().max_connections(5).acquire_timeout(timeout);
-    let pool = options.connect(&proxy.rewrite(&world.direct_url())).await.unwrap();
+    let pool = options.connect_with((*proxied.connect_options()).clone()).await.unwrap();
     let builder = world.builder_on(pool).servers(&world.servers);
     let cache = builder.read_write::<User>().read_only::<Plan>().warm_up().await.unwrap();
     proxy.set_mode(Mode::BlackHole);

@@ -27,6 +27,8 @@ pub(crate) trait Session {
     const RESET: &str;
     /// Creates a table of the same name that no answer may come from.
     const DECOY: &str;
+    /// Makes raw SQL mean the real tables, without which the library refuses the transaction.
+    const OWN_TABLES: &str;
 }
 
 impl Session for MySql {
@@ -46,6 +48,7 @@ impl Session for MySql {
         SET sql_select_limit = DEFAULT, autocommit = 1, completion_type = DEFAULT,
             time_zone = '+00:00', sql_auto_is_null = 0, @tenant = NULL";
     const DECOY: &str = "CREATE DATABASE decoy; CREATE TABLE decoy.items LIKE items";
+    const OWN_TABLES: &str = "USE rapidash";
 }
 
 impl Session for Postgres {
@@ -61,6 +64,7 @@ impl Session for Postgres {
     ];
     const RESET: &str = "ROLLBACK; RESET ALL";
     const DECOY: &str = "CREATE SCHEMA decoy; CREATE TABLE decoy.items (LIKE items)";
+    const OWN_TABLES: &str = "SET LOCAL search_path TO DEFAULT";
 }
 
 /// Leaves nothing behind until it is started, so that warm-up binds the real tables.

@@ -65,7 +65,8 @@ fn statement<DB: Oracle>(table: &str, search: &Search) -> QueryBuilder<DB> {
     for &(position, descending) in &search.order {
         sql.push(format!("t.{} {}, ", NAMES[position], direction(descending)));
     }
-    sql.push(format!("id {}", direction(search.order.last().is_some_and(|last| last.1))));
+    // Without the sum, MySQL 8.4.2 walks its index the wrong way for `IN (2, NULL)`.
+    sql.push(format!("id + 0 {}", direction(search.order.last().is_some_and(|last| last.1))));
     if let Some(limit) = search.limit {
         sql.push(format!(" LIMIT {limit} OFFSET {}", search.offset));
     }

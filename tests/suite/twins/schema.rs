@@ -105,8 +105,11 @@ impl Schema {
             codes: pick(
                 random,
                 DB::pick(
-                    &[(binary, binary, ""), (folded, folded, ""), ("CHAR(12)", "VARCHAR(12)", "")]
-                        [..],
+                    &[
+                        (binary, binary, ""),
+                        (folded, folded, ""),
+                        ("CHAR(12) COLLATE utf8mb4_general_ci", folded, ""),
+                    ][..],
                     &[
                         ("TEXT", "VARCHAR(12)", ""),
                         ("CHAR(12)", "TEXT", " "),

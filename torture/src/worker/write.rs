@@ -156,7 +156,9 @@ async fn restamp<DB: Database>(
     let ids = keys(Index::Id, group);
     let (first, last) = (ids.start, ids.end - 1);
     let sql = format!("UPDATE items SET stamp = {stamp} WHERE id BETWEEN {first} AND {last}");
-    DB::run(tx.connection(writes).await?, &sql).await?;
+    let connection = tx.connection(writes).await?;
+    DB::run(connection, DB::OWN_TABLES).await?;
+    DB::run(connection, &sql).await?;
     let written = Item::lookup(Index::Id, &Vec::from_iter(ids)).filter(Item::STAMP.eq(stamp));
     for item in written.bypass_cache().fetch_all(&mut *tx).await? {
         record(tx, item.change(false)).await?;
