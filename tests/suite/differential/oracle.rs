@@ -65,8 +65,12 @@ fn statement<DB: Oracle>(table: &str, search: &Search) -> QueryBuilder<DB> {
     for &(position, descending) in &search.order {
         sql.push(format!("t.{} {}, ", NAMES[position], direction(descending)));
     }
-    // Without the sum, MySQL 8.4.2 walks its index the wrong way for `IN (2, NULL)`.
-    sql.push(format!("id + 0 {}", direction(search.order.last().is_some_and(|last| last.1))));
+    // MySQL 8.4.2 walks an index the wrong way for `IN (2, NULL)`. Elsewhere the plan must stay the
+    // library's, as it decides whether MySQL rounds a time that is finer than its column.
+    let is_sorted = |position: &usize| search.order.iter().any(|sort| sort.0 == *position);
+    let sorts_a_list = matches!(&search.conditions[..], [Condition::In(at, _)] if is_sorted(at));
+    let id = if sorts_a_list { "id + 0" } else { "id" };
+    sql.push(format!("{id} {}", direction(search.order.last().is_some_and(|last| last.1))));
     if let Some(limit) = search.limit {
         sql.push(format!(" LIMIT {limit} OFFSET {}", search.offset));
     }
