@@ -65,8 +65,7 @@ fn statement<DB: Oracle>(table: &str, search: &Search) -> QueryBuilder<DB> {
     for &(position, descending) in &search.order {
         sql.push(format!("t.{} {}, ", NAMES[position], direction(descending)));
     }
-    // MySQL 8.4.2 walks an index the wrong way for `IN (2, NULL)`. Elsewhere the plan must stay the
-    // library's, as it decides whether MySQL rounds a time that is finer than its column.
+    // MySQL 8.4.2 walks an index the wrong way for `IN (2, NULL)`.
     let is_sorted = |position: &usize| search.order.iter().any(|sort| sort.0 == *position);
     let sorts_a_list = matches!(&search.conditions[..], [Condition::In(at, _)] if is_sorted(at));
     let id = if sorts_a_list { "id + 0" } else { "id" };
