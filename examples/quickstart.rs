@@ -73,6 +73,7 @@ async fn tour<DB: Backend>(pool: Pool<DB>) -> rapidash::Result<()> {
     let servers = env::var("CACHE_URL").unwrap_or_else(|_| "memory://".into());
     rapidash::migrate(&pool).await?;
     let cache = Cache::builder(pool)
+        .install_triggers()
         .servers(servers.split_whitespace())
         .read_only::<Plan>()
         .read_write::<Account>()

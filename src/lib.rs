@@ -16,6 +16,7 @@
 #[path = "admin/mod.rs"]
 pub mod __admin;
 mod cache;
+mod change_log;
 mod clock;
 mod cluster;
 mod coherence;
@@ -44,17 +45,18 @@ mod second_level;
 mod single_flight;
 mod store;
 mod suggest;
+#[cfg(feature = "axum")]
+mod sync_layer;
 mod transaction;
 mod write;
 
-pub use cache::{Builder, Cache, ServerStatus, Status};
+pub use cache::{Builder, Cache, ChangeLogStatus, ServerStatus, Status};
 pub use clock::Clock;
 pub use cluster::{Health, Mode};
 pub use config::{Config, Servers};
 #[cfg(feature = "axum")]
 pub use dashboard::Dashboard;
-pub use database::control::migrate;
-pub use database::{Backend, Isolation};
+pub use database::{Backend, Isolation, migrate};
 pub use engine::{Effects, Hooks, Level, Locking, Mismatch, Retry, TableOptions, Touched};
 pub use error::{Error, ErrorKind, Result};
 pub use execute::{Executor, Explanation};
@@ -73,6 +75,8 @@ pub use rapidash_derive::{Field, Rapidash};
 pub use schema::types::Element;
 pub use schema::{Field, FieldType, Kind, Model, NewRow, Time, Value};
 pub use store::{Breaker, BreakerState};
+#[cfg(feature = "axum")]
+pub use sync_layer::{SyncLayer, SyncService};
 pub use transaction::{Committed, Deferred, Savepoint, Transaction};
 
 /// What most programs need: `use rapidash::prelude::*`.

@@ -43,7 +43,7 @@ async fn cache(servers: &[&str]) -> (Cache<Sqlite>, TempDir) {
         INSERT INTO users SELECT i, 'Ada' FROM n";
     sqlx::raw_sql(table).execute(&pool).await.unwrap();
     rapidash::migrate(&pool).await.unwrap();
-    let builder = Cache::builder(pool).hot_keys(exact());
+    let builder = Cache::builder(pool).sole_writer().hot_keys(exact());
     let builder = match servers {
         [] => builder.read_only::<User>(),
         // A busy machine must not turn a hit into a bypass.

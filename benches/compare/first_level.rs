@@ -41,7 +41,8 @@ pub(crate) async fn run(report: &mut Report) {
 }
 
 async fn read(case: &str, pool: &PgPool) -> Outcome {
-    let cache = Cache::builder(pool.clone()).read_only::<Event>().warm_up().await.unwrap();
+    let cache =
+        Cache::builder(pool.clone()).sole_writer().read_only::<Event>().warm_up().await.unwrap();
     let events = cache.table::<Event>().await.unwrap();
     cache.close().await;
     let rows: Vec<Event> = sqlx::query_as("SELECT * FROM events").fetch_all(pool).await.unwrap();
@@ -92,7 +93,12 @@ async fn read(case: &str, pool: &PgPool) -> Outcome {
 async fn sparse(pool: &PgPool) -> Outcome {
     let spread = "UPDATE sparse_events SET id = id * 1000003";
     Postgres::script(pool, format!("{}; {spread}", seed("sparse_events", EVENTS))).await;
-    let cache = Cache::builder(pool.clone()).read_only::<SparseEvent>().warm_up().await.unwrap();
+    let cache = Cache::builder(pool.clone())
+        .sole_writer()
+        .read_only::<SparseEvent>()
+        .warm_up()
+        .await
+        .unwrap();
     let events = cache.table::<SparseEvent>().await.unwrap();
     cache.close().await;
     let query = sqlx::query_as::<_, SparseEvent>("SELECT * FROM sparse_events");
@@ -109,7 +115,7 @@ fn inputs<I>(draw: impl Fn() -> I) -> Vec<I> {
 async fn warm_up(pool: &PgPool) -> Outcome {
     Postgres::script(pool, seed("past_events", PAST_EVENTS)).await;
     let ours = async || {
-        let (started, builder) = (Instant::now(), Cache::builder(pool.clone()));
+        let (started, builder) = (Instant::now(), Cache::builder(pool.clone()).sole_writer());
         let cache =
             tokio::spawn(builder.read_only::<PastEvent>().warm_up()).await.unwrap().unwrap();
         let elapsed = started.elapsed();

@@ -27,8 +27,10 @@ impl<DB: Database> Rig<DB> {
         }
         let pool = Pool::<DB>::connect(&url).await.unwrap();
         rapidash::migrate(&pool).await.unwrap();
-        let cache =
-            Cache::builder(pool).servers(stores.iter().map(Server::url)).read_write::<UserLogin>();
+        let cache = Cache::builder(pool)
+            .sole_writer()
+            .servers(stores.iter().map(Server::url))
+            .read_write::<UserLogin>();
         leak(Self { cache: cache.warm_up().await.unwrap(), plain })
     }
 

@@ -56,6 +56,6 @@ pub(crate) async fn seeded(rows: i64) -> (Server, PgPool) {
 }
 
 pub(crate) async fn warm_up<T: Model>(pool: &PgPool) -> Cache<Postgres> {
-    let builder = Cache::builder(pool.clone()).read_only::<T>();
+    let builder = Cache::builder(pool.clone()).sole_writer().read_only::<T>();
     tokio::spawn(builder.warm_up()).await.unwrap().unwrap()
 }

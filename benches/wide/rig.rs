@@ -89,7 +89,8 @@ impl<DB: Database> Rig<DB> {
         stores: Vec<String>,
         declare: &dyn Fn(Builder<DB>) -> Builder<DB>,
     ) -> &'static Self {
-        let builder = Cache::builder(Pool::connect(url).await.unwrap()).servers(stores);
+        let builder =
+            Cache::builder(Pool::connect(url).await.unwrap()).sole_writer().servers(stores);
         let cache = declare(builder).warm_up().await.unwrap();
         leak(Self { cache, plain: Pool::connect(url).await.unwrap() })
     }

@@ -87,7 +87,8 @@ async fn verify(rows: u64) -> Outcome {
     );
     let ((server, pool), store) = (database([script]).await, Server::start(Product::Redis));
     rapidash::migrate(&pool).await.unwrap();
-    let builder = Cache::builder(pool.clone()).servers([store.url()]).read_write::<User>();
+    let builder =
+        Cache::builder(pool.clone()).sole_writer().servers([store.url()]).read_write::<User>();
     let cache = builder.warm_up().await.unwrap();
     assert_eq!(cache.preload(User::query()).await.unwrap(), rows);
 

@@ -57,6 +57,7 @@ impl<DB: Backend> AdminClient<DB> {
         let settings = Settings {
             env: Env::system(),
             observer,
+            reads_log: server.has_change_log,
             control: Box::new(ControlTable::new(&pool, control::table_name(&server.schema))),
             // Opening `memory://` would make another store of that name.
             open: Box::new(move |name| match is_in_process(name) {

@@ -1,7 +1,8 @@
 //! The changes that an operator asks for.
 
 use super::{AdminClient, tables};
-use crate::cluster::{EVERY_TABLE, Mode, PendingChange, see_through, servers};
+use crate::change_log::{EVERY_TABLE, Reason};
+use crate::cluster::{Mode, PendingChange, see_through, servers};
 use crate::coherence::{Changes, Invalidator};
 use crate::database::{Backend, Connection, outline};
 use crate::engine::dependencies::Dependencies;
@@ -16,7 +17,10 @@ impl<DB: Backend> AdminClient<DB> {
     /// of those that are cached.
     pub async fn invalidate(&self, given: &str) -> Result<Vec<String>> {
         let mut changes = Changes::default();
-        self.dependencies(given).await?.iter().for_each(|table| changes.write_all(table));
+        self.dependencies(given)
+            .await?
+            .iter()
+            .for_each(|table| changes.write_all(table, Reason::Requested));
         let view = self.cluster.refresh().await?;
         let cached = view.modes().map(|(table, _)| table).filter(|table| changes.covers(table));
         let cached = cached.map(str::to_owned).collect();

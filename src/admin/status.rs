@@ -94,7 +94,7 @@ fn table(view: &View, name: &str, mode: Mode) -> TableReport {
         view.indexes_of(name).iter().partition(|spec| spec.columns.is_empty());
     let indexes = keyed.into_iter().map(|spec| IndexReport {
         columns: spec.columns.iter().map(|column| column.name.clone()).collect(),
-        active: view.index(spec.id).is_some_and(|index| index.active),
+        active: view.stored_index(spec.id).is_some_and(|index| index.active),
         set: spec.route.set.clone(),
         shard_by: spec.route.shard.and_then(|at| Some(spec.columns.get(at)?.name.clone())),
     });

@@ -47,6 +47,7 @@ pub(super) async fn read_catalog<DB: Adapter>(
         schema: Some(&name.schema),
         table: &name.name,
         fields: &[],
+        key_columns: &[],
         snapshot_key: &[],
     });
     let wanted: Vec<_> = wanted.collect();

@@ -9,7 +9,7 @@ use sqlx::Pool;
 
 pub use builder::Builder;
 pub(crate) use builder::{LEASES, SCHEMA_CHECK_INTERVALS};
-pub use operate::{ServerStatus, Status};
+pub use operate::{ChangeLogStatus, ServerStatus, Status};
 
 use crate::Result;
 use crate::cluster::servers::Credentials;
@@ -39,7 +39,8 @@ impl<DB: Backend> Cache<DB> {
         Builder::new(pool)
     }
 
-    /// The pool that it was built on. Writes that go straight to it are not seen by the cache.
+    /// The pool that it was built on. Writes that go straight to it are seen within a lease, or
+    /// after [`sync`](Self::sync).
     pub fn pool(&self) -> &Pool<DB> {
         &self.0.engine.database.pool
     }

@@ -1,9 +1,12 @@
 //! Operating a running cache: its state, its servers, its tables' modes, and invalidation.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use super::Cache;
-use crate::cluster::{Health, Mode, servers};
+use crate::change_log::Reason;
+use crate::cluster::{Cluster, Health, Mode, servers};
 use crate::coherence::Changes;
 use crate::database::Backend;
 use crate::engine::{Level, ModelId};
@@ -25,9 +28,35 @@ pub struct Status {
     pub servers: Vec<ServerStatus>,
     /// The mode of each cached table, by `schema.table`.
     pub tables: BTreeMap<String, Mode>,
+    /// The change log, if any table is followed.
+    pub change_log: Option<ChangeLogStatus>,
     /// What keeps this process from serving from the cache, each with its cause. Each was logged
     /// once, when it began.
     pub warnings: Vec<String>,
+}
+
+/// The records that have yet to be passed on to the cache servers.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ChangeLogStatus {
+    /// How many there are, up to the 20,000 that one poll reads.
+    pub records: usize,
+    /// There are more, or the log cannot be read. Nothing is hit meanwhile.
+    pub has_backlog: bool,
+    /// The age of the oldest.
+    pub lag: Duration,
+}
+
+impl ChangeLogStatus {
+    pub(crate) fn of(cluster: &Cluster) -> Option<Self> {
+        let view = cluster.view();
+        let status = view.unrelayed().map(|it| Self {
+            records: it.ids.len(),
+            has_backlog: it.is_partial,
+            lag: it.lag,
+        });
+        cluster.reads_log.load(SeqCst).then(|| status.unwrap_or_default())
+    }
 }
 
 /// One cache server.
@@ -67,6 +96,7 @@ impl<DB: Backend> Cache<DB> {
             current: view.is_valid(cluster.env.now()),
             servers: servers.collect(),
             tables,
+            change_log: ChangeLogStatus::of(cluster),
             warnings: cluster.observer.warnings.list(),
         }
     }
@@ -142,6 +172,26 @@ impl<DB: Backend> Cache<DB> {
             .await
     }
 
+    /// Returns once every process sees all that was committed to followed tables before the call,
+    /// by whatever writer. It takes a few round trips, and never more than a lease.
+    ///
+    /// # Errors
+    ///
+    /// None today: if a server cannot be reached, it waits for the lease to pass.
+    pub async fn sync(&self) -> Result<()> {
+        self.wait_for_sync().await;
+        Ok(())
+    }
+
+    pub(crate) async fn wait_for_sync(&self) {
+        let engine = &self.0.engine;
+        let synced = async {
+            engine.cluster.env.sleep_until(engine.invalidator.sync().await).await;
+            Ok(())
+        };
+        let _ = self.called("sync", synced).await;
+    }
+
     /// After a write that went around the library: invalidates whole the tables that `writes` names
     /// and those that it can reach. First-level tables reload. It takes one lease.
     ///
@@ -150,7 +200,7 @@ impl<DB: Backend> Cache<DB> {
     /// If a table is unknown, or the control table cannot be written.
     pub async fn invalidate(&self, writes: Writes) -> Result<()> {
         let mut changes = Changes::default();
-        writes.record_whole(&self.0.engine.registry.load(), &mut changes)?;
+        writes.record_whole(&self.0.engine.registry.load(), &mut changes, Reason::Requested)?;
         self.announce(changes).await
     }
 

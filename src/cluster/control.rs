@@ -1,15 +1,12 @@
-//! The control table, as the cluster needs it.
+//! The control table and the change log, as the cluster needs them.
 
 use std::collections::BTreeMap;
 
 use futures_util::future::BoxFuture;
 
 use crate::Result;
+use crate::change_log::{Page, RecordId};
 use crate::ids::{DatabaseId, Digest, Revision, TableEpoch, TransactionId};
-
-/// Stands for all tables at once, for a write that may have changed any. No table has this name,
-/// since theirs hold a dot.
-pub(crate) const EVERY_TABLE: &str = "*";
 
 /// A table, and a new epoch for it.
 pub(crate) type Renewal = (String, TableEpoch);
@@ -53,6 +50,12 @@ pub(crate) trait Control: Send + Sync + 'static {
     ) -> BoxFuture<'_, Result<bool>>;
 
     fn renew<'a>(&'a self, epochs: &'a [Renewal]) -> BoxFuture<'a, Result<()>>;
+
+    /// Reads the change log, on a snapshot that starts after the call.
+    fn read_log(&self) -> BoxFuture<'_, Result<Page>>;
+
+    /// Deletes those of these records that are still there.
+    fn trim_log<'a>(&'a self, records: &'a [RecordId]) -> BoxFuture<'a, Result<()>>;
 
     /// Whether the transaction could still commit.
     fn is_open(&self, transaction: TransactionId) -> BoxFuture<'_, Result<bool>>;

@@ -15,15 +15,17 @@ mod roll_call;
 pub(crate) mod servers;
 pub(crate) mod state;
 mod tasks;
+mod unrelayed;
 mod upkeep;
 mod view;
 
 #[cfg(test)]
 pub(crate) use control::digest;
-pub(crate) use control::{Control, DIGEST_MODULUS, EVERY_TABLE, Reading, Renewal};
+pub(crate) use control::{Control, DIGEST_MODULUS, Reading, Renewal};
 pub(crate) use env::{Env, Uptime};
 pub(crate) use member::{DeclaredIndex, Member};
 pub(crate) use poll::{Cluster, Settings};
 pub use state::{Health, Mode};
+pub(crate) use unrelayed::Unrelayed;
 pub(crate) use upkeep::{PendingChange, join, see_through};
 pub(crate) use view::{Layout, View};

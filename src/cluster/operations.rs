@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::control::{EVERY_TABLE, Renewal};
+use super::control::Renewal;
 use super::env::Uptime;
 use super::poll::Cluster;
 use super::state::{Health, Mode, Phase, State};
 use super::view::View;
+use crate::change_log::{EVERY_TABLE, Reason};
 use crate::ids::{Epoch, TableEpoch};
 use crate::observe::names;
 use crate::routing::sets::is_in_process;
@@ -31,9 +32,16 @@ impl Cluster {
         epochs
     }
 
-    pub(crate) fn count_renewals(&self, epochs: &[Renewal]) {
-        for (table, _) in epochs {
-            self.observer.counter(names::TABLE_INVALIDATIONS, [table]).add(1);
+    /// Tells the metrics and the log of tables that have been invalidated whole.
+    pub(crate) fn report_whole(&self, tables: &[(&str, Reason)]) {
+        for &(table, reason) in tables {
+            let (label, cause) = reason.describe();
+            self.observer.counter(names::TABLE_INVALIDATIONS, [table, label]).add(1);
+            if reason.is_routine() {
+                tracing::info!(table, reason = label, "a whole table was invalidated, as {cause}");
+            } else {
+                tracing::warn!(table, reason = label, "a whole table was invalidated, as {cause}");
+            }
         }
     }
 
@@ -75,7 +83,8 @@ impl Cluster {
             !spec.columns.is_empty()
                 && view.state.tables.get(&spec.table).is_some_and(|t| t.mode == Mode::Off)
         };
-        let active = |spec: &IndexSpec| view.index(spec.id).is_some_and(|index| index.active);
+        let active =
+            |spec: &IndexSpec| view.stored_index(spec.id).is_some_and(|index| index.active);
         self.member.as_ref().is_none_or(|member| {
             member.indexes.lock().iter().all(|it| active(&it.index) || off(&it.index))
         })
@@ -125,11 +134,37 @@ impl Cluster {
     }
 
     /// Renews the tables' epochs, and returns when every process will have seen them.
-    pub(crate) async fn renew(&self, tables: &[&str]) -> Result<Uptime> {
-        let epochs = self.new_epochs(tables.iter().copied());
+    pub(crate) async fn renew(&self, tables: &[(&str, Reason)]) -> Result<Uptime> {
+        let epochs = self.new_epochs(tables.iter().map(|it| it.0));
         self.control.renew(&epochs).await?;
-        self.count_renewals(&epochs);
+        self.report_whole(tables);
         Ok(self.env.now() + self.view().lease())
+    }
+
+    /// Invalidates the tables whose fingerprints are not the stored ones, since they may have changed
+    /// with no record. Returns whether there were any.
+    pub(crate) async fn store_fingerprints(&self, found: &[(String, Option<u64>)]) -> Result<bool> {
+        let stored = |state: &State, table: &str| Some(state.tables.get(table)?.fingerprint);
+        let view = self.refresh().await?;
+        let changed =
+            found.iter().filter(|it| stored(&view.state, &it.0).is_some_and(|old| old != it.1));
+        let changed: Vec<_> = changed.collect();
+        if changed.is_empty() {
+            return Ok(false);
+        }
+        self.update(|state| {
+            for (table, fingerprint) in &changed {
+                if let Some(table) =
+                    state.tables.get_mut(table).filter(|it| it.fingerprint != *fingerprint)
+                {
+                    (table.fingerprint, table.epoch) = (*fingerprint, Epoch(self.env.random()));
+                }
+            }
+        })
+        .await?;
+        let were_followed = changed.iter().filter(|it| stored(&view.state, &it.0) != Some(None));
+        self.report_whole(&Vec::from_iter(were_followed.map(|it| (&*it.0, Reason::SchemaChange))));
+        Ok(true)
     }
 
     /// Deletes this database's items from every server, and reloads its first level.
@@ -144,7 +179,7 @@ impl Cluster {
         });
         let purged = join_all(purges).await;
         // Last, since it also covers the servers that could not be purged.
-        self.env.sleep_until(self.renew(&[EVERY_TABLE]).await?).await;
+        self.env.sleep_until(self.renew(&[(EVERY_TABLE, Reason::Requested)]).await?).await;
         purged.into_iter().collect()
     }
 

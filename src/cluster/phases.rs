@@ -161,8 +161,12 @@ impl<'a> Phases<'a> {
 
     pub(super) fn declare(&self, state: &mut State, member: &Member, first_phase: Phase) {
         for DeclaredIndex { index: spec, mode } in &*member.indexes.lock() {
-            let new_table =
-                || TableState { mode: *mode, epoch: self.new_epoch(), indexes: Vec::new() };
+            let new_table = || TableState {
+                mode: *mode,
+                epoch: self.new_epoch(),
+                indexes: Vec::new(),
+                fingerprint: None,
+            };
             let table = state.tables.entry(spec.table.clone()).or_insert_with(new_table);
             if table.mode == Mode::Off && !spec.columns.is_empty() {
                 continue;

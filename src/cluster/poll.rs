@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
+use tokio::sync::Notify;
 
 use super::clients::{Clients, Open};
 use super::control::{Control, Reading};
@@ -14,7 +15,9 @@ use super::phases;
 use super::report::HealthReport;
 use super::state::State;
 use super::tasks::Tasks;
+use super::unrelayed::Unrelayed;
 use super::view::{Layout, View};
+use crate::change_log::Page;
 use crate::ids::Revision;
 use crate::observe::Observer;
 use crate::{Error, ErrorKind, Result};
@@ -30,6 +33,8 @@ pub(crate) struct Settings {
     pub(crate) observer: Arc<Observer>,
     pub(crate) control: Box<dyn Control>,
     pub(crate) open: Open,
+    /// See [`Cluster::reads_log`].
+    pub(crate) reads_log: bool,
 }
 
 /// This process's handle on the shared state.
@@ -41,6 +46,10 @@ pub(crate) struct Cluster {
     pub(crate) control: Box<dyn Control>,
     /// `None` for the `rapidash` command, which serves no rows and takes the state as it finds it.
     pub(crate) member: Option<Member>,
+    /// Whether polls read the change log too, as they must while any table is followed.
+    pub(crate) reads_log: AtomicBool,
+    /// Wakes the relay.
+    pub(crate) found_records: Notify,
     pub(super) health: HealthReport,
     view: ArcSwap<View>,
     /// How many have begun.
@@ -62,6 +71,8 @@ impl Cluster {
             clients: Clients::new(settings.open),
             control: settings.control,
             member,
+            reads_log: settings.reads_log.into(),
+            found_records: Notify::new(),
             view: ArcSwap::default(),
             polls: AtomicU64::new(0),
             last_poll: tokio::sync::Mutex::default(),
@@ -117,6 +128,8 @@ impl Cluster {
     async fn poll(&self) -> Result<Arc<View>> {
         for _ in 0..MAX_ATTEMPTS {
             let (current, began) = (self.view(), self.env.now());
+            // First, so that if a record is gone, the fence or epoch that stands for it is seen.
+            let page = self.read_log().await;
             let reading = self.control.read(current.revision).await?;
             if let Some(layout) = self.interpret(&reading, &current).await? {
                 // A hundredth short, for clocks that run at slightly different rates.
@@ -125,12 +138,29 @@ impl Cluster {
                     false => layout.lease() * 99 / 100,
                 };
                 let clock = (reading.now_ms, self.env.now());
-                let view = Arc::new(View { expires: began + lease, clock, layout });
+                let unrelayed =
+                    Unrelayed::new(page, &layout, reading.now_ms, self.env.random()).map(Box::new);
+                let view = Arc::new(View { expires: began + lease, clock, layout, unrelayed });
                 self.view.store(view.clone());
+                self.health.note_log(view.unrelayed());
+                if view.unrelayed().is_some() {
+                    self.found_records.notify_one();
+                }
                 return Ok(view);
             }
         }
         Err(contended())
+    }
+
+    /// A log that cannot be read may hold anything. The poll goes on, since it takes a view to
+    /// notice that the log was removed.
+    async fn read_log(&self) -> Page {
+        let page = match self.reads_log.load(SeqCst) {
+            true => self.control.read_log().await,
+            false => Ok(Page::default()),
+        };
+        self.observer.warnings.track("reading the change log", &page);
+        page.unwrap_or(Page { records: Vec::new(), has_more: true })
     }
 
     /// `None` if the state had to be stored first.

@@ -1,4 +1,4 @@
-//! Tells the log, the metrics and `status()` what becomes of the servers.
+//! Tells the log, the metrics and `status()` what becomes of the servers and the change log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::clients::Probes;
 use super::state::{Health, ServerState, State};
+use super::unrelayed::Unrelayed;
 use crate::observe::{Observer, names};
 use crate::routing::sets::is_in_process;
 
@@ -51,6 +52,12 @@ impl HealthReport {
         let before = std::mem::replace(&mut *self.probed.lock(), probed);
         let gone = before.iter().filter(|name| !state.servers.contains_key(*name));
         gone.for_each(|name| warnings.clear(name));
+    }
+
+    pub(super) fn note_log(&self, records: Option<&Unrelayed>) {
+        let (count, lag) = records.map(|it| (it.ids.len(), it.lag)).unwrap_or_default();
+        self.observer.gauge(names::CHANGE_LOG_RECORDS, []).set(count);
+        self.observer.gauge(names::CHANGE_LOG_LAG, []).set(lag.as_millis() as usize);
     }
 
     pub(super) fn note_change(&self, before: &State, now: &State) {

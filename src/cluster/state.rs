@@ -106,6 +106,10 @@ pub(crate) struct TableState {
     pub(crate) mode: Mode,
     pub(crate) epoch: Epoch,
     pub(crate) indexes: Vec<IndexState>,
+    /// Of its storage and its triggers, if it is followed. A build that does not know this field
+    /// drops it, which counts as a change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fingerprint: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use futures_util::future::select;
 
-use super::control::EVERY_TABLE;
 use super::member::Member;
 use super::phases::{INDEX_UNUSED, Phases};
 use super::poll::{Cluster, Settings};
 use super::roll_call::{CALLS, RollCaller};
 use super::state::{Health, Phase};
 use super::view::View;
+use crate::change_log::EVERY_TABLE;
 use crate::routing::sets::{is_in_process, set_and_server};
 use crate::{Error, ErrorKind, Result};
 

@@ -1,17 +1,15 @@
 //! What a transaction has done to cached tables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::cluster::{EVERY_TABLE, Layout};
+use crate::change_log::{EVERY_TABLE, Logged, LoggedTable, MAX_ENTRIES, Reason};
+use crate::cluster::Layout;
 use crate::ids::IndexId;
 use crate::schema::key::IndexSpec;
-
-/// Past this many entries in one transaction, a table is invalidated whole.
-const MAX_ENTRIES: usize = 50_000;
 
 /// Past this many bytes, rows are left for their next reader to fill.
 const MAX_WRITE_THROUGH_BYTES: usize = 8 << 20;
@@ -22,12 +20,16 @@ pub(crate) struct Changes {
     entries: usize,
     row_bytes: usize,
     rows_in_doubt: bool,
+    /// The tables that a write to [`EVERY_TABLE`] does not stand for, as the change log does.
+    followed: Option<Arc<BTreeSet<String>>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct TableChanges {
     /// The indexes whose affected entries are all known. Any other takes a new epoch for the table.
     captured: Vec<IndexId>,
+    /// Why none are known, if that is so.
+    whole: Option<Reason>,
     pub(super) entries: BTreeMap<String, Option<WriteThrough>>,
 }
 
@@ -61,22 +63,28 @@ impl Changes {
             }
             None => drop(self.tables.insert(
                 table.to_owned(),
-                TableChanges { captured: ids().collect(), entries: BTreeMap::new() },
+                TableChanges { captured: ids().collect(), ..TableChanges::default() },
             )),
         }
     }
 
     /// Notes a write to `table` whose entries are not known.
-    pub(crate) fn write_all(&mut self, table: &str) {
-        let whole = TableChanges { captured: Vec::new(), entries: BTreeMap::new() };
+    pub(crate) fn write_all(&mut self, table: &str, reason: Reason) {
+        if table == EVERY_TABLE {
+            let entries = self.tables.values_mut().flat_map(|table| table.entries.values_mut());
+            if std::mem::take(&mut self.row_bytes) > 0 {
+                entries.for_each(|row| *row = None);
+            }
+        }
+        let whole = TableChanges { whole: Some(reason), ..TableChanges::default() };
         self.entries -=
             self.tables.insert(table.to_owned(), whole).map_or(0, |old| old.entries.len());
     }
 
     /// Gives up on knowing the entries of any table that was written.
-    pub(crate) fn widen(&mut self) {
+    pub(crate) fn widen(&mut self, reason: Reason) {
         for table in self.tables.keys().cloned().collect::<Vec<_>>() {
-            self.write_all(&table);
+            self.write_all(&table, reason);
         }
     }
 
@@ -95,8 +103,41 @@ impl Changes {
         let row = row.filter(|_| self.row_bytes <= MAX_WRITE_THROUGH_BYTES);
         self.entries += usize::from(changes.entries.insert(key, row).is_none());
         if self.entries > MAX_ENTRIES {
-            self.write_all(table);
+            self.write_all(table, Reason::Rows);
         }
+    }
+
+    /// Forgets that any rows of the `followed` tables may have been written, since the change log
+    /// will tell which were.
+    pub(crate) fn leave_to_log(&mut self, followed: &Arc<BTreeSet<String>>) {
+        self.tables.retain(|table, changes| changes.whole.is_none() || !followed.contains(table));
+        self.followed = Some(followed.clone());
+    }
+
+    /// Adds what records say. Returns whether that changes any entry, or what is written through.
+    pub(crate) fn add_logged(&mut self, logged: &Logged) -> bool {
+        let mut is_news = false;
+        for (table, logged) in &logged.tables {
+            match logged {
+                LoggedTable::Whole(reason) => {
+                    self.followed.take_if(|_| table == EVERY_TABLE);
+                    self.write_all(table, *reason);
+                    is_news = true;
+                }
+                LoggedTable::Entries { indexes, keys } => {
+                    self.write(table, indexes);
+                    for (key, only_record) in keys {
+                        let known = self.tables.get(table).and_then(|it| it.entries.get(key));
+                        // A row is written through only if nothing else has changed it.
+                        if known.is_none_or(|row| row.is_some() && only_record.is_none()) {
+                            self.touch(table, key.clone(), None);
+                            is_news = true;
+                        }
+                    }
+                }
+            }
+        }
+        is_news
     }
 
     /// From now on, no row that was noted is known to be what the transaction will commit.
@@ -118,13 +159,30 @@ impl Changes {
             })
     }
 
-    /// The tables that have an index in `view` whose affected entries are not known.
-    pub(crate) fn uncaptured<'a>(&'a self, view: &Layout) -> impl Iterator<Item = &'a str> {
-        let tables = self.tables.iter().filter(|(table, changes)| {
-            *table == EVERY_TABLE
-                || view.indexes_of(table).iter().any(|index| !changes.captured.contains(&index.id))
-        });
-        tables.map(|(table, _)| table.as_str())
+    /// The tables that have an index in `view` whose affected entries are not known, and why.
+    pub(crate) fn uncaptured<'a>(&'a self, view: &'a Layout) -> Vec<(&'a str, Reason)> {
+        let mut uncaptured = BTreeMap::new();
+        for (table, changes) in &self.tables {
+            let mut indexes = view.indexes_of(table).iter();
+            let missed = indexes.find(|index| !changes.captured.contains(&index.id));
+            let reason = changes.whole.unwrap_or(match missed {
+                Some(index) if index.columns.is_empty() => Reason::FirstLevel,
+                _ => Reason::NewIndex,
+            });
+            match &self.followed {
+                Some(followed) if table == EVERY_TABLE => {
+                    let cached =
+                        view.modes().map(|it| it.0).filter(|it| !view.indexes_of(it).is_empty());
+                    uncaptured
+                        .extend(cached.filter(|it| !followed.contains(*it)).map(|it| (it, reason)));
+                }
+                _ if table == EVERY_TABLE || missed.is_some() => {
+                    _ = uncaptured.insert(&**table, reason)
+                }
+                _ => {}
+            }
+        }
+        uncaptured.into_iter().collect()
     }
 
     /// Whether `table` may have been written.

@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::changes::Changes;
 use super::marks::{MARK_TTL, Marks, Unreached, mark, release};
+use crate::change_log::{Logged, Reason};
 use crate::cluster::{Cluster, Renewal, Uptime, View};
 use crate::ids::{Digest, TransactionId, WriterId};
 use crate::{Error, ErrorKind, Result};
@@ -26,7 +27,7 @@ pub(crate) trait Committer: Send {
     /// Whether the transaction keeps the control table from being written until it ends.
     fn blocks_control(&self) -> bool;
 
-    /// Checks that the transaction can still commit.
+    /// Checks that the transaction can still commit, and takes its records out of the change log.
     fn prepare(&mut self) -> impl Future<Output = Result<Prepared>> + Send;
 
     /// After [`prepare`](Self::prepare): widens `changes` where the transaction's session may have
@@ -41,11 +42,12 @@ pub(crate) trait Committer: Send {
     fn commit(self) -> impl Future<Output = Outcome> + Send;
 }
 
-#[derive(Clone, Copy)]
 pub(crate) struct Prepared {
     pub(crate) id: TransactionId,
     /// Of the control table as it is now that the rows are locked, if the transaction can see that.
     pub(crate) digest: Option<Digest>,
+    /// What its own records said.
+    pub(crate) logged: Logged,
 }
 
 pub(crate) enum Outcome {
@@ -66,6 +68,16 @@ struct PendingCommit {
     cause: Cause,
 }
 
+impl PendingCommit {
+    fn new(cluster: &Cluster, changes: Changes, cause: Cause) -> Self {
+        Self { id: WriterId(cluster.env.random()), changes, renewed: Vec::new(), cause }
+    }
+
+    fn renews(&self, table: &str) -> bool {
+        self.renewed.iter().any(|renewed| renewed == table)
+    }
+}
+
 #[derive(PartialEq, Eq)]
 enum Cause {
     Commit,
@@ -76,7 +88,7 @@ enum Cause {
 /// Tells every process of writes, by their entries or else by new epochs.
 #[derive(Clone)]
 pub(crate) struct Invalidator {
-    cluster: Arc<Cluster>,
+    pub(super) cluster: Arc<Cluster>,
     /// Counts the commits that are being retried in the background.
     follow_ups: TaskTracker,
 }
@@ -93,37 +105,36 @@ impl Invalidator {
         changes: Changes,
         mut transaction: impl Committer,
     ) -> Result<Uptime> {
-        let mut writer = PendingCommit {
-            id: WriterId(self.cluster.env.random()),
-            changes,
-            renewed: Vec::new(),
-            cause: Cause::Commit,
-        };
+        let mut writer = PendingCommit::new(&self.cluster, changes, Cause::Commit);
         let view = self.cluster.valid_view().await.ok();
         let incarnation = self.cluster.view().state.incarnation;
         let may_follow_up = self.may_follow_up();
-        let marking = async {
-            let view = view.as_ref()?;
-            Some(mark(&self.cluster, view, writer.id, &writer.changes).await)
+        let marking = async |changes: &Changes| {
+            Some(mark(&self.cluster, view.as_ref()?, writer.id, changes).await)
         };
-        let (prepared, marked) = join(transaction.prepare(), marking).await;
+        // The log seldom has news of a plain write, so its marks need not wait for the log.
+        let (prepared, mut marked) = join(transaction.prepare(), marking(&writer.changes)).await;
+        if prepared.as_ref().is_ok_and(|it| writer.changes.add_logged(&it.logged)) {
+            marked = marking(&writer.changes).await;
+        }
         let (mut marks, unreached) = marked.unwrap_or_default();
         if !transaction.check_session(&mut writer.changes) {
             marks = marks.without_rows();
         }
 
         // A new epoch commits with the rows, so it works when nothing else can be reached.
-        writer.renewed = match &view {
+        let whole = match &view {
             Some(view)
                 if may_follow_up
                     && (unreached.is_empty()
                         || !transaction.blocks_control()
                             && self.fence_all(view, &unreached).await.is_ok()) =>
             {
-                writer.changes.uncaptured(view).map(str::to_owned).collect()
+                writer.changes.uncaptured(view)
             }
-            _ => writer.changes.tables.keys().cloned().collect(),
+            _ => writer.changes.tables().map(|table| (table, Reason::Unreachable)).collect(),
         };
+        writer.renewed = whole.iter().map(|it| it.0.to_owned()).collect();
         let epochs = self.cluster.new_epochs(writer.renewed.iter().map(String::as_str));
         let ready = match &prepared {
             Ok(_) if epochs.is_empty() => Ok(()),
@@ -140,7 +151,7 @@ impl Invalidator {
 
         match outcome {
             Outcome::Committed => {
-                self.cluster.count_renewals(&epochs);
+                self.cluster.report_whole(&whole);
                 self.confirm(writer, marks, prepared.ok().and_then(|it| it.digest)).await
             }
             Outcome::RolledBack(error) => {
@@ -172,9 +183,14 @@ impl Invalidator {
 
     /// Invalidates entries whose rows have already changed, and returns when all will see that.
     pub(crate) async fn invalidate(&self, changes: Changes) -> Result<Uptime> {
-        let (id, digest) = (WriterId(self.cluster.env.random()), self.cluster.view().digest());
-        let writer = PendingCommit { id, changes, renewed: Vec::new(), cause: Cause::Invalidation };
-        self.confirm(writer, Marks::default(), Some(digest)).await
+        let writer = PendingCommit::new(&self.cluster, changes, Cause::Invalidation);
+        self.confirm(writer, Marks::default(), Some(self.cluster.view().digest())).await
+    }
+
+    /// One try at the same, which leaves it to the caller to wait for fences.
+    pub(super) async fn announce_unmarked(&self, changes: Changes) -> Result<Uptime> {
+        let writer = PendingCommit::new(&self.cluster, changes, Cause::Invalidation);
+        self.announce(&writer, Marks::default()).await
     }
 
     async fn confirm(
@@ -192,7 +208,7 @@ impl Invalidator {
             Ok(visible) => {
                 Ok(visible.max(renewal_seen).max(self.settled_from(&writer, digest).await))
             }
-            Err(_) if writer.renewed.len() == writer.changes.tables.len() => Ok(renewal_seen),
+            Err(_) if writer.changes.tables().all(|table| writer.renews(table)) => Ok(renewal_seen),
             Err(error) if writer.cause == Cause::Invalidation && !self.may_follow_up() => {
                 Err(error)
             }
@@ -225,9 +241,8 @@ impl Invalidator {
         let unreached = release(&self.cluster, &view, writer.id, &writer.changes, marks).await;
         self.fence_all(&view, &unreached).await?;
 
-        let renewed = |table: &&str| writer.renewed.iter().any(|renewed| renewed == table);
-        let missed: Vec<_> =
-            writer.changes.uncaptured(&view).filter(|table| !renewed(table)).collect();
+        let mut missed = writer.changes.uncaptured(&view);
+        missed.retain(|(table, _)| !writer.renews(table));
         if missed.is_empty() { Ok(Uptime::ZERO) } else { self.cluster.renew(&missed).await }
     }
 

@@ -14,6 +14,7 @@ pub(crate) mod fuzzing;
 mod lookup;
 mod marks;
 mod read;
+mod relay;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]

@@ -86,9 +86,12 @@ impl EntryReader {
                 None => {
                     // A hot key matters most while the database answers for it.
                     view.count_read(&view.entry_key(key));
-                    misses
-                        .direct
-                        .push((position, if index.is_some() { "fenced" } else { "lapsed" }));
+                    let reason = match index {
+                        None => "lapsed",
+                        Some(_) if view.awaits_relay(key) => "being_written",
+                        Some(_) => "fenced",
+                    };
+                    misses.direct.push((position, reason));
                 }
             }
         }

@@ -9,9 +9,8 @@ use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 
 use super::*;
-use crate::cluster::{
-    self, Cluster, Control, EVERY_TABLE, Env, Member, Reading, Renewal, Settings, Uptime,
-};
+use crate::change_log::{EVERY_TABLE, Page, RecordId};
+use crate::cluster::{self, Cluster, Control, Env, Member, Reading, Renewal, Settings, Uptime};
 use crate::ids::{Revision, TableEpoch, TransactionId};
 use crate::store::StoreError;
 use crate::{Error, ErrorKind, Result};
@@ -65,6 +64,14 @@ impl Control for Arc<Table> {
         })
     }
 
+    fn read_log(&self) -> BoxFuture<'_, Result<Page>> {
+        unreachable!("no table is followed")
+    }
+
+    fn trim_log<'a>(&'a self, _: &'a [RecordId]) -> BoxFuture<'a, Result<()>> {
+        unreachable!("no table is followed")
+    }
+
     fn is_open(&self, _: TransactionId) -> BoxFuture<'_, Result<bool>> {
         Box::pin(std::future::ready(Ok(self.locked.load(SeqCst))))
     }
@@ -83,7 +90,7 @@ impl Committer for Lost<'_> {
     }
 
     async fn prepare(&mut self) -> Result<Prepared> {
-        Ok(Prepared { id: TransactionId(0), digest: None })
+        Ok(Prepared { id: TransactionId(0), digest: None, logged: Default::default() })
     }
 
     async fn renew(&mut self, epochs: &[Renewal]) -> Result<()> {
@@ -102,6 +109,7 @@ async fn locked_out() -> (Arc<Cluster>, Arc<Table>) {
         env: Env::simulated(0),
         observer: Arc::default(),
         control: Box::new(table.clone()),
+        reads_log: false,
         open: Box::new(|_| Err(StoreError::Timeout)),
     };
     let cluster = cluster::join(settings, Member::default()).await.unwrap();

@@ -91,11 +91,11 @@ pub(crate) async fn unwritten(
     view: &View,
     leased: Vec<Hit>,
 ) -> crate::Result<Vec<Hit>> {
+    // A write that has yet to void a lease shows here, as a record, a new epoch or a fence.
+    let latest = cluster.refresh().await?;
     let deletes =
         leased.iter().map(|it| (it.server, Op::DeleteIf { key: &it.entry_key, token: &it.token }));
     let replies = view.send_each(Purpose::Fill, deletes.collect()).await;
-    // A write that marks no entry has changed an epoch or set a fence by the time it commits.
-    let latest = cluster.refresh().await?;
     let intact = |(hit, reply): (Hit, Result<Reply, StoreError>)| {
         let stamp = latest.readable(latest.index(hit.index)?, &hit.key)?.1;
         (matches!(reply, Ok(Reply::Deleted)) && stamp == hit.stamp).then_some(hit)

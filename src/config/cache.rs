@@ -18,6 +18,7 @@ pub(super) const KEYS: &[&str] = &[
     "defaults",
     "tables",
     "triggers",
+    "install_triggers",
 ];
 
 #[derive(Debug, PartialEq)]
@@ -31,6 +32,7 @@ pub(super) struct Settings {
     pub(super) retry: Option<Retry>,
     pub(super) defaults: Option<TableOptions>,
     pub(super) tables: BTreeMap<String, TableOptions>,
+    pub(super) install_triggers: bool,
     pub(super) triggers: BTreeMap<String, BTreeMap<String, Effects>>,
 }
 
@@ -54,6 +56,7 @@ impl Settings {
             retry: root.get("retry", resilience::retry)?,
             tables: root.named("tables", |own| tables::options(own, base(), servers))?,
             triggers: root.named("triggers", tables::triggers)?,
+            install_triggers: root.get("install_triggers", Value::flag)?.unwrap_or_default(),
             defaults,
         })
     }
@@ -78,6 +81,9 @@ impl<DB: Backend> Builder<DB> {
             for (trigger, effects) in triggers {
                 builder = builder.trigger(table, trigger, effects.clone());
             }
+        }
+        if settings.install_triggers {
+            builder = builder.install_triggers();
         }
         builder
             .given(settings.lease, Self::lease)

@@ -5,8 +5,17 @@ use std::collections::BTreeMap;
 use super::{Checked, Given, Value, servers};
 use crate::{Effects, Locking, Mode, TableOptions};
 
-const KEYS: &[&str] =
-    &["ttl", "jitter", "max_rows", "locking", "initial_mode", "verify", "server_set", "shard_by"];
+const KEYS: &[&str] = &[
+    "ttl",
+    "jitter",
+    "max_rows",
+    "locking",
+    "initial_mode",
+    "verify",
+    "server_set",
+    "shard_by",
+    "sole_writer",
+];
 
 pub(super) fn options(
     value: &Value<'_>,
@@ -22,7 +31,11 @@ pub(super) fn options(
         .given(table.get("initial_mode", mode)?, TableOptions::initial_mode)
         .given(table.get("verify", Value::share)?, TableOptions::verify)
         .given(table.get("server_set", |set| servers.set_name(set))?, TableOptions::server_set)
-        .given(table.get("shard_by", column)?, TableOptions::shard_by))
+        .given(table.get("shard_by", column)?, TableOptions::shard_by)
+        .given(table.get("sole_writer", Value::flag)?, |options, sole_writer| TableOptions {
+            sole_writer,
+            ..options
+        }))
 }
 
 /// An empty name undoes the default.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Pool, SqlSafeStr};
 
+use super::change_log::ChangeLog;
 use super::connection::Holder;
 use super::report::Reporter;
 use super::{Adapter, Capabilities, Connection, Reserved, Statement};
@@ -139,8 +140,14 @@ impl<DB: Adapter> Connections<DB> {
         self.reported(Connection::new(Holder::Transaction(transaction)))
     }
 
-    pub(crate) async fn begin(&self, isolation: Isolation) -> Result<Connection<DB>> {
+    /// Only a `tagged` transaction can tell its own records in the change log.
+    pub(crate) async fn begin(&self, isolation: Isolation, tagged: bool) -> Result<Connection<DB>> {
+        let tag = if tagged { ChangeLog::tag(DB::DIALECT) } else { String::new() };
         let begin = DB::begin(isolation);
+        let begin = match begin.rsplit_once("; ") {
+            Some((settings, last)) => format!("{settings}{tag}; {last}"),
+            None => begin,
+        };
         let mut attempts = self.pool.options().get_max_connections();
         loop {
             let mut pooled = Connection::acquire(&self.pool).await?;

@@ -1,4 +1,4 @@
-//! The control table, read and written on connections reserved for it.
+//! The control table and the change log, read and written on connections reserved for them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,10 +6,12 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use sqlx::Pool;
 
+use super::change_log::ChangeLog;
 use super::identity::Identity;
 use super::session::SessionState;
-use super::{Adapter, Backend, Connection, Record, Reserved, Statement};
-use crate::cluster::{Control, DIGEST_MODULUS, Reading, Renewal};
+use super::{Adapter, Capabilities, Connection, Record, Reserved, Statement};
+use crate::change_log::{Logged, Page, RecordId};
+use crate::cluster::{Control, DIGEST_MODULUS, Layout, Reading, Renewal};
 use crate::coherence::Prepared;
 use crate::ids::{Digest, Revision, TableEpoch, TransactionId};
 use crate::schema::catalog::TableName;
@@ -21,23 +23,6 @@ const TABLE_ROW: &str = "table:";
 
 /// A hung connection is given up after this long, and the next call opens another.
 const TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Creates the control table, unless it exists. The same SQL is in the package's `migrations/`.
-///
-/// # Errors
-///
-/// If the database refuses, for example because the user may not create tables.
-pub async fn migrate<DB: Backend>(pool: &Pool<DB>) -> Result<()> {
-    let mut connection = Connection::acquire(pool).await?;
-    if DB::describe_server(&mut connection).await?.has_control_table {
-        return Ok(());
-    }
-    match connection.command(DB::MIGRATION).await {
-        // PostgreSQL refuses all but one of the processes that create it at once.
-        Err(_) if DB::describe_server(&mut connection).await?.has_control_table => Ok(()),
-        created => created,
-    }
-}
 
 pub(crate) fn table_name(schema: &str) -> TableName {
     TableName { schema: schema.to_owned(), name: "rapidash_control".to_owned() }
@@ -66,11 +51,20 @@ pub(crate) fn renewal(dialect: Dialect, control: &TableName, epochs: &[Renewal])
     statement
 }
 
+/// Where a transaction's own records are, and the indexes to find their keys in.
+pub(crate) struct OwnRecords<'a> {
+    pub(crate) log: &'a ChangeLog,
+    pub(crate) layout: &'a Layout,
+    pub(crate) can: Capabilities,
+}
+
 /// Asks the open transaction for a number by which [`Control::is_open`] can later ask after it, for
-/// the digest of `control` if that is given, and for its session's state.
+/// the digest of `control` if that is given, and for its session's state. It takes its `own` records in
+/// the same round trip.
 pub(crate) async fn prepare<DB: Adapter>(
     connection: &mut Connection<DB>,
     control: Option<&TableName>,
+    own: Option<OwnRecords<'_>>,
 ) -> Result<(Prepared, SessionState)> {
     let (id, integer) = match DB::DIALECT {
         Dialect::MySql => (", CONNECTION_ID(), ", "SIGNED"),
@@ -88,13 +82,30 @@ pub(crate) async fn prepare<DB: Adapter>(
         None => statement.push("NULL"),
     };
     statement.push(" LIMIT 1");
-    let record = connection.record(statement).await?;
+    own.iter().for_each(|own| own.log.take_after(&mut statement, own.can));
+    let (mut facts, mut logged, mut last) = (None, Logged::default(), (String::new(), None));
+    let mut sort = |row: &[Value<'_>]| {
+        let text = |at: usize| row[at].as_text().unwrap_or_default();
+        match &own {
+            Some(own) if row[3].is_null() => {
+                if last.0 != text(0) {
+                    last = (text(0).to_owned(), own.log.header(text(0)));
+                }
+                logged.add(last.1.as_ref(), text(1), |table| own.layout.indexes_of(table));
+            }
+            _ => facts = Some(Record(row.iter().cloned().map(Value::into_owned).collect())),
+        }
+        Ok(())
+    };
+    connection.fetch(statement, &mut sort).await?;
+    let record = facts.ok_or(sqlx::Error::RowNotFound)?;
     let digest = record.0.get(4).and_then(Value::as_int).map(Digest);
-    Ok((Prepared { id: TransactionId(record.int(3)), digest }, SessionState::new(&record)))
+    Ok((Prepared { id: TransactionId(record.int(3)), digest, logged }, SessionState::new(&record)))
 }
 
 pub(crate) struct ControlTable<DB: sqlx::Database> {
     name: TableName,
+    log: ChangeLog,
     reader: Arc<Reserved<DB>>,
     /// Apart from the reader, so that a write that waits for a lock does not stop the polls.
     writer: Arc<Reserved<DB>>,
@@ -104,7 +115,7 @@ impl<DB: Adapter> ControlTable<DB> {
     /// Opens its own connections the way `pool` does, so a busy pool never delays a poll.
     pub(crate) fn new(pool: &Pool<DB>, name: TableName) -> Self {
         let [reader, writer] = [(); 2].map(|()| Reserved::new(pool, &name, 1, TIMEOUT));
-        Self { name, reader, writer }
+        Self { log: ChangeLog::new(DB::DIALECT, &name), name, reader, writer }
     }
 
     /// Runs a statement that is safe to repeat, and counts the rows that it wrote.
@@ -208,6 +219,16 @@ impl<DB: Adapter> Control for ControlTable<DB> {
     fn renew<'a>(&'a self, epochs: &'a [Renewal]) -> BoxFuture<'a, Result<()>> {
         let statement = renewal(DB::DIALECT, &self.name, epochs);
         Box::pin(async move { self.write(statement).await.map(drop) })
+    }
+
+    fn read_log(&self) -> BoxFuture<'_, Result<Page>> {
+        let read = move |mut connection| async move { self.log.read(&mut connection).await };
+        Box::pin(in_time(self.reader.run(None, TIMEOUT, read)))
+    }
+
+    fn trim_log<'a>(&'a self, records: &'a [RecordId]) -> BoxFuture<'a, Result<()>> {
+        let deletion = self.log.deletion(records);
+        Box::pin(async move { self.write(deletion).await.map(|_| self.log.note_deleted(records)) })
     }
 
     fn is_open(&self, transaction: TransactionId) -> BoxFuture<'_, Result<bool>> {

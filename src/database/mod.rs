@@ -1,6 +1,7 @@
 //! SQL and catalog reading, over one small adapter for each database.
 
 mod capabilities;
+pub(crate) mod change_log;
 mod connection;
 mod connections;
 pub(crate) mod control;
@@ -28,6 +29,7 @@ use futures_util::stream::BoxStream;
 use sqlx::Either;
 
 pub(crate) use capabilities::Capabilities;
+pub use change_log::migrate;
 pub(crate) use connection::{Connection, Sink, decode};
 pub use connections::Isolation;
 pub(crate) use connections::{Connections, STATEMENT_TIMEOUT};
@@ -53,8 +55,8 @@ type Results<'c, DB> = BoxStream<'c, sqlx::Result<Either<Done, <DB as sqlx::Data
 pub(crate) trait Adapter: sqlx::Database {
     const DIALECT: Dialect;
 
-    /// Creates the control table.
-    const MIGRATION: &'static str;
+    /// Create the control table, and the change log.
+    const MIGRATIONS: [&'static str; 2];
 
     /// Selects the database's clock, in milliseconds.
     const NOW_MS: &'static str;
@@ -120,6 +122,7 @@ pub(crate) struct ServerInfo {
     /// The schema of unqualified names, or of the control table if the search path finds one.
     pub(crate) schema: String,
     pub(crate) has_control_table: bool,
+    pub(crate) has_change_log: bool,
     pub(crate) capabilities: Capabilities,
     /// Tells this run of the server from the last, if the control table's poll cannot.
     pub(crate) boot: String,
@@ -132,6 +135,9 @@ pub(crate) struct TableRequest<'a> {
     pub(crate) table: &'a str,
     /// The fields of its struct, if it has one. MySQL's collations are learned only for these.
     pub(crate) fields: &'a [FieldDef],
+    /// Further columns whose collations are learned.
+    #[cfg_attr(not(feature = "mysql"), expect(dead_code))]
+    pub(crate) key_columns: &'a [String],
     /// The positions of a first-level key. A snapshot's `get` cannot fall back on the database, so
     /// their collations are learned for the rarer planes of Unicode too.
     #[cfg_attr(not(feature = "mysql"), expect(dead_code))]

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Effects;
-use crate::cluster::EVERY_TABLE;
+use crate::change_log::EVERY_TABLE;
+use crate::database::change_log::is_own_trigger;
 use crate::schema::catalog::{Action, Catalog, ForeignKey, TableName, Trigger, Verbs};
 
 /// What the application says that one trigger writes.
@@ -83,7 +84,7 @@ impl Dependencies {
         for (table, column) in &catalog.links.self_updating {
             tables.entry(table.to_string()).or_default().self_updating.push(column.clone());
         }
-        for trigger in &catalog.links.triggers {
+        for trigger in catalog.links.triggers.iter().filter(|it| !is_own_trigger(&it.name)) {
             let table = tables.entry(trigger.table.to_string()).or_default();
             table.trigger_verbs = table.trigger_verbs | trigger.fired_by;
             // It can change its row at COMMIT, after the keys have been read.

@@ -2,6 +2,7 @@
 
 mod checks;
 pub(crate) mod dependencies;
+mod following;
 mod hooks;
 mod options;
 mod registration;
@@ -19,10 +20,11 @@ pub use options::{Effects, Level, Locking, Mismatch, TableOptions};
 pub(crate) use registration::{ModelId, Registration};
 pub(crate) use registry::{Registered, Registry};
 pub use retry::Retry;
-pub(crate) use watch::SchemaWatch;
+pub(crate) use watch::{SchemaWatch, Tables};
 
 use crate::cluster::{Cluster, Mode};
 use crate::coherence::{EntryReader, Invalidator};
+use crate::database::change_log::ChangeLog;
 use crate::database::{Adapter, Connection, Connections};
 use crate::first_level::{AnySnapshot, TableSource, not_first_level};
 use crate::ids::IndexId;
@@ -40,6 +42,7 @@ pub(crate) struct Engine<DB: sqlx::Database> {
     pub(crate) registry: ArcSwap<Registry>,
     pub(crate) watch: SchemaWatch,
     pub(crate) control_table: TableName,
+    pub(crate) change_log: ChangeLog,
     /// That of the connection on which warm-up bound the structs to their tables.
     pub(crate) search_path: String,
     pub(crate) on_mismatch: Option<MismatchHook>,

@@ -50,6 +50,7 @@ pub struct TableOptions {
     pub(crate) verify: f64,
     pub(crate) server_set: String,
     pub(crate) shard_by: Option<String>,
+    pub(crate) sole_writer: bool,
 }
 
 impl Default for TableOptions {
@@ -63,6 +64,7 @@ impl Default for TableOptions {
             verify: 0.0001,
             server_set: String::new(),
             shard_by: None,
+            sole_writer: false,
         }
     }
 }
@@ -112,6 +114,12 @@ impl TableOptions {
     /// holds for the indexes that include the column. `""` stands for none.
     pub fn shard_by(self, column: impl Into<String>) -> Self {
         Self { shard_by: Some(column.into()).filter(|name| !name.is_empty()), ..self }
+    }
+
+    /// Promises that only this library writes the table, which then needs none of our triggers. Any
+    /// other write leaves stale rows, unless it is followed by [`invalidate`](crate::Cache::invalidate).
+    pub fn sole_writer(self) -> Self {
+        Self { sole_writer: true, ..self }
     }
 
     pub(crate) fn fault(&self) -> Option<&'static str> {

@@ -37,6 +37,12 @@ impl Registration {
         let def = self.model.def;
         let snapshot_key = if self.level == Level::First { def.primary_key() } else { &[] };
         let schema = def.schema.or(self.schema.as_deref());
-        TableRequest { schema, table: def.table, fields: def.fields, snapshot_key }
+        TableRequest {
+            schema,
+            table: def.table,
+            fields: def.fields,
+            key_columns: &[],
+            snapshot_key,
+        }
     }
 }

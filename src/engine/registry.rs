@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::checks::{level_fault, secrets, versions};
 use super::dependencies::{DeclaredTrigger, Dependencies};
+use super::following::{self, FollowedTables};
 use super::registration::{ModelId, Registration};
 use super::{Level, TableOptions};
 use crate::cluster::DeclaredIndex;
@@ -13,7 +14,7 @@ use crate::coherence::{Coldness, Ttl};
 use crate::database::Capabilities;
 use crate::first_level::SnapshotCell;
 use crate::observe::{Observer, ReadMeters};
-use crate::schema::catalog::{Catalog, SessionSettings, TableName};
+use crate::schema::catalog::{Catalog, CatalogTable, SessionSettings, TableName};
 use crate::schema::key::{IndexSpec, KeyColumn, Route};
 use crate::schema::sql_type::Dialect;
 use crate::schema::{Mapped, Table, check};
@@ -108,16 +109,21 @@ pub(crate) struct Registry {
     mapped: foldhash::HashMap<String, BTreeSet<String>>,
     /// The same `Arc` for as long as it has not changed.
     pub(crate) dependencies: Arc<Dependencies>,
+    /// The tables whose every write is in the change log, whichever build caches them.
+    pub(crate) followed: Arc<BTreeSet<String>>,
+    /// Whether a trigger may yet write when a transaction commits.
+    pub(crate) has_deferred_triggers: bool,
     pub(crate) names: Vec<TableName>,
     pub(crate) settings: SessionSettings,
 }
 
 impl Registry {
     /// Returns every problem found, too. A struct that has any keeps its table from `previous`.
+    /// Until it is known which tables are `followed`, none is faulted for that.
     pub(crate) fn new(
         registrations: &[Registration],
         declarations: &[DeclaredTrigger],
-        catalog: &Catalog,
+        (catalog, followed): (&Catalog, Option<&FollowedTables>),
         (dialect, capabilities): (Dialect, Capabilities),
         previous: &Self,
         observer: &Arc<Observer>,
@@ -126,6 +132,16 @@ impl Registry {
         let dependencies = Dependencies::new(catalog, declarations, &mut problems);
         let secrets = secrets(registrations, catalog);
         let (mut models, mut undeclared) = (foldhash::HashMap::default(), BTreeSet::new());
+        let is_unfollowed = |(registration, found): (&Registration, &Option<CatalogTable>)| {
+            let is_followed = |it: &CatalogTable| {
+                followed.is_none_or(|all| all.contains_key(&it.name.to_string()))
+            };
+            registration.level != Level::Database
+                && registration.options.sole_writer
+                && !found.iter().any(is_followed)
+        };
+        // The change log tells what triggers do to the tables that it follows.
+        let needs_declarations = registrations.iter().zip(&catalog.tables).any(is_unfollowed);
         for (registration, found) in registrations.iter().zip(&catalog.tables) {
             let ModelId { id, def } = registration.model;
             let before = problems.len();
@@ -137,7 +153,7 @@ impl Registry {
                     "there is no table {}; create it, or correct #[rapidash(table, schema)]",
                     def.table
                 )),
-                Some(found) if registration.level != Level::First => {
+                Some(found) if needs_declarations && registration.level != Level::First => {
                     undeclared.extend(
                         dependencies
                             .undeclared(&found.name.to_string())
@@ -151,6 +167,8 @@ impl Registry {
                 .and_then(|table| level_fault(table, registration.level, capabilities))
             {
                 complain(&format!("table {} {fault}", def.table));
+            } else if let (Some(table), Some(followed)) = (&table, followed) {
+                following::fault(table, registration, followed).iter().for_each(|it| complain(it));
             }
             let table = table.map(|mut table| {
                 table.versions = versions(&table, registrations, catalog);
@@ -190,7 +208,12 @@ impl Registry {
             dependencies.into()
         };
         let (names, settings) = (catalog.names.clone(), catalog.settings.clone());
-        (Self { models, mapped, dependencies, names, settings }, problems)
+        let followed = Arc::new(followed.into_iter().flat_map(|all| all.keys().cloned()).collect());
+        let has_deferred_triggers = catalog.links.triggers.iter().any(|trigger| trigger.deferred);
+        (
+            Self { models, mapped, dependencies, followed, has_deferred_triggers, names, settings },
+            problems,
+        )
     }
 
     #[inline]

@@ -2,27 +2,40 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify};
 
 use super::dependencies::DeclaredTrigger;
+use super::following::{FollowedTables, install_triggers};
 use super::registration::Registration;
-use super::{Engine, Registry};
-use crate::cluster::EVERY_TABLE;
+use super::{Engine, Level, Registry};
+use crate::change_log::{EVERY_TABLE, Reason};
+use crate::cluster::Uptime;
+use crate::database::change_log::Recording;
 use crate::database::{
     Adapter, Capabilities, Connection, Connections, KnownCollations, KnownForms, find_forms,
 };
 use crate::observe::Observer;
-use crate::schema::catalog::Catalog;
+use crate::schema::catalog::{Catalog, TableName};
 use crate::{Error, ErrorKind, Result};
 
 const SCHEMA_CHANGED: &str =
     "the schema has changed, and affected tables are served by the database";
 
+const INSTALL_ROUNDS: usize = 4;
+
+/// What the builder was told of the tables.
+pub(crate) struct Tables {
+    pub(crate) registrations: Vec<Registration>,
+    pub(crate) declarations: Vec<DeclaredTrigger>,
+    pub(crate) installs_triggers: bool,
+}
+
 pub(crate) struct SchemaWatch {
-    registrations: Vec<Registration>,
-    declarations: Vec<DeclaredTrigger>,
+    tables: Tables,
+    log: TableName,
     capabilities: Capabilities,
     observer: Arc<Observer>,
     learned: Mutex<(KnownCollations, KnownForms)>,
@@ -33,50 +46,84 @@ pub(crate) struct SchemaWatch {
 #[derive(Default)]
 struct Last {
     catalog: Catalog,
+    followed: FollowedTables,
+    /// Whether any trigger writes to the change log.
+    log_is_in_use: bool,
     problems: Vec<String>,
     /// Tables that a change has made doubtful, until their epochs are renewed.
     doubtful: BTreeSet<String>,
+    /// The fingerprints are stored only when they change, since a process with other privileges
+    /// may find others.
+    has_stored_fingerprints: bool,
 }
 
 impl SchemaWatch {
     /// Reads the catalog for the first time. Fails with every mismatch that it finds.
     pub(crate) async fn begin<DB: Adapter>(
         database: &Connections<DB>,
-        registrations: Vec<Registration>,
-        declarations: Vec<DeclaredTrigger>,
+        tables: Tables,
+        log: TableName,
         observer: Arc<Observer>,
     ) -> Result<(Self, Registry)> {
         let mut watch = Self {
-            registrations,
-            declarations,
+            tables,
+            log,
             capabilities: database.capabilities,
             observer,
             learned: Mutex::default(),
             last: Mutex::default(),
             suspected: Notify::new(),
         };
-        let read = |connection| watch.read(connection);
-        let catalog = database.reserved.run(None, database.acquire_timeout(), read).await?;
-        let last = Last { catalog, ..Last::default() };
-        let (registry, problems) = watch.join::<DB>(&last.catalog, &Registry::default());
+        let read = || database.reserved.run(None, database.acquire_timeout(), |it| watch.read(it));
+        let (mut catalog, mut recording) = read().await?;
+        // Another process may be installing other columns at the same time.
+        for _ in 0..if watch.tables.installs_triggers { INSTALL_ROUNDS } else { 0 } {
+            let (registry, problems) = watch.join::<DB>(&catalog, None, &Registry::default());
+            report(&problems)?;
+            let tables = (&*watch.tables.registrations, &registry);
+            if !install_triggers(&database.pool, (&catalog, &recording), tables, None).await? {
+                break;
+            }
+            (catalog, recording) = read().await?;
+        }
+        let followed = recording.followed(&catalog);
+        let (registry, problems) =
+            watch.join::<DB>(&catalog, Some(&followed), &Registry::default());
         report(&problems)?;
-        watch.last = last.into();
+        watch.last =
+            Last { catalog, followed, log_is_in_use: recording.is_in_use(), ..Last::default() }
+                .into();
         Ok((watch, registry))
     }
 
-    async fn read<DB: Adapter>(&self, mut connection: Connection<DB>) -> Result<Catalog> {
-        let wanted: Vec<_> = self.registrations.iter().map(Registration::wanted).collect();
+    pub(crate) fn log_is_in_use(&mut self) -> bool {
+        self.last.get_mut().log_is_in_use
+    }
+
+    async fn read<DB: Adapter>(
+        &self,
+        mut connection: Connection<DB>,
+    ) -> Result<(Catalog, Recording)> {
+        let wanted: Vec<_> = self.tables.registrations.iter().map(Registration::wanted).collect();
         let (collations, forms) = &mut *self.learned.lock().await;
         let mut catalog = DB::read_catalog(&mut connection, &wanted, collations).await?;
         find_forms(&mut connection, &mut catalog, &wanted, forms).await?;
-        Ok(catalog.read_under(&connection.opened()?.settings))
+        let found = catalog.tables.iter().flatten().filter(|_| self.tables.installs_triggers);
+        let names: Vec<_> = found.map(|table| &table.name).collect();
+        let recording = Recording::read(&mut connection, &self.log, &catalog, &names).await?;
+        Ok((catalog.read_under(&connection.opened()?.settings), recording))
     }
 
-    fn join<DB: Adapter>(&self, catalog: &Catalog, previous: &Registry) -> (Registry, Vec<String>) {
+    fn join<DB: Adapter>(
+        &self,
+        catalog: &Catalog,
+        followed: Option<&FollowedTables>,
+        previous: &Registry,
+    ) -> (Registry, Vec<String>) {
         Registry::new(
-            &self.registrations,
-            &self.declarations,
-            catalog,
+            &self.tables.registrations,
+            &self.tables.declarations,
+            (catalog, followed),
             (DB::DIALECT, self.capabilities),
             previous,
             &self.observer,
@@ -126,12 +173,33 @@ impl<DB: Adapter> Engine<DB> {
         // Taken first: an index that it shows had its columns before the catalog was read.
         let view = self.cluster.view();
         let warnings = &self.cluster.observer.warnings;
-        let catalog = self.database.on_primary(&self.cluster, |it| self.watch.read(it)).await;
-        warnings.track("checking the schema", &catalog);
-        let catalog = catalog?;
-        if catalog != last.catalog {
+        let read = async || {
+            let read = self.database.on_primary(&self.cluster, |it| self.watch.read(it)).await;
+            warnings.track("checking the schema", &read);
+            read
+        };
+        let (mut catalog, mut recording) = read().await?;
+        if self.watch.tables.installs_triggers {
+            let tables = (&*self.watch.tables.registrations, &*self.registry.load_full());
+            let installed =
+                install_triggers(&self.database.pool, (&catalog, &recording), tables, Some(&view))
+                    .await;
+            warnings.track("keeping the change log's triggers up to date", &installed);
+            if installed.unwrap_or(true) {
+                (catalog, recording) = read().await?;
+            }
+        }
+        let followed = recording.followed(&catalog);
+        self.cluster.reads_log.store(recording.is_in_use(), SeqCst);
+        if catalog != last.catalog || followed != last.followed {
             let previous = self.registry.load_full();
-            let (registry, problems) = self.watch.join::<DB>(&catalog, &previous);
+            let (registry, problems) = self.watch.join::<DB>(&catalog, Some(&followed), &previous);
+            for table in last.followed.keys().filter(|table| !followed.contains_key(*table)) {
+                tracing::error!(
+                    table,
+                    "the table's change log triggers are gone, disabled or out of date"
+                );
+            }
             if problems != last.problems {
                 // So that another problem is logged too.
                 warnings.clear(SCHEMA_CHANGED);
@@ -147,7 +215,8 @@ impl<DB: Adapter> Engine<DB> {
                 .extend(registry.dependencies.missed_by(&previous.dependencies).map(str::to_owned));
             self.cluster.member.iter().for_each(|it| *it.indexes.lock() = registry.declared());
             self.registry.store(registry.into());
-            (last.catalog, last.problems) = (catalog, problems);
+            last.has_stored_fingerprints &= followed == last.followed;
+            (last.catalog, last.followed, last.problems) = (catalog, followed, problems);
         }
 
         let mut gone = Vec::new();
@@ -166,11 +235,44 @@ impl<DB: Adapter> Engine<DB> {
             self.cluster.drop_indexes(&gone).await?;
         }
         let cached = |table: &&str| *table == EVERY_TABLE || !view.indexes_of(table).is_empty();
-        let doubtful: Vec<_> = last.doubtful.iter().map(String::as_str).filter(cached).collect();
+        let doubtful = last.doubtful.iter().map(String::as_str).filter(cached);
+        let doubtful: Vec<_> = doubtful.map(|table| (table, Reason::SchemaChange)).collect();
+        let mut visible = Uptime::ZERO;
         if !doubtful.is_empty() {
-            self.cluster.env.sleep_until(self.cluster.renew(&doubtful).await?).await;
+            visible = self.cluster.renew(&doubtful).await?;
         }
         last.doubtful.clear();
+        if !last.has_stored_fingerprints && self.store_fingerprints(last).await? {
+            visible = self.cluster.env.now() + view.lease();
+        }
+        self.cluster.env.sleep_until(visible).await;
         report(&last.problems)
+    }
+
+    /// Invalidates the tables that were truncated, replaced or left unfollowed while no process ran.
+    /// This process's own view shows that at once.
+    pub(crate) async fn catch_up(&self) -> Result<()> {
+        self.store_fingerprints(&mut *self.watch.last.lock().await).await.map(drop)
+    }
+
+    async fn store_fingerprints(&self, last: &mut Last) -> Result<bool> {
+        let tables = self.watch.tables.registrations.iter().zip(&last.catalog.tables);
+        let cached = tables.filter(|it| it.0.level != Level::Database).flat_map(|it| it.1);
+        let found =
+            cached.map(|table| table.name.to_string()).map(|id| (last.followed.get(&id), id));
+        let found: Vec<_> = found.collect();
+        let hiding = found.iter().filter(|it| it.0.is_some_and(|it| it.hides_truncate));
+        let hiding = Vec::from_iter(hiding.map(|it| &*it.1)).join(", ");
+        let cause = format!("InnoDB's ids for {hiding} cannot be read; grant PROCESS to this user");
+        let subject = "a TRUNCATE is noticed only if the table is still empty at a schema check";
+        self.cluster
+            .observer
+            .warnings
+            .track(subject, &if hiding.is_empty() { Ok(()) } else { Err(cause) });
+        let found: Vec<_> =
+            found.into_iter().map(|(it, id)| (id, it.map(|it| it.fingerprint))).collect();
+        let changed = self.cluster.store_fingerprints(&found).await?;
+        last.has_stored_fingerprints = true;
+        Ok(changed)
     }
 }

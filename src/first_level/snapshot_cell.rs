@@ -79,7 +79,7 @@ impl SnapshotCell {
     /// The snapshot, if it is the one that `view` calls for.
     #[inline]
     pub(crate) fn matching(&self, index: IndexId, view: &View) -> Option<Erased> {
-        let (wanted, current) = (stamp_of(index, view)?, self.current.load());
+        let (wanted, current) = (view.snapshot_stamp(index)?, self.current.load());
         current.as_deref().filter(|(stamp, _)| *stamp == wanted).map(|it| it.1.clone())
     }
 
@@ -94,7 +94,7 @@ impl SnapshotCell {
         let valid = tokio::time::timeout(database.acquire_timeout(), cluster.valid_view());
         valid.await.map_err(|_| sqlx::Error::PoolTimedOut)??;
         // A load is only as good as writers' knowledge that there are snapshots.
-        let stamp = |view: &View| stamp_of(*index, view);
+        let stamp = |view: &View| view.snapshot_stamp(*index);
         let view = cluster.wait_until(|view| stamp(view).is_some()).await?;
         loop {
             let load = {
@@ -153,11 +153,6 @@ impl SnapshotCell {
         cluster.observer.counter(names::TABLE_LOADS, [&table.id]).add(1);
         Ok(indexed)
     }
-}
-
-#[inline]
-fn stamp_of(index: IndexId, view: &View) -> Option<Stamp> {
-    Some(view.index(index).filter(|index| index.active)?.stamp)
 }
 
 /// Where a table is loaded from.

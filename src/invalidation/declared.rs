@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::cluster::EVERY_TABLE;
+use crate::change_log::{EVERY_TABLE, Reason};
 use crate::coherence::Changes;
 use crate::engine::ModelId;
 use crate::engine::{Registry, dependencies};
@@ -70,9 +70,14 @@ impl Writes {
     }
 
     /// Records that any rows of its tables may have been written.
-    pub(crate) fn record_whole(&self, registry: &Registry, changes: &mut Changes) -> Result<()> {
+    pub(crate) fn record_whole(
+        &self,
+        registry: &Registry,
+        changes: &mut Changes,
+        reason: Reason,
+    ) -> Result<()> {
         for target in &self.0 {
-            target.affected(registry)?.iter().for_each(|table| changes.write_all(table));
+            target.affected(registry)?.iter().for_each(|table| changes.write_all(table, reason));
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::recorder::{ChangeRecorder, RowChange};
 use crate::Result;
+use crate::change_log::Reason;
 use crate::cluster::View;
 use crate::coherence::Changes;
 use crate::database::{Adapter, KeySelector, Statement};
@@ -32,7 +33,7 @@ pub(crate) fn changes_of_rows<'r>(
         };
         match recorder.selector.extra.iter().map(key_value).collect::<Option<Vec<_>>>() {
             Some(values) => recorder.record(RowChange::before(&values)),
-            None => recorder.changes.write_all(&table.id),
+            None => recorder.changes.write_all(&table.id, Reason::UnknownKeys),
         }
     }
     changes
@@ -52,7 +53,7 @@ pub(crate) async fn changes_of_query<DB: Adapter>(
         let (own, indexes) = (&table.indexes[plan.entries.index].spec, &recorder.selector.indexes);
         // A build that routes the index otherwise has the same entries under other keys.
         if indexes.iter().any(|other| other.columns == own.columns && other.id != own.id) {
-            recorder.changes.write_all(&table.id);
+            recorder.changes.write_all(&table.id, Reason::UnknownKeys);
         }
         plan.entries.keys.into_iter().for_each(|key| recorder.changes.touch(&table.id, key, None));
     }
@@ -70,7 +71,7 @@ pub(crate) async fn changes_of_query<DB: Adapter>(
         if columns.all(|column| engine.registry.load().maps(&table.id, &column.name)) {
             return Err(error);
         }
-        changes.write_all(&table.id);
+        changes.write_all(&table.id, Reason::UnknownKeys);
     }
     Ok(changes)
 }

@@ -19,7 +19,10 @@ metrics! {
     BYPASSES "bypasses_total" [table, index, level, reason] "Reads that the database answered without a fill";
     FILLS "fills_total" [table, index] "Entries stored after a miss";
     INVALIDATIONS "invalidations_total" [table] "Entries invalidated or written through by commits";
-    TABLE_INVALIDATIONS "table_invalidations_total" [table] "Times that a whole table was invalidated";
+    TABLE_INVALIDATIONS "table_invalidations_total" [table, reason] "Times that a whole table was invalidated";
+    CHANGE_LOG_RECORDS "change_log_records" [] "Records in the change log at the last poll, up to 20,000";
+    CHANGE_LOG_LAG "change_log_lag_milliseconds" [] "The age of the oldest of them";
+    RELAYED "change_log_relayed_total" [] "Records that this process passed on to the cache servers";
     TABLE_LOADS "table_loads_total" [table] "Times that a first-level table was loaded";
     CONFLICTS "conflicts_total" [table] "Writes refused because their row had changed since it was read";
     VERIFIED "verified_total" [table, index] "Hits that were compared with the database";

@@ -194,6 +194,8 @@ pub(crate) struct Links {
     pub(crate) hidden: Vec<TableName>,
     /// Columns that an update of other columns can change.
     pub(crate) self_updating: Vec<(TableName, String)>,
+    /// Those of them that a cascade of InnoDB's can change too.
+    pub(crate) computed: Vec<(TableName, String)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -210,6 +212,8 @@ pub(crate) struct ForeignKey {
     pub(crate) parent_nullable: bool,
     /// Whether any update may move a parent out of the partition that the key refers to.
     pub(crate) parent_moves: bool,
+    /// Known only for InnoDB, whose locks depend on it.
+    pub(crate) refers_to_primary_key: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

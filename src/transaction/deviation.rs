@@ -2,6 +2,7 @@
 //!
 //! It comes from the application's pool, and may be lent for raw SQL, so it can have any settings.
 
+use crate::change_log::Reason;
 use crate::cluster::View;
 use crate::coherence::Changes;
 use crate::database::Adapter;
@@ -39,14 +40,17 @@ impl Deviation {
     /// read as everyone reads them.
     pub(super) fn apply(self, changes: &mut Changes, view: &View) -> bool {
         if self.text {
-            changes.widen();
+            changes.widen(Reason::Session);
         } else if self.local_time {
             let has_timestamp_key = |table: &&str| {
                 let mut columns = view.indexes_of(table).iter().flat_map(|index| &index.columns);
                 columns.any(|column| column.class == Class::Timestamp { zoned: true })
             };
             let tables = changes.tables().filter(has_timestamp_key).map(str::to_owned);
-            tables.collect::<Vec<_>>().iter().for_each(|table| changes.write_all(table));
+            tables
+                .collect::<Vec<_>>()
+                .iter()
+                .for_each(|table| changes.write_all(table, Reason::Session));
         }
         !(self.text || self.formats)
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::session::{Lent, Session, interrupted};
+use crate::change_log::Reason;
 use crate::database::{Adapter, SessionState};
 use crate::engine::{Engine, Registry};
 use crate::invalidation::{Target, Writes, is_view};
@@ -18,7 +19,7 @@ impl<DB: Adapter> Session<DB> {
     pub(crate) fn assume(&mut self, engine: &Engine<DB>, writes: &Writes) -> Result<()> {
         let registry = engine.registry.load();
         self.footprint.dependencies.get_or_insert_with(|| registry.dependencies.clone());
-        writes.record_whole(&registry, &mut self.footprint.changes)
+        writes.record_whole(&registry, &mut self.footprint.changes, Reason::Declared)
     }
 
     pub(crate) async fn lend(
@@ -43,6 +44,7 @@ impl<DB: Adapter> Session<DB> {
         registry: &Registry,
         writes: Writes,
     ) -> Result<Lent> {
+        self.ran_raw_sql = true;
         self.footprint.changes.distrust_rows();
         let (mut lent, rewrites) = (Lent::default(), Verbs::UPDATE | Verbs::DELETE);
         let can_lock = |model, rows| {
@@ -61,7 +63,7 @@ impl<DB: Adapter> Session<DB> {
                         .await?;
                     // A row that appears later would be written without our seeing its old values.
                     if locked.is_none_or(|locked| locked.0.len() < keys.0.len()) {
-                        writer.invalidate_whole(&registered.table.id);
+                        writer.invalidate_whole(&registered.table.id, Reason::UnknownKeys);
                     }
                     writer.follow(&keys, &Event::Delete).await?;
                     writer.follow(&keys, &Event::Update(None)).await?;

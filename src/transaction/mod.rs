@@ -74,6 +74,19 @@ impl<DB: Backend> Cache<DB> {
         Ok(Transaction::new(self, isolation))
     }
 
+    /// Takes over a transaction that sqlx began, whatever it has written. Its commit invalidates the
+    /// rows that it changed in followed tables, and any other cached table whole.
+    ///
+    /// # Errors
+    ///
+    /// None today.
+    pub fn adopt_sqlx(
+        &self,
+        transaction: sqlx::Transaction<'static, DB>,
+    ) -> Result<Transaction<DB>> {
+        self.adopt(transaction, Writes::anything())
+    }
+
     /// Takes over a transaction that sqlx began, and in which it has made `writes`. Its level is
     /// not known, so it reads only from the database.
     ///
@@ -115,6 +128,16 @@ impl<DB: Backend> Transaction<DB> {
     /// process, and a count. It suits finding a transaction in logs, but is no unique key.
     pub fn id(&self) -> &str {
         self.trace.id().unwrap_or_else(|| self.id.get_or_init(Trace::new_id))
+    }
+
+    /// Lends the sqlx connection for any SQL that does not end the transaction. The commit invalidates
+    /// the rows that it changed in followed tables, and any other cached table whole.
+    ///
+    /// # Errors
+    ///
+    /// If the transaction has failed, or a row that it has read has changed since.
+    pub async fn sqlx(&mut self) -> Result<&mut DB::Connection> {
+        self.connection(Writes::anything()).await
     }
 
     /// Lends the sqlx connection, for joins and raw SQL. `writes` says what that SQL will write.

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::cache::Cache;
-use crate::cluster::EVERY_TABLE;
+use crate::change_log::EVERY_TABLE;
 use crate::database::Backend;
 use crate::engine::Touched;
 use crate::invalidation::Writes;

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::deviation::Deviation;
-use crate::cluster::{EVERY_TABLE, Renewal, Uptime};
+use crate::change_log::{EVERY_TABLE, Reason};
+use crate::cluster::{Renewal, Uptime};
 use crate::coherence::{Changes, Committer, Outcome, Prepared};
+use crate::database::control::OwnRecords;
 use crate::database::{Adapter, Connection, Isolation, Sink, control};
 use crate::engine::{Engine, Registered};
 use crate::query::ast::{Expr, Select};
@@ -25,6 +27,10 @@ pub(crate) struct Session<DB: sqlx::Database> {
     pub(super) deviation: Deviation,
     /// Whether raw SQL runs under another search path than warm-up's. `None` until that is known.
     pub(super) has_other_path: Option<bool>,
+    /// It takes its own records from the change log. Any other has them relayed after its commit.
+    takes_records: bool,
+    /// Raw SQL may have written, whatever was declared.
+    pub(super) ran_raw_sql: bool,
 }
 
 /// What is to be read again when the connection comes back.
@@ -55,6 +61,8 @@ impl<DB: Adapter> Session<DB> {
         }
         Self {
             has_other_path: connection.is_none().then_some(false),
+            takes_records: false,
+            ran_raw_sql: connection.is_some(),
             connection,
             isolation,
             footprint,
@@ -134,7 +142,10 @@ impl<DB: Adapter> Session<DB> {
             Some(connection) => connection,
             None => {
                 let isolation = self.isolation.unwrap_or_default();
-                let begun = engine.database.begin(isolation).await;
+                // At a stricter level, taking them would conflict with other writers' records.
+                self.takes_records =
+                    self.reads_latest() && !engine.registry.load().followed.is_empty();
+                let begun = engine.database.begin(isolation, self.takes_records).await;
                 begun.inspect_err(|error| self.failure = Some(error.clone()))?
             }
         };
@@ -186,8 +197,19 @@ impl<DB: Adapter> Session<DB> {
         let reads_latest = self.reads_latest();
         let Some(connection) = self.connection else { return Ok(Uptime::ZERO) };
         let (deviation, saves_times) = (self.deviation, self.footprint.saves_local_times);
-        let mut open = OpenTransaction { connection, engine, reads_latest, deviation, saves_times };
-        if self.footprint.changes.is_empty() {
+        let (registry, changes) = (engine.registry.load_full(), &mut self.footprint.changes);
+        let has_records =
+            !registry.followed.is_empty() && (self.ran_raw_sql || !changes.is_empty());
+        let takes_records = has_records && self.takes_records;
+        let mut open = OpenTransaction {
+            connection,
+            engine,
+            reads_latest,
+            takes_records,
+            deviation,
+            saves_times,
+        };
+        if changes.is_empty() && !has_records {
             if self.isolation.is_none() {
                 // An adopted transaction may have failed before we had it.
                 open.prepare().await?;
@@ -201,10 +223,21 @@ impl<DB: Adapter> Session<DB> {
             };
         }
         let used = self.footprint.dependencies;
-        if used.is_some_and(|used| !Arc::ptr_eq(&used, &engine.registry.load().dependencies)) {
-            self.footprint.changes.write_all(EVERY_TABLE);
+        if used.is_some_and(|used| !Arc::ptr_eq(&used, &registry.dependencies)) {
+            changes.write_all(EVERY_TABLE, Reason::SchemaChange);
         }
-        engine.invalidator.commit(self.footprint.changes, open).await
+        if has_records {
+            // Only the records can show that nothing changed a row after it was read back.
+            if !takes_records || registry.has_deferred_triggers && changes.covers(EVERY_TABLE) {
+                changes.distrust_rows();
+            }
+            changes.leave_to_log(&registry.followed);
+        }
+        let visible = engine.invalidator.commit(self.footprint.changes, open).await?;
+        match has_records && !takes_records {
+            true => Ok(visible.max(Box::pin(engine.invalidator.sync()).await)),
+            false => Ok(visible),
+        }
     }
 
     pub(crate) async fn roll_back(mut self, engine: &Engine<DB>) -> Result<()> {
@@ -214,7 +247,7 @@ impl<DB: Adapter> Session<DB> {
             None => Ok(()),
         };
         if escaped && !self.footprint.changes.is_empty() {
-            self.footprint.changes.widen();
+            self.footprint.changes.widen(Reason::Declared);
             engine
                 .cluster
                 .env
@@ -234,6 +267,7 @@ struct OpenTransaction<'a, DB: sqlx::Database> {
     connection: Connection<DB>,
     engine: &'a Engine<DB>,
     reads_latest: bool,
+    takes_records: bool,
     deviation: Deviation,
     saves_times: bool,
 }
@@ -245,7 +279,19 @@ impl<DB: Adapter> Committer for OpenTransaction<'_, DB> {
 
     async fn prepare(&mut self) -> Result<Prepared> {
         let control = self.reads_latest.then_some(&self.engine.control_table);
-        let (prepared, state) = control::prepare(&mut self.connection, control).await?;
+        let Engine { change_log: log, cluster, database, registry, watch, .. } = self.engine;
+        if self.takes_records && registry.load().has_deferred_triggers {
+            self.connection.command("SET CONSTRAINTS ALL IMMEDIATE").await?;
+        }
+        let view = cluster.view();
+        let own = self.takes_records.then(|| OwnRecords {
+            log,
+            layout: &view,
+            can: database.capabilities,
+        });
+        let prepared = control::prepare(&mut self.connection, control, own).await;
+        // The log may have been removed.
+        let (prepared, state) = prepared.inspect_err(|_| watch.check_soon())?;
         self.deviation.note(self.engine, &state.settings);
         if self.saves_times {
             self.deviation.refuse_saved_times()?;

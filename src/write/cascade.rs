@@ -6,6 +6,7 @@ use super::event::Event;
 use super::primary_keys::{MAX_ROWS, PrimaryKeys};
 use super::writer::Writer;
 use crate::Result;
+use crate::change_log::{EVERY_TABLE, Reason};
 use crate::database::{Adapter, KeySelector, Statement};
 use crate::invalidation::{ChangeRecorder, RowChange};
 use crate::query::ast::{Expr, Lock, Select, Strength};
@@ -33,8 +34,10 @@ impl<DB: Adapter> Writer<'_, DB> {
 
     async fn walk(&mut self, root: Expr, event: &Event) -> Result<()> {
         let (dependencies, view) = (self.dependencies, self.view.clone());
-        let is_cached = |table: &String| {
-            !view.indexes_of(table).is_empty() || table == crate::cluster::EVERY_TABLE
+        let followed = self.followed.clone();
+        let needs_rows = |table: &String| {
+            let is_cached = !view.indexes_of(table).is_empty() || table == EVERY_TABLE;
+            is_cached && !followed.contains(table)
         };
         self.reads.pin_tables(self.connection, &self.own.reachable).await?;
         if self.can.non_key_locks && self.strength != Strength::Exclusive {
@@ -60,9 +63,11 @@ impl<DB: Adapter> Writer<'_, DB> {
                     || own.hidden
                     || !key.ends_alike
                     || self.unreadable.contains(&child)
-                    || !is_cached(&child) && !own.reachable.iter().any(is_cached)
+                    || followed.contains(&child)
+                        && !own.reachable.iter().any(|it| it != EVERY_TABLE && needs_rows(it))
+                    || !needs_rows(&child) && !own.reachable.iter().any(needs_rows)
                 {
-                    self.invalidate_whole(&child);
+                    self.invalidate_whole(&child, Reason::Cascade);
                     continue;
                 }
                 let path = [path.as_slice(), &[key]].concat();
@@ -105,7 +110,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 match rows {
                     0 => {}
                     _ if lost || rows > MAX_ROWS || own.trigger_verbs.overlap(next.verb()) => {
-                        self.invalidate_whole(&child)
+                        self.invalidate_whole(&child, Reason::Cascade)
                     }
                     _ => pending.push((child, path, next)),
                 }

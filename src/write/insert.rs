@@ -3,6 +3,7 @@
 use super::event::Event;
 use super::primary_keys::PrimaryKeys;
 use super::writer::Writer;
+use crate::change_log::Reason;
 use crate::database::{Adapter, Done, MAX_BOUND, Statement};
 use crate::query::ast::{Comparator, Expr, Fragment};
 use crate::schema::catalog::Supply;
@@ -117,7 +118,7 @@ impl<DB: Adapter> Writer<'_, DB> {
         let done = self.connection.execute(statement).await?;
         // The database may have rounded or replaced a key that it was given.
         if self.read_back(self.inserted(rows, &done)).await?.0.len() != rows.len() {
-            self.recorder.changes.write_all(&table.id);
+            self.recorder.changes.write_all(&table.id, Reason::UnknownKeys);
         }
         Ok(done.rows)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::primary_keys::PrimaryKeys;
-use crate::cluster::EVERY_TABLE;
+use crate::change_log::EVERY_TABLE;
 use crate::database::{Adapter, Connection, Statement};
 use crate::observe::{Observer, names};
 use crate::query::ast::{Lock, Select};

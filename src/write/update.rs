@@ -4,6 +4,7 @@ use super::event::Event;
 use super::primary_keys::{MAX_ROWS, PrimaryKeys};
 use super::writer::Writer;
 use crate::Result;
+use crate::change_log::Reason;
 use crate::database::{Adapter, BLOCK, MAX_BOUND, Statement};
 use crate::query::ast::{Assigned, Comparator, Expr, Lock, Select, Set};
 use crate::schema::Value;
@@ -39,7 +40,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 if !defers && self.reads_back_at_once(&statement) {
                     let (rows, found) = self.update_and_read(statement, filter).await?;
                     if found > MAX_ROWS {
-                        self.recorder.changes.write_all(&table.id);
+                        self.recorder.changes.write_all(&table.id, Reason::Rows);
                     }
                     return Ok(rows);
                 }
@@ -48,7 +49,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                     Ok(0) => {}
                     Ok(1) if defers => self.pending.push(filter),
                     Ok(..=MAX_ROWS) => drop(self.read_back(filter).await?),
-                    _ => self.recorder.changes.write_all(&table.id),
+                    _ => self.recorder.changes.write_all(&table.id, Reason::Rows),
                 }
                 return Ok(rows);
             }
@@ -165,7 +166,7 @@ impl<DB: Adapter> Writer<'_, DB> {
                 (rows, if findable { self.read_back(keys.filter(table)).await?.0.len() } else { 0 })
             };
             if found != keys.0.len() {
-                self.invalidate_whole(&table.id);
+                self.invalidate_whole(&table.id, Reason::UnknownKeys);
             }
             rows
         } else {

@@ -3,6 +3,7 @@
 use super::insert::{Given, NewValues};
 use super::primary_keys::PrimaryKeys;
 use super::writer::Writer;
+use crate::change_log::Reason;
 use crate::database::{Adapter, Statement};
 use crate::query::ast::{Assigned, Comparator, Expr, Fragment, Select, Set};
 use crate::schema::catalog::{Supply, UniqueKey};
@@ -107,7 +108,7 @@ impl<DB: Adapter> Writer<'_, DB> {
             let mut locked = self.lock_rival(upsert).await?;
             let gives_up = attempts > if upsert.rival.is_some() { MAX_ATTEMPTS } else { 1 };
             if locked.take_if(|_| gives_up).is_some() {
-                self.give_up_keys().await?;
+                self.give_up_keys(Reason::UnknownKeys).await?;
                 self.check_reads(upsert).await?;
             }
             let mut s = self.insert_statement(std::slice::from_ref(&upsert.given));
@@ -177,8 +178,10 @@ impl<DB: Adapter> Writer<'_, DB> {
             written = self.read_back(self.inserted(rows, &done)).await?;
         }
         match locked {
-            _ if written.0.is_empty() => self.give_up_keys().await?,
-            Some(locked) if locked.0.is_empty() && changed => self.give_up_keys().await?,
+            _ if written.0.is_empty() => self.give_up_keys(Reason::UnknownKeys).await?,
+            Some(locked) if locked.0.is_empty() && changed => {
+                self.give_up_keys(Reason::UnknownKeys).await?
+            }
             Some(locked) if !locked.0.is_empty() => {
                 self.follow(&written, &self.event_of(&upsert.sets)).await?;
             }

@@ -8,6 +8,7 @@ use super::foreign_indexes::ForeignIndexes;
 use super::primary_keys::PrimaryKeys;
 use super::read_set::ReadSet;
 use crate::Result;
+use crate::change_log::Reason;
 use crate::cluster::View;
 use crate::coherence::Changes;
 use crate::database::{Adapter, Capabilities, Connection, Done, KeySelector, Sink, Statement};
@@ -42,6 +43,8 @@ pub(crate) struct Writer<'a, DB: sqlx::Database> {
     /// Of every table, and of this one.
     pub(super) dependencies: &'a Dependencies,
     pub(super) own: &'a TableDependencies,
+    /// The tables whose changed rows the change log tells.
+    pub(super) followed: Arc<BTreeSet<String>>,
     /// Whether this write fires any. One may then fire the others.
     pub(super) has_triggers: bool,
     /// The tables whose keys cannot be selected.
@@ -92,7 +95,9 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
         let indexes = if unreadable.contains(&table.id) { &[] } else { view.indexes_of(&table.id) };
         let selector = KeySelector::new(&table.columns, indexes);
         let mut recorder = ChangeRecorder::new(&table.id, selector, changes);
-        if registered.level == Level::Second && !registered.outdated && !has_triggers {
+        let followed = engine.registry.load().followed.clone();
+        let knows_last_change = !has_triggers || followed.contains(&table.id);
+        if registered.level == Level::Second && !registered.outdated && knows_last_change {
             recorder.write_through = Some((registered, &engine.cluster.env));
         }
         recorder.start();
@@ -101,7 +106,7 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
         for (_, tables) in
             [(has_triggers, &own.triggered), (reaches_heirs, &own.heirs)].iter().filter(|it| it.0)
         {
-            tables.iter().for_each(|table| recorder.changes.write_all(table));
+            tables.iter().for_each(|table| recorder.changes.write_all(table, Reason::Trigger));
             reads.pin_tables(connection, tables).await?;
         }
         let mut writer = Self {
@@ -113,6 +118,7 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
             table,
             dependencies,
             own,
+            followed,
             has_triggers,
             unreadable,
             reads,
@@ -123,20 +129,20 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
             pending: Vec::new(),
         };
         if table.nature == Nature::Replacing {
-            writer.give_up_keys().await?;
+            writer.give_up_keys(Reason::UnknownKeys).await?;
         }
         Ok(writer)
     }
 
     /// Any row of `table` may have changed, and so may all that can follow from that.
-    pub(crate) fn invalidate_whole(&mut self, table: &str) {
+    pub(crate) fn invalidate_whole(&mut self, table: &str, reason: Reason) {
         let reached = self.dependencies.of(table).reachable.iter().map(String::as_str);
-        reached.chain([table]).for_each(|table| self.recorder.changes.write_all(table));
+        reached.chain([table]).for_each(|table| self.recorder.changes.write_all(table, reason));
     }
 
     /// For a write whose rows will not be known.
-    pub(super) async fn give_up_keys(&mut self) -> Result<()> {
-        self.invalidate_whole(&self.table.id);
+    pub(super) async fn give_up_keys(&mut self, reason: Reason) -> Result<()> {
+        self.invalidate_whole(&self.table.id, reason);
         self.reads.pin_tables(self.connection, &self.own.reachable).await
     }
 
@@ -185,7 +191,7 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
     ) -> Result<Option<PrimaryKeys>> {
         let (table, mut select, most) = (self.table, select.clone(), PrimaryKeys::most(self.table));
         if !table.has_key {
-            return self.give_up_keys().await.map(|()| None);
+            return self.give_up_keys(Reason::UnknownKeys).await.map(|()| None);
         }
         if !self.reads.follows(table) {
             select.any_order = !select.is_paged();
@@ -203,7 +209,11 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
             Ok(())
         };
         self.connection.fetch(statement, &mut note).await?;
-        if keys.0.len() > most { self.give_up_keys().await.map(|()| None) } else { Ok(Some(keys)) }
+        if keys.0.len() > most {
+            self.give_up_keys(Reason::Rows).await.map(|()| None)
+        } else {
+            Ok(Some(keys))
+        }
     }
 
     /// Selects the locked rows, in the order in which `select` has them written.
@@ -232,7 +242,7 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
         let cascades_back = self.own.reachable.contains(&table.id) && self.cascades(event);
         let may_change_again = self.has_triggers || cascades_back;
         if may_change_again && !table.has_key {
-            self.invalidate_whole(&table.id);
+            self.invalidate_whole(&table.id, Reason::UnknownKeys);
         }
         if !may_change_again || table.def.primary_key().is_empty() {
             self.fetch_stored(statement, |row| keys.add(table, row)).await?;
@@ -245,7 +255,7 @@ impl<'a, DB: Adapter> Writer<'a, DB> {
         };
         self.connection.fetch(statement, &mut add).await?;
         if self.read_back(keys.filter(table)).await?.0.len() != keys.0.len() {
-            self.invalidate_whole(&table.id);
+            self.invalidate_whole(&table.id, Reason::UnknownKeys);
         }
         Ok(keys)
     }

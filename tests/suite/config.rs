@@ -29,7 +29,12 @@ fn prefix() -> String {
 }
 
 async fn cache_of<DB: TestDb>(world: &World<DB>, config: &Config) -> rapidash::Result<Cache<DB>> {
-    Cache::builder(world.pool.clone()).lease(world.lease).config(config).warm_up().await
+    Cache::builder(world.pool.clone())
+        .sole_writer()
+        .lease(world.lease)
+        .config(config)
+        .warm_up()
+        .await
 }
 
 async fn tables_overlay_the_defaults<DB: TestDb>(world: World<DB>) {
@@ -68,7 +73,9 @@ async fn sections(world: World<sqlx::Sqlite>) {
 }
 
 async fn the_first_process_sets_the_lease<DB: TestDb>(world: World<DB>) {
-    let start = |text: &str| Cache::builder(world.pool.clone()).config(&text.parse().unwrap());
+    let start = |text: &str| {
+        Cache::builder(world.pool.clone()).sole_writer().config(&text.parse().unwrap())
+    };
     let _first = start("lease = '750ms'").warm_up().await.unwrap();
     assert_fails(start("lease = '2s'").warm_up().await, ErrorKind::Config, "a lease of 750ms");
 }

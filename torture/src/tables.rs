@@ -93,7 +93,7 @@ pub(crate) fn padding(group: i64) -> String {
 }
 
 pub(crate) fn cache<DB: Database>(pool: Pool<DB>) -> Builder<DB> {
-    Cache::builder(pool).read_write::<Item>().uncached::<Change>().trigger(
+    Cache::builder(pool).sole_writer().read_write::<Item>().uncached::<Change>().trigger(
         "ledger",
         "note_tenant",
         Effects::same_row(),

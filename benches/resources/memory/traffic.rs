@@ -48,6 +48,7 @@ impl Traffic {
         sqlx::raw_sql(AssertSqlSafe(script)).execute(&pool).await.unwrap();
         let servers = [database, Server::start(Product::Memcached), Server::start(Product::Redis)];
         let builder = Cache::builder(pool)
+            .sole_writer()
             .servers(servers[1..].iter().map(Server::url))
             .access_log(AccessLog::writer(std::io::sink()).values(true));
         let cache = builder.read_only::<ById>().read_write::<Account>().warm_up().await.unwrap();

@@ -83,7 +83,7 @@ fn module(rapidash: &Path, name: &str, database: &Database) -> Result<String> {
             pub async fn check() -> rapidash::Result<()> {{
                 let pool = sqlx::Pool::<{backend}>::connect({url:?}).await?;
                 rapidash::migrate(&pool).await?;
-                let cache = models::register(rapidash::Cache::builder(pool).servers([\"memory://\"])).warm_up().await?;
+                let cache = models::register(rapidash::Cache::builder(pool).install_triggers().servers([\"memory://\"])).warm_up().await?;
                 let mut rows = 0;
                 {reads}
                 assert!(rows > 0);

@@ -108,6 +108,7 @@ impl<DB: Backend> App<DB> {
         database.run(SCHEMA).await;
         rapidash(&database.url, &["migrate"]).text();
         let builder = Cache::builder(Pool::connect(&database.url).await.unwrap())
+            .sole_writer()
             .lease(LEASE)
             .timeout(Duration::from_secs(5))
             .default_options(TableOptions::default().verify(0.0))

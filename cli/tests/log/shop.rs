@@ -55,6 +55,7 @@ async fn trade(folder: &Path) -> Result<(), Box<dyn Error>> {
     sqlx::raw_sql(TABLES).execute(&pool).await?;
     rapidash::migrate(&pool).await?;
     let cache = Cache::builder(pool)
+        .sole_writer()
         .servers(["memory://"])
         // A busy machine must not turn a hit into a bypass.
         .lease(std::time::Duration::from_secs(30))

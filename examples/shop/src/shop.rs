@@ -25,6 +25,7 @@ pub(crate) type Shared<DB> = State<Arc<Shop<DB>>>;
 impl<DB: Backend> Shop<DB> {
     pub(crate) async fn open(pool: Pool<DB>, servers: &[String]) -> rapidash::Result<Self> {
         let cache = Cache::builder(pool)
+            .install_triggers()
             .servers(servers)
             .read_only::<Product>()
             .read_write::<User>()

@@ -51,6 +51,8 @@ pub struct Builder<DB: Backend> {
     options: Vec<(ModelId, TableOptions)>,
     named_options: Vec<(String, TableOptions)>,
     pub(crate) triggers: Vec<DeclaredTrigger>,
+    installs_triggers: bool,
+    is_sole_writer: bool,
     loads: Vec<Load<DB>>,
     hooks: Hooks,
     retry: Retry,
@@ -76,6 +78,8 @@ impl<DB: Backend> Builder<DB> {
             options: Vec::new(),
             named_options: Vec::new(),
             triggers: Vec::new(),
+            installs_triggers: false,
+            is_sole_writer: false,
             loads: Vec::new(),
             hooks: Hooks::default(),
             retry: Retry::default(),
@@ -164,7 +168,20 @@ impl<DB: Backend> Builder<DB> {
         Self { defaults, ..self }
     }
 
-    /// Declares what a trigger writes. Warm-up fails on an undeclared one that a write could fire.
+    /// Has warm-up create the change log and put our triggers on the cached tables, so that every
+    /// writer is seen. Schema checks then keep them up to date, but do not bring back any that were
+    /// dropped. Tables that are [`sole_writer`](TableOptions::sole_writer) get none.
+    pub fn install_triggers(self) -> Self {
+        Self { installs_triggers: true, ..self }
+    }
+
+    /// Makes every table [`sole_writer`](TableOptions::sole_writer), whatever its other options.
+    pub fn sole_writer(self) -> Self {
+        Self { is_sole_writer: true, ..self }
+    }
+
+    /// Declares what a trigger writes. If a cached table is not followed, warm-up fails on an
+    /// undeclared trigger that a write could fire.
     /// Several declarations of one trigger add up.
     pub fn trigger(
         mut self,

@@ -10,9 +10,10 @@ use crate::cache::{Cache, Shared};
 use crate::cluster::servers::Credentials;
 use crate::cluster::{self, Control, Env, Member, Settings};
 use crate::coherence::{EntryReader, Invalidator};
+use crate::database::change_log::{ChangeLog, log_name};
 use crate::database::control::{self, ControlTable};
-use crate::database::{Backend, Connection, Connections, ServerInfo};
-use crate::engine::{Engine, Level, ModelId, Registration, SchemaWatch};
+use crate::database::{Backend, Connection, Connections, ServerInfo, migrate};
+use crate::engine::{Engine, Level, ModelId, Registration, SchemaWatch, Tables};
 use crate::last_level::{OneOffStore, Remote};
 use crate::routing::sets::require_set;
 use crate::suggest::suggest;
@@ -34,6 +35,9 @@ impl<DB: Backend> Builder<DB> {
         self.check()?;
         let observer = self.server_options.observe(self.hot_keys, self.access_log.as_ref())?;
         let (addresses, servers) = self.servers.resolve()?;
+        if self.installs_triggers {
+            migrate(&self.pool).await?;
+        }
         let (server, search_path) = Self::bind_tables(&self.pool, &mut self.tables).await?;
         let cached = self.tables.iter().filter(|table| table.level == Level::Second);
         let pinned = self.pins.patterns.iter().map(|(_, set)| set).chain([&self.pins.otherwise]);
@@ -56,8 +60,14 @@ impl<DB: Backend> Builder<DB> {
         if self.control_pool.is_some() {
             require_one_server(&database, &control).await?;
         }
-        let (watch, registry) =
-            SchemaWatch::begin(&database, self.tables, self.triggers, observer.clone()).await?;
+        let tables = Tables {
+            registrations: self.tables,
+            declarations: self.triggers,
+            installs_triggers: self.installs_triggers,
+        };
+        let (mut watch, registry) =
+            SchemaWatch::begin(&database, tables, log_name(&control_table), observer.clone())
+                .await?;
 
         let credentials = Credentials::new(addresses, self.server_options);
         let known = credentials.clone();
@@ -66,6 +76,7 @@ impl<DB: Backend> Builder<DB> {
             observer: observer.clone(),
             control: Box::new(control),
             open: Box::new(move |name| known.open(name)),
+            reads_log: watch.log_is_in_use(),
         };
         let member = Member::new(servers, self.lease, registry.declared());
         let cluster = cluster::join(settings, member).await?;
@@ -77,6 +88,7 @@ impl<DB: Backend> Builder<DB> {
             database: database.into(),
             registry: arc_swap::ArcSwap::from_pointee(registry),
             watch,
+            change_log: ChangeLog::new(DB::DIALECT, &control_table),
             control_table,
             search_path,
             on_mismatch: self.on_mismatch,
@@ -91,6 +103,8 @@ impl<DB: Backend> Builder<DB> {
             servers: credentials,
         }));
         sets.iter().try_for_each(|set| require_set(cache.0.engine.cluster.view().vnodes(), set))?;
+        cache.0.engine.catch_up().await?;
+        cache.0.engine.invalidator.start_relay();
         cache.0.engine.watch_schema(self.schema_check_interval);
         for load in self.loads {
             load(cache.clone()).await?;
@@ -105,7 +119,8 @@ impl<DB: Backend> Builder<DB> {
         tables: &mut [Registration],
     ) -> Result<(ServerInfo, String)> {
         let connection = &mut Connection::acquire(pool).await?;
-        let writes = tables.iter().any(|table| table.level != Level::First);
+        // Trimming the change log is a write too.
+        let writes = tables.iter().any(|it| it.level != Level::First || !it.options.sole_writer);
         refuse_any(&DB::unsupported(connection, writes).await?)?;
         let server = DB::describe_server(connection).await?;
         if !server.has_control_table {
@@ -149,6 +164,7 @@ impl<DB: Backend> Builder<DB> {
             let own = self.options.iter().rfind(|(model, _)| model.id == table.model.id);
             let own = named.map(|named| &named.1).or(own.map(|own| &own.1));
             table.options = own.unwrap_or(&self.defaults).clone();
+            table.options.sole_writer |= self.is_sole_writer;
             let name = table.model.def.name;
             faults.extend(table.options.fault().map(|fault| format!("{name}: {fault}")));
         }

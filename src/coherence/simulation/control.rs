@@ -9,6 +9,7 @@ use super::database::{Server, broken};
 use super::process::Host;
 use super::world::World;
 use crate::Result;
+use crate::change_log::{Page, RecordId};
 use crate::cluster::state::{Health, Phase, State};
 use crate::cluster::{Control, Reading, Renewal};
 use crate::ids::{DatabaseId, Epoch, Revision, TransactionId};
@@ -101,6 +102,14 @@ impl Control for ControlTable {
             trace!(world, "p{process} renews {epochs:?}");
             server.epochs.extend(epochs);
         }))
+    }
+
+    fn read_log(&self) -> BoxFuture<'_, Result<Page>> {
+        unreachable!("no table is followed")
+    }
+
+    fn trim_log<'a>(&'a self, _: &'a [RecordId]) -> BoxFuture<'a, Result<()>> {
+        unreachable!("no table is followed")
     }
 
     fn is_open(&self, transaction: TransactionId) -> BoxFuture<'_, Result<bool>> {

@@ -118,7 +118,11 @@ impl Committer for Committing {
         self.statement().await?;
         let server = self.0.host.world.database.server.lock();
         let digest = digest(server.revision, &server.epochs);
-        Ok(Prepared { id: TransactionId(self.0.id.into()), digest: Some(digest) })
+        Ok(Prepared {
+            id: TransactionId(self.0.id.into()),
+            digest: Some(digest),
+            logged: Default::default(),
+        })
     }
 
     async fn renew(&mut self, epochs: &[Renewal]) -> Result<()> {

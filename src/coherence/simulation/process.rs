@@ -105,6 +105,7 @@ impl Process {
             observer,
             control: Box::new(ControlTable(host.clone())),
             open: Box::new(open),
+            reads_log: false,
         };
         let vnodes = servers.iter().map(|&name| name.to_owned()).collect();
         let member = Member::new(vnodes, Some(LEASE), indexes.iter().map(declare).collect());

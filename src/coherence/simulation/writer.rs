@@ -6,6 +6,7 @@ use super::database::{Committing, Transaction};
 use super::history::Write;
 use super::process::Process;
 use super::table::{ID, Key, NAME, Row, TABLE, TEAM, keys_of, select};
+use crate::change_log::Reason;
 use crate::coherence::{Changes, WriteThrough};
 
 impl Process {
@@ -90,7 +91,7 @@ impl Process {
     fn note(&self, changes: &mut Changes, old: Option<Row>, new: Option<Row>) {
         let (world, schema) = (&self.host.world, &self.host.world.schema);
         if world.chance(world.plan.table_wide) {
-            return changes.write_all(TABLE);
+            return changes.write_all(TABLE, Reason::Declared);
         }
         let mut captured = self.cluster.view().indexes_of(TABLE).to_vec();
         captured.retain(|index| !index.columns.is_empty());

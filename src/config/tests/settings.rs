@@ -54,6 +54,7 @@ fn the_caches_settings() {
     let triggers =
         [("stamp".into(), Effects::same_row()), ("log".into(), Effects::tables(["audit"]))];
     let expected = Settings {
+        install_triggers: false,
         lease: Some(secs(2)),
         max_bypass_reads: Some(3),
         schema_check_interval: Some(secs(4)),

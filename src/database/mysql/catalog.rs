@@ -23,7 +23,7 @@ const COLUMNS: &str = "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, DATA_TYPE, 
     FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ";
 const UNIQUE_KEYS: &str = "SELECT TABLE_NAME, INDEX_NAME, COLUMN_NAME, SUB_PART IS NULL FROM information_schema.STATISTICS \
     WHERE NON_UNIQUE = 0 AND TABLE_SCHEMA = ";
-const RULES: &str = "SELECT TABLE_NAME, CONSTRAINT_NAME, DELETE_RULE, UPDATE_RULE \
+const RULES: &str = "SELECT TABLE_NAME, CONSTRAINT_NAME, DELETE_RULE, UPDATE_RULE, UNIQUE_CONSTRAINT_NAME \
     FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = ";
 const REFERENCES: &str = "SELECT TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_TABLE_SCHEMA, \
     REFERENCED_TABLE_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE \
@@ -120,7 +120,7 @@ async fn read_links(
     columns: &[Record],
     links: &mut Links,
 ) -> Result<()> {
-    let rules = about(connection, schema, RULES, "tttt").await?;
+    let rules = about(connection, schema, RULES, "ttttt").await?;
     let references = about(connection, schema, REFERENCES, "ttttttt").await?;
     for parts in references.chunk_by(|a, b| (a.text(1), a.text(2)) == (b.text(1), b.text(2))) {
         let first = &parts[0];
@@ -147,6 +147,7 @@ async fn read_links(
             ends_alike: parts.iter().all(are_alike),
             parent_nullable: parts.iter().any(|it| parent(it).is_none_or(|it| it.text(5) == "YES")),
             parent_moves: false,
+            refers_to_primary_key: rule.is_some_and(|rule| rule.text(4) == "PRIMARY"),
         });
         // Following the key takes a locking read of its table.
         let own = || columns.iter().filter(|column| column.text(1) == first.text(1));
@@ -165,6 +166,8 @@ async fn read_links(
         deferred: false,
         fired_by: Verbs::among([t.text(3)]),
     }));
+    let computed = columns.iter().filter(|column| is_computed(column));
+    links.computed.extend(computed.map(|column| (column.name(0), column.text(2).to_owned())));
     let self_updating =
         columns.iter().filter(|c| is_computed(c) || c.text(6).to_lowercase().contains("on update"));
     links
@@ -197,9 +200,10 @@ async fn column(
     let class = class(data_type, declared);
     let labels = if class == Class::Enum { labels(declared) } else { Vec::new() };
     let field = wanted.fields.iter().position(|field| field.column.eq_ignore_ascii_case(name));
-    let comparison = match (class, field) {
-        (Class::Text | Class::Enum | Class::Set, Some(field)) => {
-            let thorough = wanted.snapshot_key.contains(&field);
+    let is_key = wanted.key_columns.iter().any(|key| key.eq_ignore_ascii_case(name));
+    let comparison = match (class, field.is_some() || is_key) {
+        (Class::Text | Class::Enum | Class::Set, true) => {
+            let thorough = field.is_some_and(|field| wanted.snapshot_key.contains(&field));
             let key = (record.text(8).to_owned(), thorough);
             let text = match learned.get(&key) {
                 Some(known) => known.clone(),

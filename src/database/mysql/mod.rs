@@ -37,8 +37,10 @@ impl Backend for MySql {}
 
 impl Adapter for MySql {
     const DIALECT: Dialect = Dialect::MySql;
-    const MIGRATION: &'static str =
-        include_str!("../../../migrations/mysql/0001_rapidash_control.sql");
+    const MIGRATIONS: [&'static str; 2] = [
+        include_str!("../../../migrations/mysql/0001_rapidash_control.sql"),
+        include_str!("../../../migrations/mysql/0002_rapidash_changes.sql"),
+    ];
     const NOW_MS: &'static str =
         "CAST(UNIX_TIMESTAMP() * 1000 + MICROSECOND(NOW(3)) DIV 1000 AS SIGNED)";
     const IDENTITY: &'static str = session::IDENTITY;
@@ -102,8 +104,10 @@ impl Adapter for MySql {
     fn describe_server(connection: &mut Connection<Self>) -> BoxFuture<'_, Result<ServerInfo>> {
         Box::pin(async move {
             let facts = "SELECT DATABASE(), VERSION(), (SELECT COUNT(*) FROM information_schema.TABLES \
-                         WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = 'rapidash_control')";
-            let facts = connection.record(sql(facts).returning("tti")).await?;
+                         WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = 'rapidash_control'), \
+                         (SELECT COUNT(*) FROM information_schema.TABLES \
+                         WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = 'rapidash_changes')";
+            let facts = connection.record(sql(facts).returning("ttii")).await?;
             if facts.text(0).is_empty() {
                 return Err(Error::new(
                     ErrorKind::Config,
@@ -122,6 +126,7 @@ impl Adapter for MySql {
             Ok(ServerInfo {
                 schema: facts.text(0).to_owned(),
                 has_control_table: facts.flag(2),
+                has_change_log: facts.flag(3),
                 capabilities: capabilities(mariadb),
                 boot: connection.int(started.returning("i")).await?.to_string(),
             })

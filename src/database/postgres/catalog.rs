@@ -188,6 +188,7 @@ async fn read_links(connection: &mut Connection<Postgres>) -> Result<Links> {
         ends_alike: parts.iter().all(|part| part.flag(9)),
         parent_nullable: parts.iter().any(|part| part.flag(10)),
         parent_moves: parts[0].flag(11),
+        refers_to_primary_key: false,
     };
     Ok(Links {
         foreign_keys: references.chunk_by(|a, b| a.int(0) == b.int(0)).map(foreign_key).collect(),
@@ -202,6 +203,7 @@ async fn read_links(connection: &mut Connection<Postgres>) -> Result<Links> {
             .collect(),
         inheritance: inheritance.iter().map(|pair| (pair.name(0), pair.name(2))).collect(),
         hidden: hidden.iter().map(|table| table.name(0)).collect(),
+        computed: Vec::new(),
         self_updating: generated
             .iter()
             .map(|column| (column.name(0), column.text(2).into()))

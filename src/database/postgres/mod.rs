@@ -43,8 +43,10 @@ impl Backend for Postgres {}
 
 impl Adapter for Postgres {
     const DIALECT: Dialect = Dialect::Postgres;
-    const MIGRATION: &'static str =
-        include_str!("../../../migrations/postgres/0001_rapidash_control.sql");
+    const MIGRATIONS: [&'static str; 2] = [
+        include_str!("../../../migrations/postgres/0001_rapidash_control.sql"),
+        include_str!("../../../migrations/postgres/0002_rapidash_changes.sql"),
+    ];
     const NOW_MS: &'static str = "(extract(epoch FROM clock_timestamp()) * 1000)::int8";
     const IDENTITY: &'static str = session::IDENTITY;
     const SESSION: &'static str = session::SESSION;
@@ -115,15 +117,18 @@ impl Adapter for Postgres {
     }
 
     fn describe_server(connection: &mut Connection<Self>) -> BoxFuture<'_, Result<ServerInfo>> {
-        let facts = "SELECT coalesce(n.nspname, current_schema())::text, (c.oid IS NOT NULL)::int FROM (SELECT 1) AS one \
+        let facts = "SELECT coalesce(n.nspname, current_schema())::text, (c.oid IS NOT NULL)::int, \
+            EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'rapidash_changes')::int FROM (SELECT 1) AS one \
             LEFT JOIN pg_class c ON c.oid = to_regclass('rapidash_control') LEFT JOIN pg_namespace n ON n.oid = c.relnamespace";
         Box::pin(async move {
-            let facts =
-                connection.record(Statement::new(Dialect::Postgres, facts).returning("ti")).await?;
+            let facts = connection
+                .record(Statement::new(Dialect::Postgres, facts).returning("tii"))
+                .await?;
             let schema = facts.text(0).to_owned();
             Ok(ServerInfo {
                 schema,
                 has_control_table: facts.flag(1),
+                has_change_log: facts.flag(2),
                 capabilities: capabilities(),
                 boot: String::new(),
             })

@@ -53,6 +53,7 @@ pub(super) async fn read(
         ends_alike: parts.iter().all(|part| affinity(part.text(7)) == affinity(part.text(8))),
         parent_nullable: parts.iter().any(|part| part.flag(9)),
         parent_moves: false,
+        refers_to_primary_key: false,
     };
     let triggers = objects.iter().filter(|object| object.text(1) == "trigger");
     let links = Links {
@@ -70,6 +71,7 @@ pub(super) async fn read(
             .collect(),
         hidden: Vec::new(),
         inheritance: Vec::new(),
+        computed: Vec::new(),
         self_updating: generated
             .iter()
             .map(|column| (named(column.text(0)), column.text(1).into()))

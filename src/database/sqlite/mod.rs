@@ -36,8 +36,10 @@ impl Backend for Sqlite {}
 
 impl Adapter for Sqlite {
     const DIALECT: Dialect = Dialect::Sqlite;
-    const MIGRATION: &'static str =
-        include_str!("../../../migrations/sqlite/0001_rapidash_control.sql");
+    const MIGRATIONS: [&'static str; 2] = [
+        include_str!("../../../migrations/sqlite/0001_rapidash_control.sql"),
+        include_str!("../../../migrations/sqlite/0002_rapidash_changes.sql"),
+    ];
     const NOW_MS: &'static str = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)";
     const IDENTITY: &'static str =
         "(SELECT file FROM pragma_database_list WHERE name = 'main'), '', '', 0";
@@ -102,13 +104,14 @@ impl Adapter for Sqlite {
     }
 
     fn describe_server(connection: &mut Connection<Self>) -> BoxFuture<'_, Result<ServerInfo>> {
-        let facts = "SELECT count(*) FROM sqlite_master WHERE name = 'rapidash_control'";
+        let facts = "SELECT sum(name = 'rapidash_control'), sum(name = 'rapidash_changes') FROM sqlite_master";
         Box::pin(async move {
             let found =
-                connection.int(Statement::once(Dialect::Sqlite, facts).returning("i")).await?;
+                connection.record(Statement::once(Dialect::Sqlite, facts).returning("ii")).await?;
             Ok(ServerInfo {
                 schema: "main".into(),
-                has_control_table: found > 0,
+                has_control_table: found.flag(0),
+                has_change_log: found.flag(1),
                 capabilities: capabilities(),
                 boot: String::new(),
             })

@@ -133,6 +133,8 @@ pub(crate) struct World<DB: TestDb> {
     pub(crate) lease: Duration,
     /// Leaves every setting as users get it, the lease too.
     pub(crate) has_defaults: bool,
+    /// Whether cached tables get our triggers. Otherwise the cache is their sole writer.
+    pub(crate) is_followed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Rapidash)]
@@ -186,12 +188,17 @@ impl<DB: TestDb> World<DB> {
             servers,
             lease: Duration::from_secs(60),
             has_defaults: false,
+            is_followed: std::env::var_os("RAPIDASH_TEST_FOLLOWED").is_some(),
         };
         if DB::KIND == Kind::Sqlite {
             world.sql("PRAGMA journal_mode = WAL").await;
         }
         rapidash::migrate(&world.pool).await.unwrap();
         world
+    }
+
+    pub(crate) fn followed(self) -> Self {
+        Self { is_followed: true, ..self }
     }
 
     pub(crate) fn with_short_lease(self) -> Self {
@@ -219,13 +226,14 @@ impl<DB: TestDb> World<DB> {
 
     /// With no servers. Nothing that depends on chance or on the machine's speed is left on.
     pub(crate) fn builder_on(&self, pool: Pool<DB>) -> Builder<DB> {
+        let builder = Cache::builder(pool);
+        let builder =
+            if self.is_followed { builder.install_triggers() } else { builder.sole_writer() };
         if self.has_defaults {
-            return Cache::builder(pool);
+            return builder;
         }
-        let builder = Cache::builder(pool)
-            .lease(self.lease)
-            .timeout(Duration::from_secs(10))
-            .default_options(options());
+        let builder =
+            builder.lease(self.lease).timeout(Duration::from_secs(10)).default_options(options());
         builder
             .breaker(rapidash::Breaker::disabled())
             .schema_check_interval(Duration::from_secs(3600))
@@ -273,7 +281,7 @@ impl<DB: TestDb> World<DB> {
     pub(crate) async fn on_own_server(&self, args: &[&str]) -> (Server, Self) {
         let server = Server::builder(DB::product().unwrap()).args(args.iter().copied()).start();
         let world = Self::open(server.direct_url("rapidash"), self.store).await;
-        (server, Self { lease: self.lease, ..world })
+        (server, Self { lease: self.lease, is_followed: self.is_followed, ..world })
     }
 
     /// The database's URL around any pooler, for tests that leave state in a session.
