@@ -6,8 +6,8 @@ use sqlx::{AssertSqlSafe, MySql, Pool, Postgres};
 
 use crate::models::{NewUserLogin, UserLogin};
 
-/// The baselines use `plain_logins`, a twin of `user_logins`: a write to the cached table would go
-/// around the cache. Each write is `BEGIN`, one prepared statement and `COMMIT`.
+/// The baselines use `plain_logins`, a twin of `user_logins` with no triggers.
+/// Each write is `BEGIN`, one prepared statement and `COMMIT`.
 pub(crate) trait Database: Backend {
     const LABEL: &str;
     const PRODUCT: Product;
@@ -24,6 +24,9 @@ pub(crate) trait Database: Backend {
     fn insert(pool: &Pool<Self>, row: NewUserLogin) -> impl Future<Output = ()> + Send;
 
     fn update(pool: &Pool<Self>, id: i64) -> impl Future<Output = ()> + Send;
+
+    /// The same update of the cached table.
+    fn update_outside(pool: &Pool<Self>, id: i64) -> impl Future<Output = ()> + Send;
 
     fn delete(pool: &Pool<Self>, id: i64) -> impl Future<Output = ()> + Send;
 }
@@ -71,6 +74,11 @@ macro_rules! database {
 
             async fn update(pool: &Pool<Self>, id: i64) {
                 let sql = concat!("UPDATE plain_logins SET visits = visits + 1 WHERE id = ", $one);
+                write_one!(pool, sqlx::query(sql).bind(id));
+            }
+
+            async fn update_outside(pool: &Pool<Self>, id: i64) {
+                let sql = concat!("UPDATE user_logins SET visits = visits + 1 WHERE id = ", $one);
                 write_one!(pool, sqlx::query(sql).bind(id));
             }
 

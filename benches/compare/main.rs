@@ -11,6 +11,7 @@ mod hot_keys;
 mod local;
 mod models;
 mod outage;
+mod outside;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
@@ -19,6 +20,7 @@ mod values;
 
 use std::process::ExitCode;
 
+use rapidash::Builder;
 use rapidash_testkit::Product;
 use sqlx::{MySql, Postgres};
 
@@ -47,7 +49,8 @@ async fn second_level<DB: Database>(report: &mut Report) {
             cases.iter().copied().filter(|&case| report.wants(&name(case))).collect()
         };
         let (hits, trips) = (wanted(hits::CASES), wanted(trips::CASES));
-        if hits.is_empty() && trips.is_empty() {
+        let (outside, sole) = (wanted(outside::CASES), wanted(trips::SOLE_WRITER_CASES));
+        if [&hits, &trips, &outside, &sole].iter().all(|cases| cases.is_empty()) {
             continue;
         }
         let server = server.get_or_insert_with(|| durable(DB::PRODUCT));
@@ -56,7 +59,19 @@ async fn second_level<DB: Database>(report: &mut Report) {
         for case in hits {
             report.add(name(case), hits::run(case, rig, &store).await);
         }
+        for case in outside {
+            report.add(name(case), outside::run(case, rig).await);
+        }
         for case in trips {
+            report.add(name(case), trips::run(case, rig).await);
+        }
+        rig.stop().await;
+        if sole.is_empty() {
+            continue;
+        }
+        let (stores, database) = (std::slice::from_ref(&store), format!("sole_{store_name}"));
+        let rig = Rig::<DB>::start_with(server, stores, &database, Builder::sole_writer).await;
+        for case in sole {
             report.add(name(case), trips::run(case, rig).await);
         }
         rig.stop().await;

@@ -1,5 +1,6 @@
 //! A seeded database with a cache on it, all with default settings.
 
+use rapidash::Builder;
 use rapidash::prelude::*;
 use rapidash_testkit::Server;
 use sqlx::Pool;
@@ -16,6 +17,16 @@ pub(crate) struct Rig<DB: Database> {
 
 impl<DB: Database> Rig<DB> {
     pub(crate) async fn start(server: &Server, stores: &[Server], name: &str) -> &'static Self {
+        Self::start_with(server, stores, name, Builder::install_triggers).await
+    }
+
+    /// `writers` says how the cache learns of writes.
+    pub(crate) async fn start_with(
+        server: &Server,
+        stores: &[Server],
+        name: &str,
+        writers: fn(Builder<DB>) -> Builder<DB>,
+    ) -> &'static Self {
         let admin = Pool::<DB>::connect(&server.url()).await.unwrap();
         DB::script(&admin, format!("CREATE DATABASE {name}")).await;
         admin.close().await;
@@ -27,8 +38,7 @@ impl<DB: Database> Rig<DB> {
         }
         let pool = Pool::<DB>::connect(&url).await.unwrap();
         rapidash::migrate(&pool).await.unwrap();
-        let cache = Cache::builder(pool)
-            .sole_writer()
+        let cache = writers(Cache::builder(pool))
             .servers(stores.iter().map(Server::url))
             .read_write::<UserLogin>();
         leak(Self { cache: cache.warm_up().await.unwrap(), plain })

@@ -14,15 +14,17 @@ use crate::rig::Rig;
 /// `delete` comes last, since the others need their rows.
 pub(crate) const CASES: &[&str] =
     &["miss_pk", "miss_pk_lone", "mixed_64", "mixed_floor", "update", "insert", "delete"];
+pub(crate) const SOLE_WRITER_CASES: &[&str] = &["update_sole", "insert_sole", "delete_sole"];
 
 const READS: Load = Load { rounds: 61, tasks: 1, calls: 40 };
-const WRITES: Load = Load { rounds: 41, tasks: 1, calls: 10 };
+pub(crate) const WRITES: Load = Load { rounds: 41, tasks: 1, calls: 10 };
 const CROWD: Load = Load { rounds: 21, tasks: 64, calls: 40 };
 
 pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outcome {
     rig.fill().await;
     let (cache, plain) = (&rig.cache, &rig.plain);
     let (our_ids, plain_ids) = (leak(Deck::new()), leak(Deck::new()));
+    let (case, write_target) = case.strip_suffix("_sole").map_or((case, 2.0), |case| (case, 1.6));
     let outcome = match case {
         "miss_pk" => {
             cache.flush().await.unwrap();
@@ -66,7 +68,7 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
         }
         "update" => {
             let ours = move |_| update(cache, our_ids.draw());
-            WRITES.compare(2.0, ours, move |_| DB::update(plain, plain_ids.draw())).await
+            WRITES.compare(write_target, ours, move |_| DB::update(plain, plain_ids.draw())).await
         }
         "insert" => {
             let ours = move |_| async move {
@@ -74,7 +76,7 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
                 assert!(tx.insert(new_login()).await.unwrap().id > LOGINS);
                 tx.commit().await.unwrap();
             };
-            WRITES.compare(2.0, ours, move |_| DB::insert(plain, new_login())).await
+            WRITES.compare(write_target, ours, move |_| DB::insert(plain, new_login())).await
         }
         "delete" => {
             let ours = move |_| async move {
@@ -83,7 +85,7 @@ pub(crate) async fn run<DB: Database>(case: &str, rig: &'static Rig<DB>) -> Outc
                 assert_eq!(delete.execute(&mut tx).await.unwrap(), 1);
                 tx.commit().await.unwrap();
             };
-            WRITES.compare(2.0, ours, move |_| DB::delete(plain, plain_ids.draw())).await
+            WRITES.compare(write_target, ours, move |_| DB::delete(plain, plain_ids.draw())).await
         }
         _ => unreachable!("{case} is listed but not written"),
     };
@@ -134,19 +136,19 @@ fn new_login() -> NewUserLogin {
 }
 
 /// Every id once, in random order.
-struct Deck {
+pub(crate) struct Deck {
     ids: Vec<i64>,
     drawn: AtomicUsize,
 }
 
 impl Deck {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let mut ids: Vec<_> = (1..=LOGINS).collect();
         fastrand::shuffle(&mut ids);
         Self { ids, drawn: AtomicUsize::new(0) }
     }
 
-    fn draw(&self) -> i64 {
+    pub(crate) fn draw(&self) -> i64 {
         self.ids[self.drawn.fetch_add(1, Relaxed)]
     }
 }

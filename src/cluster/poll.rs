@@ -152,6 +152,16 @@ impl Cluster {
         Err(contended())
     }
 
+    /// Lets the entries of a view's records be read again, once they have been released. A later view
+    /// is left alone: the releases may have gone by it, and so passed over a server that it fences.
+    pub(crate) fn forget_records(&self, view: &Arc<View>) {
+        let View { expires, clock, ref layout, .. } = **view;
+        let without = Arc::new(View { expires, clock, layout: layout.clone(), unrelayed: None });
+        if Arc::ptr_eq(&self.view.compare_and_swap(view, without), view) {
+            self.health.note_log(None);
+        }
+    }
+
     /// A log that cannot be read may hold anything. The poll goes on, since it takes a view to
     /// notice that the log was removed.
     async fn read_log(&self) -> Page {

@@ -3,9 +3,11 @@
 //! Any process may, and several may at once. Records are deleted last, so a relay that dies leaves
 //! them in every view, where they cost hits and nothing else.
 
+use std::sync::Arc;
+
 use super::changes::Changes;
 use super::commit::Invalidator;
-use crate::cluster::{Unrelayed, Uptime};
+use crate::cluster::{Unrelayed, Uptime, View};
 use crate::observe::names;
 use crate::{Error, ErrorKind, Result};
 
@@ -22,10 +24,11 @@ impl Invalidator {
                     let Some(records) = view.unrelayed().filter(|it| !it.ids.is_empty()) else {
                         continue;
                     };
-                    let relayed = this.relay(records).await;
+                    let relayed = this.relay(&view, records).await;
                     cluster.observer.warnings.track("passing on the change log", &relayed);
-                    // So that their entries are read again. It also finds any that came meanwhile.
-                    if relayed.is_err() || cluster.refresh().await.is_err() || !records.is_partial {
+                    // It takes a poll to see a new epoch, or the rest of a backlog.
+                    let polls = relayed.is_ok() && Arc::ptr_eq(&view, &cluster.view());
+                    if polls && (cluster.refresh().await.is_err() || !records.is_partial) {
                         tokio::time::sleep(view.lease() / 8).await;
                     }
                 }
@@ -51,7 +54,7 @@ impl Invalidator {
         loop {
             let view = self.cluster.refresh().await?;
             if let Some(records) = view.unrelayed() {
-                visible = visible.max(self.relay(records).await?);
+                visible = visible.max(self.relay(&view, records).await?);
             }
             if view.unrelayed().is_none_or(|records| !records.is_partial) {
                 // Another relay may have got rid of a record with a fence or a new epoch.
@@ -62,7 +65,7 @@ impl Invalidator {
     }
 
     /// Callers with the same view share the work.
-    async fn relay(&self, records: &Unrelayed) -> Result<Uptime> {
+    async fn relay(&self, view: &Arc<View>, records: &Unrelayed) -> Result<Uptime> {
         let work = async || {
             if records.ids.is_empty() {
                 return Err(Error::new(ErrorKind::Database, "the change log cannot be read"));
@@ -72,6 +75,9 @@ impl Invalidator {
             let visible = self.announce_unmarked(changes).await?;
             self.cluster.control.trim_log(&records.ids).await?;
             self.cluster.observer.counter(names::RELAYED, []).add(records.ids.len());
+            if visible == Uptime::ZERO && !records.is_partial {
+                self.cluster.forget_records(view);
+            }
             Ok(visible)
         };
         records.relayed.get_or_try_init(work).await.copied()

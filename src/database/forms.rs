@@ -92,7 +92,7 @@ fn form_of(
     let folded = |fold: fn(&str) -> String| {
         let texts =
             samples.iter().filter_map(Value::as_text).map(|it| Value::Text(fold(it).into()));
-        Form::find(field, &column.ty, &Vec::from_iter(texts)).ok().filter(|_| ignores_case)
+        ignores_case.then(|| Form::find(field, &column.ty, &Vec::from_iter(texts)).ok())?
     };
     Form::find(field, &column.ty, samples)
         .or_else(|fault| folded(str::to_lowercase).or(folded(str::to_uppercase)).ok_or(fault))

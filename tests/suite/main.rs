@@ -7,6 +7,7 @@ mod support;
 mod adoption;
 mod cancellation;
 mod cascades;
+mod change_log;
 mod commits;
 mod config;
 mod conflicts;

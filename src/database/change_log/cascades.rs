@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::mysql::{Recorder, name, value};
 use super::{Definition, MAX_ROWS, Target, quoted};
-use crate::change_log::Reason;
+use crate::change_log::{Reason, RecordedColumn};
 use crate::schema::catalog::{Action, ForeignKey, Links, TableName};
 use crate::schema::sql_type::Dialect::MySql;
 
@@ -136,18 +136,15 @@ impl<'a> Cascades<'a> {
             |key: &&ForeignKey| key.on_delete == Action::SetNull && key.child == *self.target.table;
         let nulling: Vec<_> = self.links.foreign_keys.iter().filter(nulling).collect();
         let block = |path: &Path<'_>| {
-            let values = match path.keys.last() {
-                None => return recorder.record(&whole()),
-                Some(_) if !path.is_exact => whole(),
-                Some(last) => self.rows(path.keys.len(), last, &nulling),
-            };
-            self.record_each(
-                &recorder,
-                &path.keys,
-                "OLD",
-                &values,
-                if path.is_exact { MAX_ROWS + 1 } else { 1 },
-            )
+            let Some(&last) = path.keys.last() else { return recorder.record(&whole()) };
+            let cleared = (last.on_delete == Action::SetNull).then_some(last);
+            match path.is_exact {
+                true => {
+                    let rows = self.rows(cleared, &nulling, |_, _| "'~'".to_owned());
+                    record_each(&recorder, &path.keys, "OLD", &rows, MAX_ROWS + 1)
+                }
+                false => record_each(&recorder, &path.keys, "OLD", &whole(), 1),
+            }
         };
         let body: Vec<_> = paths.iter().map(block).collect();
         let meaning: String = paths
@@ -160,29 +157,36 @@ impl<'a> Cascades<'a> {
         })
     }
 
-    /// A row as it is, and as it will be if `last` sets it to `NULL`. The same delete may clear any
-    /// of the other `nulling` keys too.
-    fn rows(&self, depth: usize, last: &ForeignKey, nulling: &[&ForeignKey]) -> String {
-        let row = |cleared: &[&ForeignKey]| {
-            self.target.row(|column| match cleared.iter().any(|key| is_own(key, &column.name)) {
-                true => "'~'".to_owned(),
-                false => value(&format!("t{depth}.{}", quoted(MySql, &column.name)), column),
+    /// A row at the end of a path as it is, and with `key`'s columns as `other` gives them. The same
+    /// write may change any of its `siblings` too.
+    fn rows<'k>(
+        &self,
+        key: Option<&'k ForeignKey>,
+        siblings: &[&'k ForeignKey],
+        other: impl Fn(&str, &RecordedColumn) -> String,
+    ) -> String {
+        let row = |changed: &[&ForeignKey]| {
+            self.target.row(|column| {
+                let mut pairs = changed.iter().flat_map(|key| &key.columns);
+                match pairs.find(|(own, _)| own.eq_ignore_ascii_case(&column.name)) {
+                    Some((_, parent)) => other(parent, column),
+                    None => value(&format!("last.{}", quoted(MySql, &column.name)), column),
+                }
             })
         };
-        let is_recorded =
-            |key: &&&ForeignKey| self.target.header.columns.iter().any(|it| is_own(key, &it.name));
-        let mut outcomes = vec![Vec::new()];
-        for &key in nulling.iter().filter(is_recorded).filter(|_| last.on_delete == Action::SetNull)
-        {
-            if outcomes.len() >= MAX_PATHS {
+        let columns = &self.target.header.columns;
+        let mut outcomes = Vec::from_iter(key.map(|key| vec![key]));
+        for &sibling in siblings.iter().filter(|it| Some(**it) != key) {
+            if columns.iter().any(|column| is_own(sibling, &column.name)) {
+                let both = outcomes.iter().map(|changed| [&changed[..], &[sibling]].concat());
+                outcomes.extend(both.collect::<Vec<_>>());
+            }
+            if outcomes.len() > MAX_PATHS {
                 return whole();
             }
-            outcomes
-                .extend(outcomes.clone().into_iter().map(|cleared| [cleared, vec![key]].concat()));
         }
-        let outcomes =
-            outcomes.iter().filter(|cleared| cleared.is_empty() || cleared.contains(&last));
-        format!("CONCAT({})", Vec::from_iter(outcomes.map(|cleared| row(cleared))).join(", ';', "))
+        let rows = [row(&[])].into_iter().chain(outcomes.iter().map(|changed| row(changed)));
+        format!("CONCAT({})", Vec::from_iter(rows).join(", ';', "))
     }
 
     /// It runs after the update, when the children have their parent's new key.
@@ -193,26 +197,20 @@ impl<'a> Cascades<'a> {
                 && (key.child == *self.target.table || self.change_spreads(key))
         };
         let (mut body, mut meaning) = (Vec::new(), String::new());
-        for key in self.keys_to(root).filter(reaches) {
+        let keys: Vec<_> = self.keys_to(root).filter(reaches).collect();
+        let siblings: Vec<_> =
+            keys.iter().copied().filter(|key| key.child == *self.target.table).collect();
+        for key in keys {
             let is_exact = key.on_update == Action::Cascade
                 && key.ends_alike
                 && !key.parent_nullable
                 && self.is_plain_change(key);
-            let row = |is_old: bool| {
-                self.target.row(|column| {
-                    let pair =
-                        key.columns.iter().find(|it| it.0.eq_ignore_ascii_case(&column.name));
-                    let field = match pair.filter(|_| is_old) {
-                        Some((_, parent)) => format!("OLD.{}", quoted(MySql, parent)),
-                        None => format!("t1.{}", quoted(MySql, &column.name)),
-                    };
-                    value(&field, column)
-                })
-            };
+            let old =
+                |parent: &str, column: &_| value(&format!("OLD.{}", quoted(MySql, parent)), column);
             let action = match is_exact {
                 true => {
-                    let values = format!("CONCAT({}, ';', {})", row(true), row(false));
-                    self.record_each(&recorder, &[key], "NEW", &values, MAX_ROWS + 1)
+                    let rows = self.rows(Some(key), &siblings, old);
+                    record_each(&recorder, &[key], "NEW", &rows, MAX_ROWS + 1)
                 }
                 false => recorder.record(&whole()),
             };
@@ -232,49 +230,55 @@ impl<'a> Cascades<'a> {
             recorder.trigger("cascade_update", &meaning, "AFTER UPDATE", &body.join("\n    "))
         })
     }
+}
 
-    /// Records `values` for each row that `keys` lead to from the trigger's `row`.
-    fn record_each(
-        &self,
-        recorder: &Recorder<'_>,
-        keys: &[&ForeignKey],
-        row: &str,
-        values: &str,
-        most: usize,
-    ) -> String {
-        let (mut tables, mut conditions) = (Vec::new(), Vec::new());
-        for (depth, key) in (1..).zip(keys) {
-            let above = if depth == 1 { row.to_owned() } else { format!("t{}", depth - 1) };
-            tables.push(format!("{} t{depth}", name(&recorder.on.schema, &key.child)));
-            conditions.extend(key.columns.iter().map(|(child, parent)| {
-                format!("t{depth}.{} = {above}.{}", quoted(MySql, child), quoted(MySql, parent))
-            }));
-        }
-        // Parents are locked before their children are read.
-        let (tables, conditions) = (tables.join(" STRAIGHT_JOIN "), conditions.join(" AND "));
-        let each = |lock: &str| {
-            format!(
-                "BEGIN
+/// Records `values` for each `last` row that `keys` lead to from the trigger's `row`.
+fn record_each(
+    recorder: &Recorder<'_>,
+    keys: &[&ForeignKey],
+    row: &str,
+    values: &str,
+    most: usize,
+) -> String {
+    let (mut tables, mut conditions, mut above) = (Vec::new(), Vec::new(), row.to_owned());
+    for (depth, key) in (1..).zip(keys) {
+        let alias = if depth == keys.len() { "last".to_owned() } else { format!("t{depth}") };
+        tables.push(format!("{} AS {alias}", name(&recorder.on.schema, &key.child)));
+        conditions.extend(key.columns.iter().map(|(child, parent)| {
+            format!("{alias}.{} = {above}.{}", quoted(MySql, child), quoted(MySql, parent))
+        }));
+        above = alias;
+    }
+    // Parents are locked before their children are read.
+    let (tables, conditions) = (tables.join(" STRAIGHT_JOIN "), conditions.join(" AND "));
+    let each = |lock: &str, handler: &str| {
+        format!(
+            "BEGIN
         DECLARE recorded LONGTEXT CHARACTER SET ascii;
         DECLARE reached CURSOR FOR SELECT {values} FROM {tables} WHERE {conditions} LIMIT {most} {lock};
-        DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;
+        DECLARE EXIT HANDLER FOR NOT FOUND BEGIN END;{handler}
         OPEN reached;
         LOOP FETCH reached INTO recorded; {} END LOOP;
     END;",
-                recorder.record("recorded")
-            )
-        };
-        // The server refuses to lock a table for update that the statement itself uses. A shared
-        // lock lets rows gain children, which matters only to a longer path.
-        let instead = match keys {
-            [_] => each("LOCK IN SHARE MODE"),
-            _ => recorder.record(&whole()),
-        };
-        format!(
-            "BEGIN DECLARE EXIT HANDLER FOR 1442 BEGIN {instead} END; {} END;",
-            each("FOR UPDATE")
+            recorder.record("recorded")
         )
-    }
+    };
+    // The server refuses to lock a table for update that the statement itself uses. A shared lock
+    // lets rows gain children, which matters only to a longer path.
+    let instead = match keys {
+        [_] => each("LOCK IN SHARE MODE", ""),
+        _ => recorder.record(&whole()),
+    };
+    // MariaDB opens the wrong cursor after a handler has left the block of another.
+    let handler = " DECLARE EXIT HANDLER FOR 1442 SET is_refused = TRUE;";
+    format!(
+        "BEGIN
+    DECLARE is_refused BOOLEAN DEFAULT FALSE;
+    {}
+    IF is_refused THEN {instead} END IF;
+    END;",
+        each("FOR UPDATE", handler)
+    )
 }
 
 fn whole() -> String {

@@ -1,5 +1,5 @@
-//! Random rows, writes and queries, with every level's answer checked against plain sqlx. Half of
-//! them go through a hostile pool, while the oracle keeps a clean one.
+//! Random rows, writes and queries, with every level's answer checked against plain sqlx. One run
+//! goes through a hostile pool, while the oracle keeps a clean one. In another, plain SQL writes too.
 //!
 //! `RAPIDASH_SEED=n` runs another sequence.
 
@@ -16,7 +16,7 @@ use sample::{Frozen, Live, Sample};
 
 use crate::support::*;
 
-matrix!(databases: every_level_matches_plain_sql, a_hostile_pool_changes_no_answer);
+matrix!(databases: every_level_matches_plain_sql, a_hostile_pool_changes_no_answer, writes_in_plain_sql_are_seen);
 
 const ROUNDS: usize = 5;
 const QUERIES_PER_LEVEL_AND_ROUND: usize = 1000;
@@ -41,6 +41,10 @@ async fn every_level_matches_plain_sql<DB: Oracle>(world: World<DB>) {
 
 async fn a_hostile_pool_changes_no_answer<DB: Oracle>(world: World<DB>) {
     compare(world, true).await;
+}
+
+async fn writes_in_plain_sql_are_seen<DB: Oracle>(world: World<DB>) {
+    compare(world.followed(), false).await;
 }
 
 async fn compare<DB: Oracle>(world: World<DB>, hostile: bool) {
@@ -90,6 +94,10 @@ async fn compare<DB: Oracle>(world: World<DB>, hostile: bool) {
     }
     assert!(tallies[0].0 + tallies[1].0 >= 10_000 && rows_seen > 5000);
     assert!(refused <= attempts / 2, "{refused} of {attempts} writes were refused");
+    if trial.world.is_followed {
+        let table = [("table", &*format!("{}.live", trial.world.schema()))];
+        assert_eq!(trial.cache.metrics().sum("rapidash_table_invalidations_total", &table), 0);
+    }
     trial.hostile.iter().for_each(Hostile::assert_left_everything);
 }
 

@@ -3,7 +3,7 @@
 use super::generate::{Condition, Search};
 use super::hostile::TENANT;
 use super::oracle::Oracle;
-use super::sample::{Live, Mapped, NewLive};
+use super::sample::{Live, Mapped, NAMES, NewLive};
 use super::{ROWS, Trial};
 use crate::support::*;
 
@@ -20,6 +20,9 @@ impl<DB: Oracle> Trial<DB> {
             self.apply(&new, missing, async || cache.insert_many(new.clone()).await).await;
         }
 
+        if self.world.is_followed && self.hostile.is_none() && self.random.below(2) == 0 {
+            return self.write_in_plain_sql().await;
+        }
         let search = self.target();
         let (query, matched) =
             (Live::search(&search), DB::select(&self.world.pool, "live", &search).await);
@@ -41,6 +44,27 @@ impl<DB: Oracle> Trial<DB> {
             }
         }
         self.begin_bystander().await;
+    }
+
+    /// Gives rows the values that others had when the first level's table was filled.
+    async fn write_in_plain_sql(&mut self) {
+        let mut id = async |table| {
+            let ids = self.world.ints(&format!("SELECT id FROM {table} ORDER BY id")).await;
+            ids.get(self.random.below(ids.len().max(1))).copied().unwrap_or(0)
+        };
+        let (id, other) = (id("live").await, id("frozen").await);
+        let column = NAMES[1 + self.random.below(NAMES.len() - 1)];
+        let set =
+            format!("UPDATE live SET {column} = (SELECT {column} FROM frozen WHERE id = {other})");
+        let sql = match self.random.below(4) {
+            0 => format!(
+                "DELETE FROM live WHERE id IN ({id}, {other}); INSERT INTO live SELECT * FROM frozen WHERE id = {other}"
+            ),
+            1 => format!("{set} WHERE id % 7 = {}", id % 7),
+            _ => format!("{set} WHERE id = {id}"),
+        };
+        self.world.sql(&sql).await;
+        self.cache.sync().await.unwrap();
     }
 
     fn target(&mut self) -> Search {
@@ -105,7 +129,10 @@ impl<DB: Oracle> Trial<DB> {
     pub(super) async fn freeze(&mut self) {
         self.roll_back_bystander().await;
         self.world.sql("DELETE FROM frozen; INSERT INTO frozen SELECT * FROM live").await;
-        self.cache.invalidate(Writes::table::<super::Frozen>()).await.unwrap();
+        match self.world.is_followed {
+            true => self.cache.sync().await.unwrap(),
+            false => self.cache.invalidate(Writes::table::<super::Frozen>()).await.unwrap(),
+        }
         self.begin_bystander().await;
     }
 }

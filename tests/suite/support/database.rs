@@ -26,6 +26,12 @@ pub(crate) trait TestDb: Backend {
     /// The first column of each row, which must be a 64-bit integer.
     fn ints(connection: &mut Self::Connection, sql: &str) -> impl Future<Output = Vec<i64>> + Send;
 
+    /// The same for text.
+    fn texts(
+        connection: &mut Self::Connection,
+        sql: &str,
+    ) -> impl Future<Output = Vec<String>> + Send;
+
     fn product() -> Option<Product> {
         match Self::KIND {
             Kind::MySql => Some(Product::MySql),
@@ -51,6 +57,10 @@ macro_rules! test_db {
 
             async fn run(connection: &mut Self::Connection, sql: &str) -> sqlx::Result<()> {
                 sqlx::Executor::execute(connection, sqlx::raw_sql(AssertSqlSafe(sql))).await.map(drop)
+            }
+
+            async fn texts(connection: &mut Self::Connection, sql: &str) -> Vec<String> {
+                sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(connection).await.unwrap()
             }
 
             async fn ints(connection: &mut Self::Connection, sql: &str) -> Vec<i64> {

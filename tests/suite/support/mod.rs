@@ -201,6 +201,11 @@ impl<DB: TestDb> World<DB> {
         Self { is_followed: true, ..self }
     }
 
+    /// The schema of unqualified names.
+    pub(crate) fn schema(&self) -> &str {
+        DB::pick(self.url.rsplit('/').next().unwrap(), "public", "main")
+    }
+
     pub(crate) fn with_short_lease(self) -> Self {
         Self { lease: SHORT_LEASE, ..self }
     }

@@ -12,18 +12,22 @@ use schema::{Owner, Pet, Schema};
 
 use crate::support::*;
 
-matrix!(databases: generated_schemas_match_their_twins);
+matrix!(databases: generated_schemas_match_their_twins, followed_schemas_match_their_twins);
 
 const WRITES: i64 = 12;
 
 /// On both sides of where lists of keys change their SQL, are no longer padded, and are given up.
 const SIZES: [i64; 16] = [9, 65, 12, 513, 64, 9, 512, 12, 30, 9, 10_001, 12, 9, 30, 10_000, 12];
 
+async fn followed_schemas_match_their_twins<DB: TestDb>(world: World<DB>) {
+    generated_schemas_match_their_twins(world.followed()).await;
+}
+
 async fn generated_schemas_match_their_twins<DB: TestDb>(world: World<DB>) {
     let setting = |name| std::env::var(name).ok().map(|value: String| value.parse().unwrap());
     let (first, count) =
         (setting("RAPIDASH_SEED").unwrap_or(0), setting("RAPIDASH_SEEDS").unwrap_or(8));
-    let (mut hits, mut failed) = (0, 0);
+    let (is_followed, mut hits, mut failed) = (world.is_followed, 0, 0);
     for seed in first..first + count {
         // A database for each, since prepared statements would outlive the types that they return.
         let url = match DB::product() {
@@ -31,6 +35,7 @@ async fn generated_schemas_match_their_twins<DB: TestDb>(world: World<DB>) {
             None => world.url.replace("test.db", &format!("{seed}.db")),
         };
         let world = World::<DB>::open(url, world.store).await.with_short_lease();
+        let world = if is_followed { world.followed() } else { world };
         if DB::KIND == Kind::Postgres {
             world.sql("CREATE DOMAIN position_in_list AS BIGINT CHECK (VALUE >= 0); CREATE DOMAIN label AS VARCHAR(12)").await;
         }
