@@ -26,8 +26,9 @@ impl Invalidator {
                     };
                     let relayed = this.relay(&view, records).await;
                     cluster.observer.warnings.track("passing on the change log", &relayed);
-                    // It takes a poll to see a new epoch, or the rest of a backlog.
-                    let polls = relayed.is_ok() && Arc::ptr_eq(&view, &cluster.view());
+                    // It takes a poll to see a new epoch, the rest of a backlog, or that a later
+                    // view's records are these same ones.
+                    let polls = relayed.is_ok() && cluster.view().unrelayed().is_some();
                     if polls && (cluster.refresh().await.is_err() || !records.is_partial) {
                         tokio::time::sleep(view.lease() / 8).await;
                     }

@@ -170,7 +170,13 @@ END",
 pub(super) fn value(field: &str, column: &RecordedColumn) -> String {
     let (letter, text) = match column.encoding {
         Encoding::Integer | Encoding::Boolean => ('i', format!("{field} + 0")),
-        Encoding::Float => ('f', format!("{field} + 0e0")),
+        // MySQL prints all of a float's digits only in JSON.
+        Encoding::Float => (
+            'f',
+            format!(
+                "NULLIF(REPLACE(REPLACE(JSON_ARRAY({field} + 0e0), '[', ''), ']', ''), 'null')"
+            ),
+        ),
         Encoding::Decimal => ('d', format!("{field} + 0")),
         Encoding::Weights => ('x', format!("HEX(WEIGHT_STRING(CONCAT({field})))")),
         Encoding::Bytes | Encoding::Uuid => ('x', format!("HEX({field})")),

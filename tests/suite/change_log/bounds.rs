@@ -1,5 +1,7 @@
 //! The log stays small, however much is written.
 
+use std::time::Duration;
+
 use super::*;
 
 matrix!(databases: a_huge_statement_is_one_record_past_the_bound, a_backlog_is_cleared);
@@ -7,8 +9,11 @@ matrix!(each_database_server: an_open_transaction_holds_back_nothing);
 matrix!(postgres: row_triggers_are_bounded_too);
 matrix!(mysql: a_session_with_a_fixed_clock_is_still_recorded);
 
+/// A lease that outlasts the poll of a full page, even in a debug build.
+const LONG_POLL: Duration = Duration::from_secs(2);
+
 async fn a_huge_statement_is_one_record_past_the_bound<DB: TestDb>(world: World<DB>) {
-    let world = world.followed().with_short_lease();
+    let world = World { lease: LONG_POLL, ..world.followed() };
     let cache = world.users().await;
     let lookups = || [1, 10, 10_009, 20_000, 59_999].map(User::find);
     agree(&cache, lookups()).await;
@@ -34,7 +39,7 @@ async fn a_huge_statement_is_one_record_past_the_bound<DB: TestDb>(world: World<
 }
 
 async fn a_backlog_is_cleared<DB: TestDb>(world: World<DB>) {
-    let world = World { lease: std::time::Duration::from_secs(2), ..world.followed() };
+    let world = World { lease: LONG_POLL, ..world.followed() };
     let cache = forum(&world).await;
     agree(&cache, [User::find(1)]).await;
     agree(&cache, [Post::find(1)]).await;

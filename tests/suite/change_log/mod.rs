@@ -80,7 +80,7 @@ async fn write<DB: TestDb>(world: &World<DB>, cache: &Cache<DB>, sql: &str) {
 }
 
 /// Adds `count` users, in one statement.
-fn many_users<DB: TestDb>(first: i64, count: i64) -> String {
+pub(crate) fn many_users<DB: TestDb>(first: i64, count: i64) -> String {
     let digits = "(SELECT 0 AS d UNION ALL SELECT 1 UNION ALL SELECT 2 UNION ALL SELECT 3 UNION ALL SELECT 4 \
         UNION ALL SELECT 5 UNION ALL SELECT 6 UNION ALL SELECT 7 UNION ALL SELECT 8 UNION ALL SELECT 9)";
     let places = 0..count.max(2).saturating_sub(1).ilog10() + 1;

@@ -215,3 +215,21 @@ async fn the_facades_are_given_what_the_snapshot_shows() {
         assert!(traced.lines().any(|line| line.contains(span) && line.contains(event)), "{traced}");
     }
 }
+
+#[tokio::test]
+async fn the_log_tells_of_whole_tables_and_of_lost_triggers() {
+    let (tape, folder) = (Tape::default(), tempfile::tempdir().unwrap());
+    let _guard = tape.subscribe();
+    let url = format!("sqlite://{}?mode=rwc", folder.path().join("test.db").display());
+    let world = World::<Sqlite>::open(url, Store::Memory).await.followed().with_short_lease();
+    let cache = world.users().await;
+    world.sql(&crate::change_log::many_users::<Sqlite>(10, 16_000)).await;
+    cache.sync().await.unwrap();
+    world.sql("DROP TABLE users").await;
+    cache.check_schema().await.unwrap_err();
+
+    let log = tape.take();
+    let has = |parts: [&str; 3]| log.lines().any(|line| parts.iter().all(|it| line.contains(it)));
+    assert!(has(["WARN", "too many of its rows changed at once", "main.users"]));
+    assert!(has(["ERROR", "triggers are gone", "main.users"]));
+}
