@@ -25,6 +25,15 @@ pub(crate) enum LoggedTable {
     },
 }
 
+impl LoggedTable {
+    fn entries(&self) -> usize {
+        match self {
+            Self::Whole(_) => 0,
+            Self::Entries { keys, .. } => keys.len(),
+        }
+    }
+}
+
 impl Logged {
     /// Takes a record. `indexes_of` must give the same for a table each time.
     pub(crate) fn add<'a>(
@@ -43,14 +52,17 @@ impl Logged {
         if let Err(reason) = self.add_keys(header, values) {
             self.add_whole(&header.table, reason);
         }
+        // Rather than a table with a few rows, whose record happens to come last.
+        while self.entries > MAX_ENTRIES
+            && let Some((largest, _)) = self.tables.iter().max_by_key(|(_, table)| table.entries())
+        {
+            self.add_whole(&largest.clone(), Reason::Rows);
+        }
     }
 
     pub(crate) fn add_whole(&mut self, table: &str, reason: Reason) {
-        if let Some(LoggedTable::Entries { keys, .. }) =
-            self.tables.insert(table.to_owned(), LoggedTable::Whole(reason))
-        {
-            self.entries -= keys.len();
-        }
+        let replaced = self.tables.insert(table.to_owned(), LoggedTable::Whole(reason));
+        self.entries -= replaced.map_or(0, |table| table.entries());
     }
 
     fn add_keys(&mut self, header: &Header, values: &str) -> Result<(), Reason> {
@@ -83,7 +95,7 @@ impl Logged {
                 });
                 only.take_if(|only| *only != self.records);
             }
-            if self.entries > MAX_ENTRIES {
+            if keys.len() > MAX_ENTRIES {
                 return Err(Reason::Rows);
             }
         }
@@ -127,6 +139,17 @@ mod tests {
             panic!("{logged:?}")
         };
         assert_eq!(*keys, [("db.t:id:1".into(), Some(1)), ("db.t:id:2".into(), None)].into());
+    }
+
+    #[test]
+    fn past_the_limit_the_largest_table_is_given_up() {
+        let rows = Vec::from_iter((0..MAX_ENTRIES).map(|id| format!("i{id}"))).join(";");
+        let mut logged = logged("rapidash1 .t id:i", &[&rows]);
+        let LoggedTable::Entries { indexes, .. } = &logged.tables["db.t"] else { panic!() };
+        let indexes = indexes.clone();
+        logged.add(Header::parse("rapidash1 .small id:i", "db").as_ref(), "i1", |_| &indexes);
+        assert!(matches!(logged.tables["db.t"], LoggedTable::Whole(Reason::Rows)));
+        assert_eq!((logged.tables["db.small"].entries(), logged.entries), (1, 1));
     }
 
     #[test]

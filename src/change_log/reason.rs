@@ -58,7 +58,7 @@ impl Reason {
 
     /// The reverse, for the text after the `!`.
     pub(super) fn from_label(label: &str) -> Self {
-        let mut recorded = [Self::Rows, Self::Cascade, Self::Truncate].into_iter();
+        let mut recorded = [Self::Rows, Self::Cascade, Self::Truncate, Self::Backlog].into_iter();
         recorded.find(|reason| reason.describe().0 == label).unwrap_or(Self::BadRecord)
     }
 }

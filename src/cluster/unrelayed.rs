@@ -9,8 +9,11 @@ use tokio::sync::OnceCell;
 
 use super::env::Uptime;
 use super::view::Layout;
-use crate::change_log::{Logged, Page, Reason, RecordId};
+use crate::change_log::{LogRecord, Logged, PAGE, Page, Reason, RecordId};
 use crate::ids::IndexId;
+
+/// How many records of a full page a table must have, to count as part of the backlog.
+const BACKLOG_SHARE: usize = PAGE / 10;
 
 pub(crate) struct Unrelayed {
     pub(crate) ids: Vec<RecordId>,
@@ -34,13 +37,21 @@ impl Unrelayed {
         if records.is_empty() && !has_more {
             return None;
         }
-        let mut logged = Logged::default();
-        for record in &records {
-            match record.header.as_deref() {
-                // It is cleared sooner that way, and nothing is hit until it is.
-                Some(header) if has_more => logged.add_whole(&header.table, Reason::Backlog),
-                header => logged.add(header, &record.values, |table| layout.indexes_of(table)),
+        let (mut logged, mut counts) =
+            (Logged::default(), foldhash::HashMap::<_, usize>::default());
+        let backlog = Reason::Backlog.recorded();
+        // Tables that are given up anyway come first, so that none of their keys is computed.
+        for LogRecord { header, values, .. } in &records {
+            let Some(header) = header else { continue };
+            let count = counts.entry(&header.table).or_default();
+            *count += 1;
+            // The tables that make up a backlog are cleared sooner whole.
+            if has_more && *count == BACKLOG_SHARE || *values == backlog {
+                logged.add_whole(&header.table, Reason::Backlog);
             }
+        }
+        for LogRecord { header, values, .. } in &records {
+            logged.add(header.as_deref(), values, |table| layout.indexes_of(table));
         }
         let indexes = layout.modes().flat_map(|(table, _)| layout.indexes_of(table));
         let outdated = indexes.filter(|index| has_more || logged.outdates_index(index));

@@ -64,12 +64,7 @@ impl Dependencies {
         problems: &mut Vec<String>,
     ) -> Self {
         let mut tables = BTreeMap::<String, TableDependencies>::new();
-        for key in catalog
-            .links
-            .foreign_keys
-            .iter()
-            .filter(|k| (k.on_delete, k.on_update) != (Action::None, Action::None))
-        {
+        for key in catalog.links.foreign_keys.iter().filter(|key| key.acts()) {
             tables.entry(key.parent.to_string()).or_default().cascades.push(key.clone());
             if [key.on_delete, key.on_update].contains(&Action::SetNull) {
                 tables.entry(key.child.to_string()).or_default().nulling.push(key.clone());

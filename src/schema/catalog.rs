@@ -216,6 +216,13 @@ pub(crate) struct ForeignKey {
     pub(crate) refers_to_primary_key: bool,
 }
 
+impl ForeignKey {
+    /// Whether a write to the parent can change the child.
+    pub(crate) fn acts(&self) -> bool {
+        (self.on_delete, self.on_update) != (Action::None, Action::None)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
     None,

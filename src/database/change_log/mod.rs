@@ -1,6 +1,7 @@
 //! The change log in SQL: its table, and the triggers that write to it.
 
 mod cascades;
+mod collisions;
 mod install;
 mod mysql;
 mod postgres;

@@ -18,8 +18,7 @@ pub(super) async fn installed<DB: Adapter>(
     log: &TableName,
     catalog: &Catalog,
 ) -> Result<Vec<Installed>> {
-    let parents = catalog.links.foreign_keys.iter().map(|key| &key.parent);
-    let schemas: BTreeSet<_> = catalog.names.iter().chain(parents).map(|it| &it.schema).collect();
+    let schemas: BTreeSet<_> = catalog.names.iter().map(|it| &it.schema).collect();
     let mut installed = Vec::new();
     for schema in schemas {
         let head = "SELECT EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE, TRIGGER_NAME, ACTION_STATEMENT, \
@@ -71,7 +70,11 @@ pub(super) async fn storage<DB: Adapter>(
         if own.is_empty() {
             let mut probe = Statement::once(MySql, "SELECT EXISTS (SELECT 1 FROM ").returning("i");
             probe.table(table).push(")");
-            identity = connection.int(probe).await.unwrap_or_default().to_string();
+            identity = match connection.int(probe).await {
+                // Another build's table, which this user may not read.
+                Err(error) if error.has_state(&["42"]) => String::new(),
+                has_rows => has_rows?.to_string(),
+            };
         }
         storage.push((
             table.clone(),

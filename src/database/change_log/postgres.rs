@@ -172,6 +172,12 @@ END
     let has_floats = target.header.columns.iter().any(|column| column.encoding == Encoding::Float);
     let digits = if has_floats { " SET extra_float_digits = 3" } else { "" };
     let function = function_name(target);
+    // The table's owner needs it to add a partition.
+    let grant = format!(
+        "BEGIN EXECUTE {} || (SELECT relowner::regrole::text FROM pg_class WHERE oid = {}::regclass); END",
+        dollar_quoted(&format!("GRANT EXECUTE ON FUNCTION {function}() TO ")),
+        dollar_quoted(&name(target.table)),
+    );
     vec![
         format!(
             "CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER \
@@ -179,6 +185,7 @@ END
             dollar_quoted(&body)
         ),
         format!("REVOKE ALL ON FUNCTION {function}() FROM PUBLIC"),
+        format!("DO {}", dollar_quoted(&grant)),
     ]
 }
 

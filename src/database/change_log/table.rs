@@ -7,13 +7,16 @@ use parking_lot::Mutex;
 use super::mysql::UNIQUE_NUMBER;
 use super::qualified;
 use crate::Result;
-use crate::change_log::{Header, LogRecord, PAGE, Page, RecordId};
+use crate::change_log::{Header, LogRecord, PAGE, Page, Reason, RecordId};
 use crate::database::{Adapter, BLOCK, Capabilities, Connection, Record, Statement};
 use crate::schema::catalog::TableName;
 use crate::schema::sql_type::Dialect;
 
 /// Few enough that MySQL looks each one up, rather than joining the list to the table.
 const IDS_PER_STATEMENT: usize = 900;
+
+/// Past this many bytes in a page, large records are read as standing for their tables.
+const PAGE_BYTES: usize = 8 << 20;
 
 /// A stricter level would conflict with serializable writers, and a scan would read dead rows.
 const POSTGRES_SETTINGS: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; ";
@@ -96,12 +99,22 @@ impl ChangeLog {
 
     pub(crate) async fn read<DB: Adapter>(&self, connection: &mut Connection<DB>) -> Result<Page> {
         let (log, limit) = (&self.quoted, PAGE + 1);
-        let writer = if self.dialect == Dialect::Sqlite { "0" } else { "writer" };
-        let select = format!("SELECT {writer}, id, written_ms, header, key_values FROM {log}");
         if self.dialect != Dialect::Postgres {
-            let query = Statement::new(self.dialect, &format!("{select} LIMIT {limit}"));
-            return Ok(self.page(&connection.records(query.returning("iiitt")).await?));
+            let writer = if self.dialect == Dialect::Sqlite { "0" } else { "writer" };
+            // MySQL's log keeps one row that is no record.
+            let query = format!(
+                "SELECT {writer}, id, written_ms, header, key_values FROM {log} WHERE {writer} >= 0 LIMIT {limit}"
+            );
+            let query = Statement::new(self.dialect, &query).returning("iiitt");
+            return Ok(self.page(&connection.records(query).await?));
         }
+        // One record holds a whole statement's rows.
+        let select = format!(
+            "SELECT writer, id, written_ms, header, CASE WHEN octet_length(key_values) > 1024 \
+             AND sum(octet_length(key_values)) OVER (ROWS UNBOUNDED PRECEDING) > {PAGE_BYTES} \
+             THEN '{}' ELSE key_values END FROM {log}",
+            Reason::Backlog.recorded()
+        );
         loop {
             let passed = self.horizons.lock().passed.clone();
             let query = format!(

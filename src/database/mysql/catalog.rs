@@ -57,13 +57,21 @@ pub(super) async fn read(
         )
         .await?;
     let (default, ignores_case) = (facts.text(0), facts.flag(1));
-    let schemas: BTreeSet<_> = wanted.iter().filter_map(|w| w.schema).chain([default]).collect();
+    let schemas = wanted.iter().filter_map(|w| w.schema).chain([default]);
+    let (mut pending, mut done): (BTreeSet<_>, Vec<String>) =
+        (schemas.map(str::to_owned).collect(), Vec::new());
     let mut catalog = Catalog { tables: vec![None; wanted.len()], ..Catalog::default() };
-    for schema in schemas {
+    while let Some(schema) = pending.pop_first() {
+        done.push(schema.clone());
+        let schema = &*schema;
         let tables = about(connection, schema, TABLES, "tttt").await?;
         let columns = about(connection, schema, COLUMNS, "tttttttttiittiit").await?;
         let keys = about(connection, schema, UNIQUE_KEYS, "ttti").await?;
         read_links(connection, schema, &columns, &mut catalog.links).await?;
+        // A cascade may start in yet another schema.
+        let acting = catalog.links.foreign_keys.iter().filter(|key| key.acts());
+        pending
+            .extend(acting.map(|key| &key.parent.schema).filter(|it| !done.contains(it)).cloned());
         catalog.names.extend(
             tables.iter().filter(|table| table.text(2) != "VIEW").map(|table| table.name(0)),
         );

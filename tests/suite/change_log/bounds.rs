@@ -6,7 +6,8 @@ use super::*;
 
 matrix!(databases: a_huge_statement_is_one_record_past_the_bound, a_backlog_is_cleared);
 matrix!(each_database_server: an_open_transaction_holds_back_nothing);
-matrix!(postgres: row_triggers_are_bounded_too);
+matrix!(postgres: row_triggers_are_bounded_too, a_page_is_bounded_in_bytes);
+matrix!(sqlite: ignored_inserts_are_bounded_too);
 matrix!(mysql: a_session_with_a_fixed_clock_is_still_recorded);
 
 /// A lease that outlasts the poll of a full page, even in a debug build.
@@ -24,7 +25,7 @@ async fn a_huge_statement_is_one_record_past_the_bound<DB: TestDb>(world: World<
 
     let mut tx = world.pool.begin().await.unwrap();
     DB::run(&mut tx, &many_users::<DB>(20_000, 40_000)).await.unwrap();
-    let recorded = DB::ints(&mut tx, "SELECT count(*) FROM rapidash_changes").await;
+    let recorded = DB::ints(&mut tx, COUNT_RECORDS).await;
     assert_eq!(recorded, [DB::pick(10_001, 1, 15_002)]);
     tx.commit().await.unwrap();
     cache.sync().await.unwrap();
@@ -46,19 +47,25 @@ async fn a_backlog_is_cleared<DB: TestDb>(world: World<DB>) {
     cache.close().await;
     world.sql("UPDATE users SET n = 1 WHERE id = 2").await;
     let copy = DB::pick(
-        "INSERT INTO rapidash_changes SELECT 0, UUID_SHORT(), written_ms, header, key_values FROM rapidash_changes",
+        "INSERT INTO rapidash_changes SELECT 0, UUID_SHORT(), written_ms, header, key_values FROM rapidash_changes WHERE writer = 0",
         "INSERT INTO rapidash_changes (header, key_values) SELECT header, key_values FROM rapidash_changes",
         "INSERT INTO rapidash_changes (header, key_values) SELECT header, key_values FROM rapidash_changes",
     );
-    world.sql(&[copy; 16].join("; ")).await;
+    world.sql(&[copy; 15].join("; ")).await;
     world.sql("UPDATE posts SET n = 1 WHERE id = 1").await;
-    assert!(records(&world).await > 65_000);
+    assert!(records(&world).await > 32_000);
 
     let cache = world.builder().read_write::<User>().read_write::<Post>().warm_up().await.unwrap();
     assert_eq!(Post::find(1).fetch_one(&cache).await.unwrap().n, 1);
     eventually("an empty log", async || records(&world).await == 0).await;
     agree(&cache, [User::find(1), User::find(2)]).await;
     agree(&cache, [Post::find(1)]).await;
+    // SQLite's triggers record whole tables while the log is full.
+    let posts = [("table", &*format!("{}.posts", world.schema()))];
+    assert_eq!(
+        cache.metrics().sum("rapidash_table_invalidations_total", &posts),
+        DB::pick(0, 0, 1)
+    );
     assert!(wipes(&cache, "backlog") > 0);
 }
 
@@ -92,7 +99,7 @@ async fn row_triggers_are_bounded_too<DB: TestDb>(world: World<DB>) {
         "SET LOCAL session_replication_role = replica; SAVEPOINT s; {many}; ROLLBACK TO s; {many}"
     );
     DB::run(&mut tx, &sql).await.unwrap();
-    assert_eq!(DB::ints(&mut tx, "SELECT count(*) FROM rapidash_changes").await, [10_001]);
+    assert_eq!(DB::ints(&mut tx, COUNT_RECORDS).await, [10_001]);
     tx.commit().await.unwrap();
     cache.sync().await.unwrap();
     assert_eq!(n_of(&cache, 20_009).await, 0);
@@ -110,4 +117,23 @@ async fn a_session_with_a_fixed_clock_is_still_recorded<DB: TestDb>(world: World
     DB::run(replay, "UPDATE users SET n = 1 WHERE id = 1").await.unwrap();
     cache.sync().await.unwrap();
     assert_eq!(n_of(&cache, 1).await, 1);
+}
+
+async fn a_page_is_bounded_in_bytes<DB: TestDb>(world: World<DB>) {
+    let world = World { lease: LONG_POLL, ..world.followed() };
+    let cache = world.users().await;
+    warm(&cache, User::find(10), &[]).await;
+    let copies = "INSERT INTO rapidash_changes (header, key_values) SELECT header, key_values FROM rapidash_changes, generate_series(1, 500)";
+    write(&world, &cache, &format!("{}; {copies}", many_users::<DB>(10, 2000))).await;
+    assert_eq!(n_of(&cache, 10).await, 0);
+    eventually("an empty log", async || records(&world).await == 0).await;
+    assert!(wipes(&cache, "backlog") > 0);
+}
+
+async fn ignored_inserts_are_bounded_too<DB: TestDb>(world: World<DB>) {
+    let world = world.followed();
+    world.users().await.close().await;
+    let many = many_users::<DB>(10, 20_000).replace("INSERT", "INSERT OR IGNORE");
+    world.sql(&many.replace("SELECT k,", "SELECT 1,")).await;
+    assert_eq!(records(&world).await, 15_002);
 }

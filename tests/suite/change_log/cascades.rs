@@ -3,7 +3,7 @@
 use super::*;
 
 matrix!(databases: cascades_invalidate_just_their_rows, cascades_pass_through_uncached_tables, a_tree_is_followed, a_natural_key_is_followed, a_new_foreign_key_is_taken_up);
-matrix!(mysql: a_cascade_sees_a_child_that_its_snapshot_does_not);
+matrix!(mysql: a_cascade_sees_a_child_that_its_snapshot_does_not, a_cascade_may_start_two_schemas_away);
 
 async fn cascades_invalidate_just_their_rows<DB: TestDb>(world: World<DB>) {
     let world = world.followed();
@@ -138,5 +138,20 @@ async fn a_cascade_sees_a_child_that_its_snapshot_does_not<DB: TestDb>(world: Wo
     old.commit().await.unwrap();
     cache.sync().await.unwrap();
     warm(&cache, Note::find(7), &[]).await;
+    world.assert_invalidated_by_key(&cache);
+}
+
+async fn a_cascade_may_start_two_schemas_away<DB: TestDb>(world: World<DB>) {
+    let world = world.followed();
+    let (near, far) = (format!("{}_near", world.schema()), format!("{}_far", world.schema()));
+    world.sql(&format!("CREATE DATABASE {near}; CREATE DATABASE {far}; {USERS};
+        CREATE TABLE {far}.firms (id INT PRIMARY KEY); INSERT INTO {far}.firms VALUES (1);
+        CREATE TABLE {near}.teams (id INT PRIMARY KEY, firm INT, FOREIGN KEY (firm) REFERENCES {far}.firms (id) ON DELETE CASCADE);
+        INSERT INTO {near}.teams VALUES (10, 1);
+        ALTER TABLE users ADD FOREIGN KEY (team_id) REFERENCES {near}.teams (id) ON DELETE CASCADE")).await;
+    let cache = world.builder().read_write::<User>().warm_up().await.unwrap();
+    agree(&cache, [User::find(1)]).await;
+    write(&world, &cache, &format!("DELETE FROM {far}.firms")).await;
+    warm(&cache, User::find(1), &[]).await;
     world.assert_invalidated_by_key(&cache);
 }

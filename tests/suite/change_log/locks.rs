@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::*;
 
 matrix!(each_database_server: one_row_writes_pass_a_blocked_bulk_update);
+matrix!(mysql: an_import_with_its_checks_off_is_no_bulk_load_of_the_log);
 
 async fn one_row_writes_pass_a_blocked_bulk_update<DB: TestDb>(world: World<DB>) {
     let world = world.followed();
@@ -44,4 +45,16 @@ async fn one_row_writes_pass_a_blocked_bulk_update<DB: TestDb>(world: World<DB>)
     bulk.await.unwrap();
     cache.sync().await.unwrap();
     assert_eq!((n_of(&cache, 11).await, n_of(&cache, 400).await), (2, 2));
+}
+
+async fn an_import_with_its_checks_off_is_no_bulk_load_of_the_log<DB: TestDb>(world: World<DB>) {
+    let world = world.followed();
+    let cache = forum(&world).await;
+    let import = &mut connect::<DB>(&world.url, 1).await.acquire().await.unwrap();
+    let start = "SET unique_checks = 0, foreign_key_checks = 0; BEGIN; INSERT INTO posts VALUES (7, 1, 1, 0)";
+    DB::run(import, start).await.unwrap();
+    set_n(&cache, 2, 1).await;
+    DB::run(import, "INSERT INTO posts VALUES (8, 1, 1, 0), (1, 1, 1, 0)").await.unwrap_err();
+    DB::run(import, "COMMIT").await.unwrap();
+    assert_eq!(world.ints("SELECT id FROM posts WHERE id > 3").await, [7]);
 }

@@ -29,6 +29,8 @@ const POSTS: &str = "CREATE TABLE posts (id BIGINT PRIMARY KEY, author BIGINT NO
     INSERT INTO users (email) VALUES ('b@x');
     INSERT INTO posts VALUES (1, 1, 2, 0), (2, 2, 1, 0), (3, 1, 1, 0)";
 
+const COUNT_RECORDS: &str = "SELECT count(*) FROM rapidash_changes WHERE header <> ''";
+
 /// Creates `users` and `posts`, and a cache of both.
 async fn forum<DB: TestDb>(world: &World<DB>) -> Cache<DB> {
     world.sql(USERS).await;
@@ -61,7 +63,7 @@ fn wipes<DB: TestDb>(cache: &Cache<DB>, reason: &str) -> u64 {
 }
 
 async fn records<DB: TestDb>(world: &World<DB>) -> i64 {
-    world.ints("SELECT count(*) FROM rapidash_changes").await[0]
+    world.ints(COUNT_RECORDS).await[0]
 }
 
 async fn own_triggers<DB: TestDb>(world: &World<DB>) -> i64 {

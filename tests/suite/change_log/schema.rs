@@ -7,9 +7,9 @@ use super::*;
 matrix!(databases: dropped_triggers_send_the_table_to_the_database, a_swapped_table_is_noticed, a_dropped_column_fails_no_write);
 matrix!(cache_servers: a_restore_while_nothing_ran_is_noticed);
 matrix!(each_database_server: a_truncate_is_noticed, partitions_are_followed);
-matrix!(postgres: disabled_triggers_are_noticed_even_once_enabled_again, a_replicas_session_is_recorded, an_heir_is_written_through_its_parent, the_log_cannot_be_dropped_from_under_its_triggers);
+matrix!(postgres: the_owner_can_still_add_a_partition, disabled_triggers_are_noticed_even_once_enabled_again, a_replicas_session_is_recorded, an_heir_is_written_through_its_parent, the_log_cannot_be_dropped_from_under_its_triggers);
 matrix!(mysql: a_truncate_without_the_process_privilege_is_warned_of);
-matrix!(sqlite: replace_deletes_are_recorded);
+matrix!(sqlite: replace_deletes_are_recorded, odd_unique_keys_fail_no_write);
 
 /// Each of our triggers, as the statements that drop it and bring it back.
 async fn own_ddl<DB: TestDb>(world: &World<DB>) -> Vec<(String, String)> {
@@ -264,4 +264,30 @@ async fn replace_deletes_are_recorded(world: World<Sqlite>) {
     agree(&cache, lookups()).await;
     write(&world, &cache, "REPLACE INTO users (id, email, n) VALUES (6, 'f@x', 1)").await;
     warm(&cache, User::find(4), &[]).await;
+}
+
+async fn odd_unique_keys_fail_no_write(world: World<Sqlite>) {
+    let world = world.followed();
+    world.sql("CREATE TABLE users (id INTEGER PRIMARY KEY, n INT, doc TEXT, name TEXT NOT NULL DEFAULT 'x' UNIQUE) WITHOUT ROWID;
+        CREATE UNIQUE INDEX by_key ON users (json_extract(doc, '$.k')) WHERE json_valid(users.doc)").await;
+    let cache = world.builder().read_write::<Slim>().warm_up().await.unwrap();
+    for row in ["1, 0, 'plain', 'x'", "2, 0, '{\"k\": 1}', NULL", "3, 0, '{\"k\":1}', 'y'"] {
+        agree(&cache, [1, 2, 3].map(Slim::find)).await;
+        write(&world, &cache, &format!("REPLACE INTO users VALUES ({row})")).await;
+    }
+    agree(&cache, [1, 2, 3].map(Slim::find)).await;
+    assert_eq!(world.ints("SELECT id FROM users").await, [3]);
+}
+
+async fn the_owner_can_still_add_a_partition(world: World<Postgres>) {
+    let world = world.followed();
+    let owner = &mut limited(&world, &["ALL ON SCHEMA public"]).await.acquire().await.unwrap();
+    let table = "CREATE TABLE users (id BIGINT PRIMARY KEY, n INT) PARTITION BY RANGE (id)";
+    Postgres::run(owner, table).await.unwrap();
+    let cache = world.builder().read_write::<Slim>().warm_up().await.unwrap();
+    warm(&cache, Slim::find(1), &[]).await;
+    let add = "CREATE TABLE low PARTITION OF users FOR VALUES FROM (0) TO (10); INSERT INTO low VALUES (1, 0)";
+    Postgres::run(owner, add).await.unwrap();
+    cache.sync().await.unwrap();
+    warm(&cache, Slim::find(1), &[Slim { id: 1, n: Some(0) }]).await;
 }
