@@ -92,6 +92,9 @@ pub(crate) struct Layout {
     pub(super) seen: BTreeMap<Step, Uptime>,
     /// When this process first saw the present epoch of each table that it has seen renewed.
     renewed: BTreeMap<String, Uptime>,
+    /// When every view has expired that is older than the epochs which this process found already
+    /// there. Nothing tells how recently those were renewed.
+    pub(crate) found_epochs_settled: Uptime,
     pub(crate) router: Arc<Router>,
     /// In the order of the router's servers.
     trust: Vec<ServerTrust>,
@@ -135,7 +138,7 @@ impl Layout {
     pub(super) fn new(
         state: State,
         reading: &Reading,
-        previous: &Self,
+        previous: &View,
         now: Uptime,
         clients: &Clients,
     ) -> Self {
@@ -179,7 +182,25 @@ impl Layout {
             Some((table.clone(), if unchanged { *previous.renewed.get(table)? } else { now }))
         });
         let renewed = renewed.collect();
-        Self { revision, state, epochs, seen, renewed, router, trust, indexes, tables }
+        // A row that appears under a valid view is too new for its table to have been read.
+        let has_found = !previous.is_valid(now)
+            && epochs.keys().any(|table| !previous.epochs.contains_key(table));
+        let found_epochs_settled = match has_found {
+            true => now + Duration::from_millis(state.lease_ms),
+            false => previous.found_epochs_settled,
+        };
+        Self {
+            revision,
+            state,
+            epochs,
+            seen,
+            renewed,
+            found_epochs_settled,
+            router,
+            trust,
+            indexes,
+            tables,
+        }
     }
 
     pub(crate) fn digest(&self) -> Digest {

@@ -56,7 +56,8 @@ impl Invalidator {
             if view.unrelayed().is_none_or(|records| !records.is_partial) {
                 // Another relay may have got rid of a record with a fence or a new epoch.
                 let view = self.cluster.view();
-                return Ok(visible.max(view.settled_from(view.modes().map(|(table, _)| table))));
+                let settled = view.settled_from(view.modes().map(|(table, _)| table));
+                return Ok(visible.max(settled).max(view.found_epochs_settled));
             }
         }
     }
