@@ -1,13 +1,15 @@
-//! The control table, as one process reaches it.
+//! The control table and the change log, as one process reaches them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
 use super::database::{Server, broken};
+use super::plan::LEASE;
 use super::process::Host;
-use super::world::World;
+use super::world::{STORES, World};
 use crate::Result;
 use crate::change_log::{Page, RecordId};
 use crate::cluster::state::{Health, Phase, State};
@@ -25,6 +27,7 @@ impl ControlTable {
         if world.chance(world.plan.slow_control) {
             tokio::time::sleep(world.long_time().min(TIMEOUT)).await;
         }
+        host.stumble();
         host.awake().await;
         if host.is_cut(None) || world.chance(world.plan.control_loss) {
             return Err(broken());
@@ -44,12 +47,13 @@ impl ControlTable {
     /// It runs to its end even if the caller has given up.
     async fn execute<T: Send + 'static>(
         &self,
+        slow: f64,
         statement: impl FnOnce(&World, &mut Server) -> T + Send + 'static,
     ) -> Result<T> {
         self.travel().await?;
         let world = self.0.world.clone();
         let running = tokio::spawn(async move {
-            world.delay(world.plan.slow_control).await;
+            world.delay(slow).await;
             let _writing = world.database.write_lock.lock().await;
             statement(&world, &mut world.database.server.lock())
         });
@@ -78,7 +82,7 @@ impl Control for ControlTable {
         json: String,
     ) -> BoxFuture<'_, Result<bool>> {
         let process = self.0.id;
-        Box::pin(self.execute(move |world, server| {
+        Box::pin(self.execute(self.0.world.plan.slow_control, move |world, server| {
             if server.revision != from {
                 return false;
             }
@@ -98,18 +102,58 @@ impl Control for ControlTable {
 
     fn renew<'a>(&'a self, epochs: &'a [Renewal]) -> BoxFuture<'a, Result<()>> {
         let (process, epochs) = (self.0.id, epochs.to_vec());
-        Box::pin(self.execute(move |world, server| {
+        Box::pin(self.execute(self.0.world.plan.slow_control, move |world, server| {
             trace!(world, "p{process} renews {epochs:?}");
             server.epochs.extend(epochs);
         }))
     }
 
     fn read_log(&self) -> BoxFuture<'_, Result<Page>> {
-        unreachable!("no table is followed")
+        let (host, world, plan) = (&self.0, &self.0.world, &self.0.world.plan.log);
+        Box::pin(async move {
+            world.delay(plan.slow_read).await;
+            self.travel().await?;
+            if world.chance(plan.unreadable) {
+                trace!(world, "p{} cannot read the log", host.id);
+                world.count("unreadable log");
+                return Err(broken());
+            }
+            let page = world.database.server.lock().log.page(plan.page);
+            let ids = page.records.iter().map(|record| record.id.id);
+            trace!(world, "p{} finds records {:?}", host.id, Vec::from_iter(ids));
+            if page.has_more {
+                world.count("backlog");
+            }
+            host.has_records.store(!page.records.is_empty(), Relaxed);
+            if !page.records.is_empty() {
+                world.relaying.notify_waiters();
+                if world.chance(plan.cut_relay) {
+                    let until = world.now() + LEASE;
+                    host.cuts.lock().extend((0..STORES.len()).map(|store| (Some(store), until)));
+                }
+            }
+            self.travel().await.map(|()| page)
+        })
     }
 
-    fn trim_log<'a>(&'a self, _: &'a [RecordId]) -> BoxFuture<'a, Result<()>> {
-        unreachable!("no table is followed")
+    fn trim_log<'a>(&'a self, records: &'a [RecordId]) -> BoxFuture<'a, Result<()>> {
+        let (process, world, records) = (self.0.id, &self.0.world, records.to_vec());
+        Box::pin(async move {
+            if world.chance(world.plan.log.failed_trim) {
+                world.count("failed trim");
+                return Err(broken());
+            }
+            let trim = move |world: &World, server: &mut Server| {
+                trace!(
+                    world,
+                    "p{process} trims {:?}",
+                    Vec::from_iter(records.iter().map(|it| it.id))
+                );
+                server.log.delete(&records);
+                world.relaying.notify_waiters();
+            };
+            self.execute(world.plan.log.late_trim, trim).await
+        })
     }
 
     fn is_open(&self, transaction: TransactionId) -> BoxFuture<'_, Result<bool>> {

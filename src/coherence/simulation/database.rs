@@ -7,11 +7,13 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use super::history::Write;
+use super::log::LogTable;
 use super::plan::LEASE;
 use super::process::Host;
-use super::table::{MAX_ROWS, Row};
+use super::table::{Key, MAX_ROWS, Row};
+use crate::change_log::{LogRecord, Logged, RecordId};
 use crate::cluster::state::State;
-use crate::cluster::{Renewal, digest};
+use crate::cluster::{Cluster, Renewal, digest};
 use crate::coherence::{Committer, Outcome, Prepared};
 use crate::ids::{Revision, TableEpoch, TransactionId};
 use crate::{Error, ErrorKind, Result};
@@ -36,6 +38,7 @@ pub(super) struct Server {
     pub(super) state: State,
     pub(super) epochs: BTreeMap<String, TableEpoch>,
     pub(super) open: BTreeSet<u16>,
+    pub(super) log: LogTable,
     last_id: u16,
 }
 
@@ -60,20 +63,35 @@ pub(super) struct Transaction {
     pub(super) id: u16,
     pub(super) locks: Vec<OwnedMutexGuard<()>>,
     pub(super) written: BTreeMap<usize, Option<Row>>,
+    /// The entries of its rows, as they were and are.
+    pub(super) keys: BTreeSet<Key>,
+    /// Those that it adds to the change log, and those of other writers that it deletes.
+    pub(super) records: Vec<LogRecord>,
+    pub(super) taken: Vec<RecordId>,
     epochs: Vec<Renewal>,
-    host: Arc<Host>,
+    pub(super) host: Arc<Host>,
 }
 
 impl Transaction {
-    pub(super) fn begin(host: &Arc<Host>) -> Self {
-        let mut server = host.world.database.server.lock();
-        let id = server.next_id();
-        server.open.insert(id);
-        let (locks, written, epochs) = Default::default();
-        Self { id, locks, written, epochs, host: host.clone() }
+    pub(super) async fn begin(host: &Arc<Host>) -> Self {
+        let database = &host.world.database;
+        let id = database.server.lock().next_id();
+        database.server.lock().open.insert(id);
+        let (locks, written, keys, records, taken, epochs) = Default::default();
+        let mut this =
+            Self { id, locks, written, keys, records, taken, epochs, host: host.clone() };
+        if host.world.plan.blocks_control {
+            this.locks.push(database.write_lock.clone().lock_owned().await);
+        }
+        this
     }
 
-    fn land(self, write: Arc<Write>) -> bool {
+    pub(super) fn to_write(&self) -> Arc<Write> {
+        let (keys, began) = (self.keys.iter().copied().collect(), self.host.world.now());
+        Arc::new(Write { id: self.id, keys, began, writer_died: self.host.dead.clone() })
+    }
+
+    pub(super) fn land(self, write: Arc<Write>) -> bool {
         let world = &self.host.world;
         let (mut server, mut history) = (world.database.server.lock(), world.history.lock());
         if !server.open.contains(&self.id) {
@@ -82,7 +100,14 @@ impl Transaction {
         trace!(world, "t{} lands {:?}, epochs {:?}", self.id, self.written, self.epochs);
         let mut rows = history.rows();
         self.written.iter().for_each(|(&id, &row)| rows[id] = row);
-        history.land(write, rows, world.now());
+        history.land(write, rows, world.now(), !self.records.is_empty());
+        if !self.taken.is_empty() {
+            world.count("commit that takes others' records");
+            server.log.delete(&self.taken);
+        }
+        if server.log.insert(&self.records) {
+            world.count("commit out of order");
+        }
         server.epochs.extend(self.epochs.iter().cloned());
         true
     }
@@ -94,11 +119,25 @@ impl Drop for Transaction {
     }
 }
 
-pub(super) struct Committing(pub(super) Transaction, pub(super) Arc<Write>);
+/// What a library transaction does about its records.
+pub(super) enum Records {
+    /// The table is not followed.
+    None,
+    /// It turns them into keys by this process's view.
+    Taken(Arc<Cluster>),
+    /// Its isolation level also keeps it from seeing the control table as it is.
+    Left,
+}
+
+pub(super) struct Committing {
+    pub(super) transaction: Transaction,
+    pub(super) write: Arc<Write>,
+    pub(super) records: Records,
+}
 
 impl Committing {
     async fn statement(&self) -> Result<()> {
-        let Transaction { id, host, .. } = &self.0;
+        let Transaction { id, host, .. } = &self.transaction;
         host.world.delay(host.world.plan.slow_write / 2.0).await;
         host.awake().await;
         let open = host.world.database.server.lock().open.contains(id);
@@ -111,27 +150,32 @@ impl Committing {
 
 impl Committer for Committing {
     fn blocks_control(&self) -> bool {
-        self.0.host.world.plan.blocks_control
+        self.transaction.host.world.plan.blocks_control
     }
 
     async fn prepare(&mut self) -> Result<Prepared> {
+        let view = match &self.records {
+            Records::Taken(cluster) => Some(cluster.view()),
+            _ => None,
+        };
         self.statement().await?;
-        let server = self.0.host.world.database.server.lock();
+        let logged = view.map_or_else(Logged::default, |view| self.transaction.take_records(&view));
+        let server = self.transaction.host.world.database.server.lock();
         let digest = digest(server.revision, &server.epochs);
         Ok(Prepared {
-            id: TransactionId(self.0.id.into()),
-            digest: Some(digest),
-            logged: Default::default(),
+            id: TransactionId(self.transaction.id.into()),
+            digest: (!matches!(self.records, Records::Left)).then_some(digest),
+            logged,
         })
     }
 
     async fn renew(&mut self, epochs: &[Renewal]) -> Result<()> {
-        self.0.epochs = epochs.to_vec();
+        self.transaction.epochs = epochs.to_vec();
         self.statement().await
     }
 
     async fn commit(self) -> Outcome {
-        let Self(transaction, write) = self;
+        let Self { transaction, write, .. } = self;
         let host = transaction.host.clone();
         let (world, plan) = (&host.world, &host.world.plan);
         if world.chance(plan.stalled_commit) {

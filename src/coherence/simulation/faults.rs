@@ -67,6 +67,10 @@ impl Cluster {
                 living.iter().for_each(|process| process.host.kill());
                 self.advance_clock();
             }
+            Fault::Outage => {
+                *self.down_until.lock() = world.now() + world.up_to(LEASE * 3);
+                living.iter().for_each(|process| process.host.kill());
+            }
             Fault::AdvanceClock => self.advance_clock(),
         }
     }

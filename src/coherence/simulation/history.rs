@@ -18,6 +18,7 @@ pub(super) struct Write {
     pub(super) writer_died: CancellationToken,
 }
 
+#[derive(Clone)]
 struct Landed {
     write: Arc<Write>,
     version: usize,
@@ -30,6 +31,9 @@ pub(super) struct History {
     /// For each entry, the oldest version that a read which starts now may show.
     floors: BTreeMap<Key, usize>,
     unannounced: BTreeMap<u16, Landed>,
+    /// The commits that left records in the change log, and how many of them must be seen by now.
+    logged: Vec<Landed>,
+    logged_due: usize,
     /// When the mark on a stored key, or on any key, may have been lost.
     losses: Vec<(Duration, Option<String>)>,
     jumps: Vec<Duration>,
@@ -41,6 +45,8 @@ impl History {
             versions: vec![Rows::default()],
             floors: BTreeMap::new(),
             unannounced: BTreeMap::new(),
+            logged: Vec::new(),
+            logged_due: 0,
             losses: Vec::new(),
             jumps: Vec::new(),
         }
@@ -50,9 +56,30 @@ impl History {
         self.versions[self.versions.len() - 1]
     }
 
-    pub(super) fn land(&mut self, write: Arc<Write>, rows: Rows, at: Duration) {
-        self.unannounced.insert(write.id, Landed { write, version: self.versions.len(), at });
+    pub(super) fn land(&mut self, write: Arc<Write>, rows: Rows, at: Duration, is_logged: bool) {
+        let landed = Landed { write, version: self.versions.len(), at };
+        self.logged.extend(is_logged.then(|| landed.clone()));
+        self.unannounced.insert(landed.write.id, landed);
         self.versions.push(rows);
+    }
+
+    /// Its writer announces nothing, so only its records say when it must be seen.
+    pub(super) fn leave_to_log(&mut self, id: u16) {
+        self.unannounced.remove(&id);
+    }
+
+    pub(super) fn logged_writes(&self) -> usize {
+        self.logged.len()
+    }
+
+    /// The first so many commits that left records must be seen. Returns the last one's entries.
+    pub(super) fn acknowledge_logged(&mut self, writes: usize) -> Vec<Key> {
+        while self.logged_due < writes {
+            let Landed { write, version, .. } = self.logged[self.logged_due].clone();
+            write.keys.iter().for_each(|&key| self.raise(key, version));
+            self.logged_due += 1;
+        }
+        self.logged[..writes].last().map(|landed| landed.write.keys.clone()).unwrap_or_default()
     }
 
     /// The writer was told that every process sees its commit. False if it never landed.
@@ -95,10 +122,13 @@ impl History {
     }
 
     fn raise(&mut self, key: Key, version: usize) {
-        self.floors.insert(key, version.max(self.floor(key)));
+        let floor = self.floors.entry(key).or_default();
+        *floor = version.max(*floor);
     }
 
-    pub(super) fn floor(&self, key: Key) -> usize {
+    /// A commit that left records must be seen a lease later, whatever became of its writer.
+    pub(super) fn floor(&mut self, key: Key, now: Duration) -> usize {
+        self.acknowledge_logged(self.logged.partition_point(|landed| landed.at + LEASE <= now));
         self.floors.get(&key).copied().unwrap_or(0)
     }
 

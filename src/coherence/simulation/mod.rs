@@ -17,12 +17,17 @@ mod control;
 mod database;
 mod faults;
 mod history;
+mod log;
+mod log_plan;
 mod machine;
 mod network;
+mod outside;
 mod plan;
 mod process;
 mod reader;
+mod recovery;
 mod run;
+mod statements;
 mod table;
 mod world;
 mod writer;
@@ -32,6 +37,38 @@ use run::run;
 use world::Tally;
 
 const SEEDS: u64 = 2000;
+
+/// How often each event must happen in 100 seeds, since a cache that is always bypassed is never
+/// stale either.
+const UNFOLLOWED_FLOORS: &[(&str, u64)] = &[
+    ("hit", 700),
+    ("write-through", 200),
+    ("shared load", 15),
+    ("shared request", 20),
+    ("fence", 10),
+    ("first-level hit", 4),
+    ("unannounced commit", 10),
+];
+const FOLLOWED_FLOORS: &[(&str, u64)] = &[
+    ("hit", 600),
+    ("write-through", 110),
+    ("first-level hit", 15),
+    ("fence", 8),
+    ("outside write", 130),
+    ("outside rollback", 10),
+    ("write in an outage", 20),
+    ("commit out of order", 1),
+    ("relayed record", 300),
+    ("quick sync", 8),
+    ("slow sync", 35),
+    ("commit that syncs", 12),
+    ("commit that takes others' records", 5),
+    ("hidden trigger", 20),
+    ("backlog", 50),
+    ("unreadable log", 35),
+    ("failed trim", 12),
+    ("relay mishap", 15),
+];
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().expect("a number"))
@@ -44,30 +81,28 @@ fn no_seed_breaks_the_promise() {
         println!("{}", report.trace);
         return assert_eq!(report.failure, None);
     }
-    let (seeds, mut total) = (setting("RAPIDASH_SEEDS").unwrap_or(SEEDS), Tally::default());
+    let seeds = setting("RAPIDASH_SEEDS").unwrap_or(SEEDS);
+    let (mut unfollowed, mut followed) = (Tally::default(), Tally::default());
     for seed in 0..seeds {
         let report = run(seed, false);
         if let Some(failure) = report.failure {
             println!("{}", run(seed, true).trace);
             panic!("RAPIDASH_SEED={seed} fails: {failure}");
         }
-        report.tally.into_iter().for_each(|(event, n)| *total.entry(event).or_default() += n);
+        let total = if report.is_followed { &mut followed } else { &mut unfollowed };
+        for (event, count) in report.tally.into_iter().chain([("seed", 1)]) {
+            *total.entry(event).or_default() += count;
+        }
     }
-    println!("{seeds} seeds: {total:?}");
-
-    // A cache that is always bypassed is never stale either.
-    let floors_per_100_seeds = [
-        ("hit", 700),
-        ("write-through", 200),
-        ("shared load", 15),
-        ("shared request", 20),
-        ("fence", 10),
-        ("first-level hit", 4),
-        ("unannounced commit", 10),
-    ];
-    for (event, floor) in floors_per_100_seeds {
-        let count = total.get(event).copied().unwrap_or(0);
-        assert!(count >= seeds / 100 * floor, "only {count} of {event:?} in {seeds} seeds");
+    println!("not followed: {unfollowed:?}\nfollowed: {followed:?}");
+    for (total, floors) in [(unfollowed, UNFOLLOWED_FLOORS), (followed, FOLLOWED_FLOORS)] {
+        let count = |event| total.get(event).copied().unwrap_or(0);
+        let runs = count("seed");
+        assert!(runs >= seeds / 100 * 30, "only {runs} of {seeds} seeds are of one kind");
+        for &(event, floor) in floors {
+            let count = count(event);
+            assert!(count >= runs / 100 * floor, "only {count} of {event:?} in {runs} seeds");
+        }
     }
 }
 

@@ -27,6 +27,7 @@ impl Wire {
     /// Lets a message through, or else breaks the connection or goes silent.
     async fn cross(&self) -> Result<(), StoreError> {
         let (host, world) = (&self.host, &self.host.world);
+        host.stumble();
         host.awake().await;
         if self.store.is_some() && (host.is_cut(self.store) || world.chance(world.plan.store_loss))
         {

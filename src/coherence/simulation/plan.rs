@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::log_plan::LogPlan;
+
 pub(super) const LEASE: Duration = Duration::from_secs(2);
 
 /// What is done to the system from outside, at random times.
@@ -24,6 +26,8 @@ pub(super) enum Fault {
     AdvanceClock,
     /// Kills every process, and advances the clock before the next builds boot.
     Redeploy,
+    /// Kills every process, and lets none boot for a while.
+    Outage,
 }
 
 /// Chances are from 0 to 1.
@@ -69,6 +73,7 @@ pub(super) struct Plan {
     pub(super) restart_before_write: f64,
     pub(super) death_in_commit: f64,
     pub(super) table_wide: f64,
+    pub(super) log: LogPlan,
 }
 
 impl Plan {
@@ -114,6 +119,7 @@ impl Plan {
             deploys: long && rng.bool(),
             hot_from: (rng.u8(..4) == 0).then(|| rng.u64(1..4)),
             ttl: if rng.u8(..8) == 0 { LEASE } else { LEASE * 500 },
+            log: LogPlan::default(),
         };
         if long && rng.u8(..5) > 0 {
             plan.focus(rng);
@@ -127,6 +133,9 @@ impl Plan {
         } else if !long && rng.u8(..6) == 0 {
             // Readers of a hot key that come while an outdated reply is on its way.
             (plan.hot_from, plan.crowds, plan.late_reply, plan.rows) = (Some(1), 0.7, 0.15, 1);
+        }
+        if rng.u8(..5) < 2 {
+            plan.follow(rng);
         }
         plan
     }

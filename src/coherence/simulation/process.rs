@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -27,13 +28,15 @@ pub(super) struct Host {
     pub(super) paused_until: Mutex<Duration>,
     /// Until when each store, or for `None` the control table, cannot be reached.
     pub(super) cuts: Mutex<BTreeMap<Option<usize>, Duration>>,
+    /// Whether its last reading of the change log gave it something to relay.
+    pub(super) has_records: AtomicBool,
 }
 
 impl Host {
     pub(super) fn new(world: &Arc<World>) -> Arc<Self> {
-        let (dead, paused_until, cuts) = Default::default();
+        let (dead, paused_until, cuts, has_records) = Default::default();
         let id = world.database.server.lock().next_id();
-        Arc::new(Self { id, world: world.clone(), dead, paused_until, cuts })
+        Arc::new(Self { id, world: world.clone(), dead, paused_until, cuts, has_records })
     }
 
     /// Every message passes here, so a paused or dead process neither sends nor hears any.
@@ -44,6 +47,22 @@ impl Host {
         }
         if self.dead.is_cancelled() {
             std::future::pending().await
+        }
+    }
+
+    /// Comes before each message, so that a relay may die or pause between any two steps.
+    pub(super) fn stumble(&self) {
+        let world = &self.world;
+        if !self.has_records.load(Relaxed) || !world.chance(world.plan.log.relay_mishap) {
+            return;
+        }
+        world.count("relay mishap");
+        if world.chance(0.5) {
+            self.kill();
+        } else {
+            let until = world.now() + world.long_time();
+            trace!(world, "p{} pauses until {} ms", self.id, until.as_millis());
+            *self.paused_until.lock() = until;
         }
     }
 
@@ -105,16 +124,28 @@ impl Process {
             observer,
             control: Box::new(ControlTable(host.clone())),
             open: Box::new(open),
-            reads_log: false,
+            reads_log: plan.log.is_followed,
         };
         let vnodes = servers.iter().map(|&name| name.to_owned()).collect();
         let member = Member::new(vnodes, Some(LEASE), indexes.iter().map(declare).collect());
-        let cluster = cluster::join(settings, member).await.ok()?;
+        let cluster = host.dead.run_until_cancelled(cluster::join(settings, member)).await?.ok()?;
         let meters = ReadMeters::new(&cluster.observer, "", "", "second").into();
         let (entries, invalidator) = (EntryReader::new(&cluster), Invalidator::new(&cluster));
+        start_relay(world, &cluster, invalidator.clone());
         let snapshot = Mutex::default();
         Some(Arc::new(Self { host, cluster, entries, invalidator, meters, indexes, snapshot }))
     }
+}
+
+/// The wait is a task of the process, so that it has as many before the start as after.
+fn start_relay(world: &World, cluster: &Cluster, invalidator: Invalidator) {
+    // The first processes boot before faults begin.
+    let is_late = world.plan.log.late_relay * 100.0 > world.below(100) as f64;
+    let wait = if is_late { LEASE + world.up_to(LEASE * 3) } else { Duration::ZERO };
+    cluster.tasks.spawn(async move {
+        tokio::time::sleep(wait).await;
+        invalidator.start_relay();
+    });
 }
 
 /// Has the default policies. It samples every read, and no run lasts a window of the real clock, so

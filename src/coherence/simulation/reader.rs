@@ -45,7 +45,8 @@ impl Process {
     pub(super) async fn read(&self, keys: &[Key]) -> bool {
         let (world, index) = (&self.host.world, keys[0].0);
         self.host.awake().await;
-        let floors: Vec<_> = keys.iter().map(|&key| world.history.lock().floor(key)).collect();
+        let floors: Vec<_> =
+            keys.iter().map(|&key| world.history.lock().floor(key, world.now())).collect();
         let names: Vec<_> = keys.iter().map(|&key| world.schema.key(key).to_owned()).collect();
         trace!(world, "p{} asks for {names:?}", self.host.id);
         if index == WHOLE {
@@ -85,14 +86,14 @@ impl Process {
     /// As the first level does: a copy is good while the view shows its stamp.
     async fn read_whole(&self, floor: usize) -> Result<bool> {
         let view = self.cluster.valid_view().await?;
-        let index = view.index(self.host.world.schema.indexes[WHOLE].id);
-        let Some(index) = index.filter(|index| index.active) else { return Ok(false) };
-        if let Some((_, rows)) = self.snapshot.lock().as_ref().filter(|s| s.0 == index.stamp) {
+        let index = self.host.world.schema.indexes[WHOLE].id;
+        let Some(stamp) = view.snapshot_stamp(index) else { return Ok(false) };
+        if let Some((_, rows)) = self.snapshot.lock().as_ref().filter(|s| s.0 == stamp) {
             self.check((WHOLE, 0), floor, "first-level hit", rows);
             return Ok(true);
         }
         let rows = select(&query(&self.host).await?, (WHOLE, 0));
-        *self.snapshot.lock() = Some((index.stamp, rows));
+        *self.snapshot.lock() = Some((stamp, rows));
         Ok(false)
     }
 

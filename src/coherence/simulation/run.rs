@@ -3,26 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::plan::LEASE;
 use super::process::Process;
-use super::table::{Key, TABLE};
+use super::table::Key;
 use super::world::{Tally, World};
-use crate::cluster::Mode;
 use crate::observe::names;
-
-/// How many times, two leases apart, the entries are read before they must all be hits.
-const RECOVERY: u32 = 25;
-
-/// A process's poll and its upkeep, which run for as long as it does.
-const STANDING_TASKS: usize = 2;
 
 pub(super) struct Report {
     pub(super) failure: Option<String>,
+    pub(super) is_followed: bool,
     pub(super) tally: Tally,
     pub(super) trace: String,
 }
@@ -32,8 +25,8 @@ pub(super) fn run(seed: u64, traced: bool) -> Report {
     runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
         let world = Arc::new(World::new(seed, traced));
         trace!(world, "{:?}", world.plan);
-        let (processes, clients) = Default::default();
-        let cluster = Arc::new(Cluster { world: world.clone(), processes, clients });
+        let (processes, clients, down_until) = Default::default();
+        let cluster = Arc::new(Cluster { world: world.clone(), processes, clients, down_until });
         if timeout(LEASE * 500, cluster.live()).await.is_err() {
             world.fail("the run does not end".to_owned());
         }
@@ -46,15 +39,22 @@ pub(super) fn run(seed: u64, traced: bool) -> Report {
             process.cluster.observer.metrics().sum(names::HOT_READS.name, &[("policy", "shared")])
         };
         tally.insert("shared request", cluster.processes.lock().iter().map(shared).sum());
+        let relayed = |process: &Arc<Process>| {
+            process.cluster.observer.metrics().sum(names::RELAYED.name, &[])
+        };
+        tally.insert("relayed record", cluster.processes.lock().iter().map(relayed).sum());
+        let is_followed = world.plan.log.is_followed;
         let trace = world.trace.as_ref().map(|trace| trace.lock().clone()).unwrap_or_default();
-        Report { failure: world.failure.lock().take(), tally, trace }
+        Report { failure: world.failure.lock().take(), is_followed, tally, trace }
     })
 }
 
 pub(super) struct Cluster {
     pub(super) world: Arc<World>,
     processes: Mutex<Vec<Arc<Process>>>,
-    clients: TaskTracker,
+    pub(super) clients: TaskTracker,
+    /// No process boots before then.
+    pub(super) down_until: Mutex<Duration>,
 }
 
 impl Cluster {
@@ -74,6 +74,12 @@ impl Cluster {
         world.set_faulty(true);
         first.into_iter().for_each(|process| drop(tokio::spawn(self.clone().serve(process))));
         tokio::spawn(self.clone().disturb());
+        for _ in 0..plan.log.outside_writers {
+            self.clients.spawn(self.clone().write_outside());
+        }
+        if plan.log.sync_beside_relay > 0.0 {
+            tokio::spawn(self.clone().sync_beside_relays());
+        }
         if plan.deploys {
             let cluster = self.clone();
             tokio::spawn(async move {
@@ -87,10 +93,15 @@ impl Cluster {
         world.stirred.notify_waiters();
         self.settle().await;
         self.recover().await;
+        self.drain_log().await;
     }
 
     async fn boot(&self) -> Arc<Process> {
         loop {
+            let outage = self.down_until.lock().saturating_sub(self.world.now());
+            if !outage.is_zero() {
+                sleep(outage).await;
+            }
             if let Some(process) = Process::boot(&self.world).await {
                 self.processes.lock().push(process.clone());
                 return process;
@@ -102,7 +113,7 @@ impl Cluster {
     /// Gives a process its clients, and replaces it when it dies.
     async fn serve(self: Arc<Self>, mut process: Arc<Process>) {
         loop {
-            for writes in [0.1, 0.6] {
+            for writes in if self.world.plan.log.only_outside { [0.0; 2] } else { [0.1, 0.6] } {
                 let client = self.clone().client(process.clone(), writes);
                 process.host.spawn(self.clients.track_future(client));
             }
@@ -110,6 +121,21 @@ impl Cluster {
             process.cluster.tasks.stopped.cancel();
             process.cluster.tasks.abandoned.cancel();
             process = self.boot().await;
+            if self.world.plan.log.is_followed {
+                self.catch_up(&process);
+            }
+        }
+    }
+
+    /// A new process's first calls must show what was written before it was there.
+    fn catch_up(self: &Arc<Self>, process: &Arc<Process>) {
+        let plan = &self.world.plan.log;
+        if self.world.chance(plan.sync.max(plan.sync_beside_relay)) {
+            self.start_sync(process.clone());
+        }
+        for &index in &process.indexes {
+            let reader = process.clone();
+            process.host.spawn(async move { _ = reader.read(&reader.keys(index)).await });
         }
     }
 
@@ -138,73 +164,5 @@ impl Cluster {
             let keys: Vec<_> = keys.iter().copied().filter(|key| key.0 == index).collect();
             process.host.clone().spawn(async move { _ = process.read(&keys).await });
         }
-    }
-
-    /// Waits until nothing is in doubt, from when even unacknowledged commits must be seen.
-    async fn settle(&self) {
-        let world = &self.world;
-        for tasks in [&self.clients, &world.commits] {
-            tasks.close();
-            // Fills what a late commit is about to make stale.
-            while timeout(LEASE, tasks.wait()).await.is_err() {
-                self.read_everything(&self.living()).await;
-            }
-        }
-        let unannounced = world.history.lock().unannounced();
-        if unannounced > 0 {
-            let busy = |process: &Arc<Process>| {
-                process.cluster.tasks.stopped.is_cancelled()
-                    || process.cluster.tasks.tracker.len() > STANDING_TASKS
-            };
-            while self.living().iter().any(busy) {
-                sleep(LEASE / 4).await;
-            }
-            sleep(LEASE).await;
-            world.tally.lock().insert("unannounced commit", unannounced as u64);
-            world.history.lock().settle(&world.schema);
-        }
-        trace!(world, "settled");
-    }
-
-    async fn recover(&self) {
-        let world = &self.world;
-        for _ in 0..RECOVERY {
-            let living = self.living();
-            self.read_everything(&living).await;
-            sleep(Duration::from_millis(1)).await;
-            let hits = self.read_everything(&living).await;
-            // Only its owner can read `memory://`.
-            if hits.contains(&true) && (world.plan.private || !hits.contains(&false)) {
-                return;
-            }
-            if let Some(process) = living.first() {
-                let repair = async {
-                    if process.cluster.view().state.tables[TABLE].mode != Mode::On {
-                        drop(process.cluster.set_mode(TABLE, Mode::On).await);
-                    }
-                    // Entries must recover while they are being written, too.
-                    if !world.plan.private {
-                        process.write().await;
-                    }
-                };
-                process.host.dead.run_until_cancelled(repair).await;
-            }
-            sleep(LEASE * 2).await;
-        }
-        world.fail("hits do not resume".to_owned());
-    }
-
-    /// For each process, whether the cache answered everything.
-    async fn read_everything(&self, processes: &[Arc<Process>]) -> Vec<bool> {
-        let reads = processes.iter().map(|process| {
-            process.host.dead.run_until_cancelled(async {
-                let mut hit = true;
-                for &index in &process.indexes {
-                    hit &= process.read(&process.keys(index)).await;
-                }
-                hit
-            })
-        });
-        join_all(reads).await.into_iter().flatten().collect()
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct World {
     pub(super) commits: TaskTracker,
     /// Wakes the clients when the shared state changes, as that is when views disagree.
     pub(super) stirred: Notify,
+    /// Tells that a process has found records, or has deleted them.
+    pub(super) relaying: Notify,
     pub(super) trace: Option<Mutex<String>>,
     pub(super) tally: Mutex<Tally>,
     pub(super) failure: Mutex<Option<String>>,
@@ -53,6 +55,7 @@ impl World {
             history: Mutex::new(History::new()),
             commits: TaskTracker::new(),
             stirred: Notify::new(),
+            relaying: Notify::new(),
             trace: traced.then(Mutex::default),
             tally: Mutex::default(),
             failure: Mutex::default(),
