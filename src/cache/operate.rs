@@ -172,8 +172,8 @@ impl<DB: Backend> Cache<DB> {
             .await
     }
 
-    /// Returns once every process sees all that was committed to followed tables before the call,
-    /// by whatever writer. It takes a few round trips, and never more than a lease.
+    /// Returns once every process sees all that was committed to followed tables before the call
+    /// by writers that went around the library. It takes a few round trips, and never more than a lease.
     ///
     /// # Errors
     ///
