@@ -49,10 +49,11 @@ pub(super) fn fault(
         ),
     };
     let columns = Vec::from_iter(needed.into_iter().map(|column| column.name)).join(",");
+    // For a shell, between single quotes.
+    let argument = format!("{}({columns})", table.id).replace('\'', r"'\''");
     Some(format!(
         "table {name} {cause}; add .install_triggers() to the builder, or run the SQL that \
-         `rapidash migrate --sql '{}({columns})'` prints{other_fix}",
-        table.id
+         `rapidash migrate --sql '{argument}'` prints{other_fix}"
     ))
 }
 
