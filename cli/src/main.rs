@@ -4,6 +4,7 @@ mod connect;
 mod failure;
 mod generate;
 mod log;
+mod migrate;
 mod operate;
 mod output;
 mod servers;
@@ -39,7 +40,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Gen(generate::Args),
-    Migrate(operate::Migrate),
+    Migrate(migrate::Args),
     Status(status::Args),
     Invalidate(operate::Invalidate),
     Mode(operate::SetMode),

@@ -1,36 +1,12 @@
-//! `rapidash migrate`, `invalidate` and `mode`.
+//! `rapidash invalidate` and `mode`.
 
 use anyhow::Result;
 use rapidash::__admin::AdminClient;
 use rapidash::{Backend, Mode};
 use serde_json::json;
-use sqlx::Pool;
 
-use crate::connect::{Access, Database, Errand, Task};
+use crate::connect::{Access, Errand};
 use crate::output::{self, label};
-
-/// Create the control table, unless it exists
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  rapidash migrate
-  rapidash migrate --database-url sqlite:shop.db")]
-pub(crate) struct Migrate {
-    #[command(flatten)]
-    database: Database,
-}
-
-impl Task for Migrate {
-    fn database(&self) -> &Database {
-        &self.database
-    }
-
-    async fn run<DB: Backend>(&self, pool: &Pool<DB>, json: bool) -> Result<()> {
-        rapidash::migrate(pool).await?;
-        let result = json!({ "control_table": "rapidash_control" });
-        output::done(json, &result, "The control table rapidash_control is in place.")
-    }
-}
 
 /// Invalidate a table in every process, after a write that went around the library
 ///

@@ -5,8 +5,7 @@ use sqlx::Pool;
 use super::tables;
 use super::types::{self, Mapping};
 use crate::database::outline::{self, OutlineColumn, OutlineIndex};
-use crate::database::{Backend, Connection, control};
-use crate::engine::dependencies::Dependencies;
+use crate::database::{Backend, Connection};
 use crate::observe::printable;
 use crate::schema::catalog::{self, Catalog, CatalogColumn, CatalogTable, Nature, TableName};
 use crate::{Error, ErrorKind, Result};
@@ -22,8 +21,6 @@ pub struct Table {
     pub indexes: Vec<Index>,
     /// Why its rows cannot be cached, in words that follow its name.
     pub uncacheable: Option<&'static str>,
-    /// The triggers that a write to it can fire, each after its own table's name.
-    pub triggers: Vec<(String, String)>,
 }
 
 #[derive(Debug)]
@@ -65,15 +62,20 @@ pub async fn describe<DB: Backend>(
     report: &dyn Fn(usize, usize),
 ) -> Result<Vec<Table>> {
     let connection = &mut Connection::acquire(pool).await?;
-    let server = DB::describe_server(connection).await?;
     let (default, all) = outline::tables(connection).await?;
     let names = choose(&all, schema.unwrap_or(&default), given)?;
-    let catalog = tables::read_catalog(connection, &names).await?;
-    let dependencies = Dependencies::new(&catalog, &[], &mut Vec::new());
-    let short = |name: &TableName| {
-        if name.schema == default { name.name.clone() } else { name.to_string() }
-    };
+    describe_tables(connection, &default, &names, report).await
+}
 
+/// `default` is the connection's schema.
+pub(super) async fn describe_tables<DB: Backend>(
+    connection: &mut Connection<DB>,
+    default: &str,
+    names: &[&TableName],
+    report: &dyn Fn(usize, usize),
+) -> Result<Vec<Table>> {
+    let server = DB::describe_server(connection).await?;
+    let catalog = tables::read_catalog(connection, names).await?;
     let mut described = Vec::new();
     for table in catalog.tables.iter().flatten() {
         report(described.len(), names.len());
@@ -95,34 +97,31 @@ pub async fn describe<DB: Backend>(
                 supply: supply(column, outlined, refers(&catalog, table, column), unseen),
             })
         });
-        let id = table.name.to_string();
         described.push(Table {
             schema: Some(table.name.schema.clone()).filter(|schema| *schema != default),
             name: table.name.name.clone(),
             columns: columns.collect(),
             indexes,
-            uncacheable: match table.nature {
-                Nature::Plain | Nature::Replacing => None,
-                Nature::View | Nature::Parent => {
-                    Some("is a view, or else its rows change through other tables")
-                }
-                Nature::RowSecurity => {
-                    Some("has row-level security, so its rows depend on who asks")
-                }
-                Nature::NoTransactions => Some("has no transactions"),
-            },
-            triggers: dependencies
-                .undeclared(&id)
-                .map(|it| (short(&it.table), it.name.clone()))
-                .collect(),
+            uncacheable: uncacheable(table.nature),
         });
     }
     Ok(described)
 }
 
+/// Why such a table's rows cannot be cached, in words that follow its name.
+pub(super) fn uncacheable(nature: Nature) -> Option<&'static str> {
+    match nature {
+        Nature::Plain | Nature::Replacing => None,
+        Nature::View | Nature::Parent => {
+            Some("is a view, or else its rows change through other tables")
+        }
+        Nature::RowSecurity => Some("has row-level security, so its rows depend on who asks"),
+        Nature::NoTransactions => Some("has no transactions"),
+    }
+}
+
 fn choose<'a>(all: &'a [TableName], schema: &str, given: &[String]) -> Result<Vec<&'a TableName>> {
-    let control = control::table_name(schema).name;
-    let all = all.iter().filter(|table| table.name != control && table.name != "_sqlx_migrations");
+    let all = all.iter().filter(|table| !tables::is_internal(table));
     let mut chosen = Vec::new();
     for given in given {
         let near = all.clone().filter(|table| table.schema == schema || given.contains('.'));

@@ -2,7 +2,10 @@
 #![allow(missing_docs, reason = "no public API: fields that explain themselves go without")]
 
 mod describe;
+mod migration;
 mod operate;
+mod removal;
+mod selection;
 mod status;
 mod tables;
 mod types;
@@ -15,6 +18,8 @@ use std::time::Duration;
 use sqlx::Pool;
 
 pub use describe::{Column, Index, Supply, Table, describe};
+pub use migration::{Migration, Triggers, migration};
+pub use removal::{remove_log, remove_triggers};
 pub use status::{IndexReport, Report, ServerReport, TableReport};
 pub use types::Mapping;
 pub use verify::{Progress, Verification};
@@ -24,6 +29,7 @@ use crate::cluster::{Cluster, Env, Settings};
 use crate::database::control::{self, ControlTable};
 use crate::database::{Backend, Connection};
 use crate::engine::dependencies::DeclaredTrigger;
+use crate::observe::printable;
 use crate::routing::sets::is_in_process;
 use crate::store::{ServerOptions, StoreError};
 use crate::{Builder, Error, ErrorKind, Result};
@@ -81,4 +87,9 @@ fn cause(error: &StoreError) -> String {
         StoreError::Unavailable(cause) => cause.clone(),
         other => other.to_string(),
     }
+}
+
+/// The message may hold users' names.
+fn usage(message: &str) -> Error {
+    Error::new(ErrorKind::Usage, printable(message))
 }

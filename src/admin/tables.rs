@@ -1,11 +1,11 @@
 //! Finds the table that a person means.
 
-use crate::database::{Adapter, Connection, KnownCollations, TableRequest};
+use super::usage;
+use crate::Result;
+use crate::database::{Adapter, Connection, KnownCollations, TableRequest, change_log, control};
 use crate::engine::dependencies;
-use crate::observe::printable;
 use crate::schema::catalog::{Catalog, TableName};
 use crate::suggest::suggest;
-use crate::{Error, ErrorKind, Result};
 
 /// Matches `table` or `schema.table`. The exact spelling comes first, and then the `default` schema.
 /// `what` says what the `known` tables are.
@@ -36,20 +36,34 @@ pub(super) fn find<'a>(
             format!("`{given}` could be several tables; write one of `{}`", names.join("`, `"))
         }
     };
-    Err(Error::new(ErrorKind::Usage, printable(&message)))
+    Err(usage(&message))
 }
 
 pub(super) async fn read_catalog<DB: Adapter>(
     connection: &mut Connection<DB>,
     tables: &[&TableName],
 ) -> Result<Catalog> {
-    let wanted = tables.iter().map(|name| TableRequest {
+    let wanted: Vec<_> = tables.iter().map(|name| request(name)).collect();
+    DB::read_catalog(connection, &wanted, &mut KnownCollations::new()).await
+}
+
+pub(super) fn request(name: &TableName) -> TableRequest<'_> {
+    TableRequest {
         schema: Some(&name.schema),
         table: &name.name,
         fields: &[],
         key_columns: &[],
         snapshot_key: &[],
-    });
-    let wanted: Vec<_> = wanted.collect();
-    DB::read_catalog(connection, &wanted, &mut KnownCollations::new()).await
+    }
+}
+
+/// `schema` is that of the control table.
+pub(super) fn log_name(schema: &str) -> TableName {
+    change_log::log_name(&control::table_name(schema))
+}
+
+/// Whether it is ours or sqlx's, rather than the application's.
+pub(super) fn is_internal(table: &TableName) -> bool {
+    let own = [control::table_name(&table.schema), log_name(&table.schema)];
+    own.contains(table) || table.name == "_sqlx_migrations"
 }

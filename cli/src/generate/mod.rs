@@ -9,6 +9,7 @@ mod structs;
 use std::io::Write;
 
 use anyhow::Result;
+use rapidash::__admin::Table;
 use rapidash::Backend;
 use sqlx::Pool;
 
@@ -57,6 +58,13 @@ impl Task for Args {
             Ok(std::io::stdout().write_all(module.code.as_bytes())?)
         }
     }
+}
+
+/// The columns of the cached indexes that the table's struct would have.
+pub(crate) fn indexed_columns(table: &Table) -> Vec<String> {
+    let keys = keys::choose(table);
+    let cached = keys.primary.into_iter().chain(keys.others).filter(|it| it.unusable.is_none());
+    cached.flat_map(|index| index.columns.clone()).collect()
 }
 
 /// A comment on something that the user must decide. No name in it can end the line.

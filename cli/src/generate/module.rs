@@ -1,12 +1,10 @@
 //! Puts the structs into one module, with what it needs and a function that registers them.
 
-use std::collections::BTreeSet;
-
 use rapidash::__admin::Table;
 use serde::Serialize;
 
 use super::fields::Types;
-use super::{structs, todo};
+use super::structs;
 
 /// A feature of the library, the crate whose types it maps, and those types.
 const CRATES: [(&str, &str, &[&str]); 4] = [
@@ -40,26 +38,14 @@ pub(super) fn write(tables: &[Table], database: &str) -> Module {
     order.sort_by_key(|&at| tables[at].name.len());
     order.into_iter().for_each(|at| names[at] = types.scope.model(&tables[at].name));
     let (mut items, mut calls) = (Vec::new(), String::new());
-    let (mut structs, mut triggers) = (Vec::new(), BTreeSet::new());
+    let mut structs = Vec::new();
     for (table, name) in tables.iter().zip(names) {
         let written = structs::write(table, &name, &mut types);
         items.push(written.code);
         if let Some(level) = written.level {
             calls += &format!("        .{level}::<{name}>()\n");
-            triggers.extend(&table.triggers);
             structs.push(name);
         }
-    }
-    for (table, trigger) in triggers {
-        // A guess would serve stale rows, so warm-up is left to fail.
-        calls += &todo(
-            "        ",
-            &format!("warm-up fails until you declare what the trigger {trigger:?} writes."),
-        );
-        calls += "        // If that is more than its own row, use Effects::tables([…]) instead.\n";
-        calls += &format!(
-            "        // .trigger({table:?}, {trigger:?}, rapidash::Effects::same_row())\n"
-        );
     }
 
     let own =
@@ -85,6 +71,9 @@ pub(super) fn write(tables: &[Table], database: &str) -> Module {
     );
     let register = format!(
         "/// Registers every struct. A small table that seldom changes can be `read_only` instead.\n\
+         ///\n\
+         /// Warm-up needs Rapidash's triggers on the cached tables: add `.install_triggers()` to the builder,\n\
+         /// or put what `rapidash migrate --sql TABLE...` prints among your migrations.\n\
          pub fn register(builder: Builder<sqlx::{backend}>) -> Builder<sqlx::{backend}> {{\n    builder\n{calls}}}\n"
     );
     let parts = [vec![head, imports.concat()], items, types.enums, vec![register]];

@@ -1,5 +1,7 @@
 //! Help, completions, and what goes wrong before a database is reached.
 
+use serde_json::json;
+
 use crate::database::{Database, Kind};
 use crate::support::rapidash;
 
@@ -55,7 +57,10 @@ async fn an_unused_database_says_what_it_lacks() {
     run(&["gen"]).fails_with("has no tables");
     run(&["status"]).fails_with("run `rapidash migrate`");
     for _ in 0..2 {
-        assert_eq!(run(&["migrate", "--json"]).json()["control_table"], "rapidash_control");
+        let tables =
+            json!({ "control_table": "rapidash_control", "change_log": "rapidash_changes" });
+        assert_eq!(run(&["migrate", "--json"]).json(), tables);
+        assert_eq!(database.count("rapidash_changes").await, 0);
         // The second time too, so the first has stored no lease of its own.
         run(&["status"]).fails_with("no process has warmed up");
     }

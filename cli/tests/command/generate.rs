@@ -26,7 +26,7 @@ async fn awkward_schemas_get_structs_and_comments() {
         r#""keyless" has no primary key"#,
         r#""paying" is a view"#,
         "stands in",
-        r#".trigger("pairs", "stamp", rapidash::Effects::same_row())"#,
+        "add `.install_triggers()` to the builder",
         "#[rapidash(primary_key, generated)] pub id:",
         "pub flag: Option<bool>",
     ];
@@ -69,7 +69,9 @@ async fn awkward_schemas_get_structs_and_comments() {
         rapidash(&database.url, &["migrate"]).text();
         let module = rapidash(&database.url, &["gen", "--json"]).json();
         assert_eq!(module["code"], code);
-        assert!(!code.contains("rapidash_control") && !code.contains("_sqlx_migrations"));
+        for absent in ["rapidash_control", "rapidash_changes", "_sqlx_migrations", ".trigger("] {
+            assert!(!code.contains(absent), "{kind:?} has {absent}:\n{code}");
+        }
         assert!(module["features"].as_array().unwrap().contains(&"decimal".into()), "{module}");
 
         let chosen = rapidash(&database.url, &["gen", "PAIRS", "users", "pairs", "--json"]).json();

@@ -3,6 +3,7 @@
 mod arguments;
 mod database;
 mod generate;
+mod migrate;
 mod operate;
 mod servers;
 mod support;

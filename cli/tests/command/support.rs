@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use rapidash::prelude::*;
 use rapidash::{Backend, Builder, Query, TableOptions};
 use serde_json::Value;
-use sqlx::{Connection, MySqlConnection, PgConnection, Pool, SqliteConnection};
+use sqlx::migrate::Migrator;
+use sqlx::{AssertSqlSafe, Connection, MySqlConnection, PgConnection, Pool, SqliteConnection};
 
 use crate::database::{Database, Kind};
 
@@ -31,6 +32,23 @@ macro_rules! everywhere {
     )*};
 }
 pub(crate) use everywhere;
+
+/// Makes a test of `async fn name<DB>(Kind)` for each database.
+macro_rules! on_each_database {
+    ($name:ident) => {
+        mod $name {
+            $crate::support::on_each_database!($name: mysql MySql, postgres Postgres, sqlite Sqlite);
+        }
+    };
+    ($name:ident: $($test:ident $database:ident),*) => {$(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        #[ignore = "needs servers; run scripts/test"]
+        async fn $test() {
+            super::$name::<sqlx::$database>($crate::database::Kind::$database).await;
+        }
+    )*};
+}
+pub(crate) use on_each_database;
 
 #[derive(Debug)]
 pub(crate) struct Output {
@@ -85,7 +103,7 @@ pub(crate) struct Team {
     pub(crate) name: String,
 }
 
-const SCHEMA: &str = "
+pub(crate) const SCHEMA: &str = "
     CREATE TABLE teams (id BIGINT PRIMARY KEY, name TEXT NOT NULL, motto TEXT);
     CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(300) NOT NULL UNIQUE, team_id BIGINT,
         score DOUBLE PRECISION NOT NULL, FOREIGN KEY (team_id) REFERENCES teams (id) ON DELETE CASCADE);
@@ -153,5 +171,38 @@ impl<DB: Backend> App<DB> {
             Kind::Postgres => on!(PgConnection, "name"),
             Kind::Sqlite => on!(SqliteConnection, "name"),
         }
+    }
+}
+
+/// Runs `$work` with a plain connection to the database.
+macro_rules! connected {
+    ($database:expr, |$connection:ident| $work:expr) => {
+        match $database.kind {
+            Kind::MySql => connected!(MySqlConnection, $database, $connection, $work),
+            Kind::Postgres => connected!(PgConnection, $database, $connection, $work),
+            Kind::Sqlite => connected!(SqliteConnection, $database, $connection, $work),
+        }
+    };
+    ($type:ty, $database:expr, $connection:ident, $work:expr) => {{
+        let $connection = &mut <$type>::connect(&$database.url).await.unwrap();
+        $work.await.unwrap()
+    }};
+}
+
+impl Database {
+    /// The rows of a table, which a condition may follow.
+    pub(crate) async fn count(&self, table: &str) -> i64 {
+        let sql = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
+        connected!(self, |connection| sqlx::query_scalar(sql).fetch_one(connection))
+    }
+
+    /// Has sqlx apply each script as a migration file.
+    pub(crate) async fn migrate(&self, scripts: &[&str]) {
+        let folder = tempfile::tempdir().unwrap();
+        for (number, script) in (1..).zip(scripts) {
+            std::fs::write(folder.path().join(format!("{number}_rapidash.sql")), script).unwrap();
+        }
+        let migrator = Migrator::new(folder.path()).await.unwrap();
+        connected!(self, |connection| migrator.run(connection));
     }
 }

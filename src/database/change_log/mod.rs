@@ -10,6 +10,7 @@ mod table;
 
 pub use install::migrate;
 pub(crate) use install::{install, migration, remove_log, remove_triggers};
+pub(crate) use mysql::distant_writers;
 pub(crate) use recording::{Followed, Recording, is_own_trigger};
 pub(crate) use table::{ChangeLog, log_name};
 

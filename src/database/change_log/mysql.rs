@@ -41,6 +41,22 @@ pub(super) async fn installed<DB: Adapter>(
     Ok(installed)
 }
 
+/// The tables of other databases whose triggers write to `log`. Only MySQL's catalog leaves them out.
+pub(crate) async fn distant_writers<DB: Adapter>(
+    connection: &mut Connection<DB>,
+    log: &TableName,
+) -> Result<Vec<TableName>> {
+    if DB::DIALECT != MySql {
+        return Ok(Vec::new());
+    }
+    let query = "SELECT EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE, ACTION_STATEMENT \
+        FROM information_schema.TRIGGERS WHERE TRIGGER_NAME LIKE 'rapidash%'";
+    let records = connection.records(Statement::once(MySql, query).returning("ttt")).await?;
+    let insert = format!("INSERT INTO {} ", name("", log));
+    let writers = records.iter().filter(|it| it.text(2).contains(&insert)).map(|it| it.name(0));
+    Ok(Vec::from_iter(writers.collect::<BTreeSet<_>>()))
+}
+
 /// `TRUNCATE` fires no trigger. It shows only in InnoDB's ids, which take the PROCESS privilege.
 pub(super) async fn storage<DB: Adapter>(
     connection: &mut Connection<DB>,
