@@ -1,12 +1,13 @@
-//! Checks that what `rapidash gen` prints compiles, warms up and reads its tables. It is run by
-//! `scripts/check-gen`, which removes the example that it writes.
+//! Checks that what `rapidash gen` prints compiles, warms up and reads its tables, and that a forum's
+//! cache stays exact under writes. It is run by `scripts/check-gen`, which removes the example that it
+//! writes.
 
 #[path = "../../tests/command/database.rs"]
 mod database;
 #[path = "../../../examples/chinook/scripts.rs"]
 mod scripts;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use database::{Database, KINDS, Kind};
@@ -38,11 +39,28 @@ async fn main() -> Result<()> {
         cases.push(("chinook", database));
     }
 
+    let rapidash = examples.join("../rapidash");
     let (mut modules, mut calls) = (String::new(), String::new());
     for (schema, database) in &cases {
         let name = format!("{schema}_{:?}", database.kind).to_lowercase();
-        modules += &module(&examples.join("../rapidash"), &name, database)?;
+        modules += &module(&name, database, generate(&rapidash, database)?);
         calls += &format!("{name}::check().await?;\n");
+    }
+    let mut forums = Vec::new();
+    for kind in KINDS {
+        let databases = [forum(kind).await, forum(kind).await, forum(kind).await];
+        let (name, models) =
+            (format!("forum_{kind:?}").to_lowercase(), generate(&rapidash, &databases[0])?);
+        modules += &format!(
+            "mod {name} {{
+                type Db = sqlx::{kind:?};
+                mod models {{ include!({:?}); }}
+                include!(\"../cli/examples/check_gen/forum.rs\");
+            }}\n",
+            models.path
+        );
+        calls += &format!("{name}::check({:?}).await?;\n", databases.each_ref().map(|it| &it.url));
+        forums.push(databases);
     }
     let main =
         format!("#[tokio::main]\nasync fn main() -> rapidash::Result<()> {{\n{calls}Ok(())\n}}\n");
@@ -54,25 +72,43 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-/// Generates the database's structs into a temporary file. Returns a module that checks them.
-fn module(rapidash: &Path, name: &str, database: &Database) -> Result<String> {
+async fn forum(kind: Kind) -> Database {
+    let database = Database::new(kind).await;
+    let schema = match kind {
+        Kind::MySql => include_str!("../../tests/schemas/forum/mysql.sql"),
+        Kind::Postgres => include_str!("../../tests/schemas/forum/postgres.sql"),
+        Kind::Sqlite => include_str!("../../tests/schemas/forum/sqlite.sql"),
+    };
+    database.run(schema).await;
+    database.run(include_str!("../../tests/schemas/forum/rows.sql")).await;
+    database
+}
+
+/// What `gen` printed, with no edit.
+struct Models {
+    /// A temporary file.
+    path: PathBuf,
+    structs: Vec<String>,
+}
+
+fn generate(rapidash: &Path, database: &Database) -> Result<Models> {
     let url = &database.url;
     let output = run(Command::new(rapidash).args(["gen", "--json", "--database-url", url]))?;
     let output: serde_json::Value = serde_json::from_str(&output)?;
-    let (mut code, path) = (
-        output["code"].as_str().ok_or("no code")?.to_owned(),
-        database.folder.path().join("models.rs"),
-    );
-    if name.starts_with("awkward") {
-        // The one edit that it asks for. Chinook's structs stay as they are.
-        code = code.replace("// .trigger(", ".trigger(");
-    }
-    std::fs::write(&path, code)?;
-    let structs = output["structs"].as_array().into_iter().flatten().filter_map(|it| it.as_str());
-    let reads: String =
-        structs.map(|it| format!("rows += read::<models::{it}>(&cache).await?;\n")).collect();
+    let path = database.folder.path().join("models.rs");
+    std::fs::write(&path, output["code"].as_str().ok_or("no code")?)?;
+    Ok(Models { path, structs: serde_json::from_value(output["structs"].clone())? })
+}
+
+/// A module that warms the structs up, and reads their tables.
+fn module(name: &str, database: &Database, Models { path, structs }: Models) -> String {
+    let url = &database.url;
+    let reads: String = structs
+        .iter()
+        .map(|it| format!("rows += read::<models::{it}>(&cache).await?;\n"))
+        .collect();
     let backend = format!("sqlx::{:?}", database.kind);
-    Ok(format!(
+    format!(
         "mod {name} {{
             mod models {{ include!({path:?}); }}
 
@@ -82,7 +118,6 @@ fn module(rapidash: &Path, name: &str, database: &Database) -> Result<String> {
 
             pub async fn check() -> rapidash::Result<()> {{
                 let pool = sqlx::Pool::<{backend}>::connect({url:?}).await?;
-                rapidash::migrate(&pool).await?;
                 let cache = models::register(rapidash::Cache::builder(pool).install_triggers().servers([\"memory://\"])).warm_up().await?;
                 let mut rows = 0;
                 {reads}
@@ -92,7 +127,7 @@ fn module(rapidash: &Path, name: &str, database: &Database) -> Result<String> {
                 Ok(())
             }}
         }}\n"
-    ))
+    )
 }
 
 fn run(command: &mut Command) -> Result<String> {
