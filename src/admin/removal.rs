@@ -9,6 +9,7 @@ use crate::Result;
 use crate::database::change_log::{self, Recording};
 use crate::database::{Backend, Connection};
 use crate::schema::catalog::TableName;
+use crate::schema::sql_type::Dialect;
 
 /// A running process puts back a cascade's trigger while its table still has the others.
 const ROUNDS: usize = 3;
@@ -35,7 +36,23 @@ pub async fn remove_log<DB: Backend>(pool: &Pool<DB>) -> Result<()> {
              of every build that may start, and repeat this",
         ));
     }
+    if DB::DIALECT == Dialect::MySql && !sees_triggers(pool).await? {
+        return Err(usage(
+            "this user may not see triggers, so the change log stays; repeat this as one with the \
+             TRIGGER privilege",
+        ));
+    }
     change_log::remove_log(pool, &log).await
+}
+
+/// MySQL hides triggers from those who may not create them, and its catalog does not show what roles
+/// grant. So this creates one that does nothing, and that goes with the log.
+async fn sees_triggers<DB: Backend>(pool: &Pool<DB>) -> Result<bool> {
+    let probe = "CREATE TRIGGER IF NOT EXISTS rapidash_probe BEFORE UPDATE ON rapidash_changes \
+                 FOR EACH ROW DO 0";
+    let connection = &mut Connection::acquire(pool).await?;
+    let has_log = DB::describe_server(connection).await?.has_change_log;
+    Ok(!has_log || !connection.command(probe).await.is_err_and(|error| error.has_state(&["42000"])))
 }
 
 async fn read<DB: Backend>(pool: &Pool<DB>) -> Result<(TableName, Recording)> {

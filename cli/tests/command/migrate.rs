@@ -235,6 +235,18 @@ async fn removal_reaches_other_schemas_and_spares_their_own_logs() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs servers; run scripts/test"]
+async fn the_log_stays_for_a_mysql_user_who_cannot_see_its_triggers() {
+    let database = shop(Kind::MySql).await;
+    database.run(&sql(&database, &["notes"])).await;
+    database.run("CREATE USER dropper; GRANT SELECT, DROP ON * TO dropper").await;
+    let url = database.url.replace("root@", "dropper@");
+    rapidash(&url, &["migrate", "--remove", "--wait", "0s"]).fails_with("TRIGGER privilege");
+    database.run("INSERT INTO notes VALUES (1)").await;
+    assert_eq!(database.count("rapidash_changes").await, 1);
+}
+
 #[test]
 fn options_that_do_not_belong_together_are_refused() {
     for (arguments, cause) in [
