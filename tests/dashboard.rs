@@ -33,8 +33,8 @@ fn remote(options: HotKeyOptions) -> Remote {
     Remote::builder(["memory://"]).hot_keys(options).build().unwrap()
 }
 
-/// Of 50 users, which are cached if there are servers.
-async fn cache(servers: &[&str]) -> (Cache<Sqlite>, TempDir) {
+/// Of 50 users.
+async fn database() -> (SqlitePool, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let url = format!("sqlite://{}/test.db?mode=rwc", folder.path().display());
     let pool = SqlitePool::connect(&url).await.unwrap();
@@ -43,6 +43,12 @@ async fn cache(servers: &[&str]) -> (Cache<Sqlite>, TempDir) {
         INSERT INTO users SELECT i, 'Ada' FROM n";
     sqlx::raw_sql(table).execute(&pool).await.unwrap();
     rapidash::migrate(&pool).await.unwrap();
+    (pool, folder)
+}
+
+/// The users are on the servers, if there are any.
+async fn cache(servers: &[&str]) -> (Cache<Sqlite>, TempDir) {
+    let (pool, folder) = database().await;
     let builder = Cache::builder(pool).sole_writer().hot_keys(exact());
     let builder = match servers {
         [] => builder.read_only::<User>(),

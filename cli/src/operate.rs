@@ -8,10 +8,14 @@ use serde_json::json;
 use crate::connect::{Access, Errand};
 use crate::output::{self, label};
 
-/// Invalidate a table in every process, after a write that went around the library
+/// Invalidate a table in every process, after a change that no trigger recorded
 ///
-/// It follows cascades and triggers to the other tables that such a write can change. A trigger that
-/// --config does not declare could write anything, so it invalidates every table.
+/// A followed table needs this only after such a change as a restore or MySQL's TRUNCATE, and only so as
+/// not to wait for the next schema check. A sole_writer table needs it after any write that went around
+/// the library.
+///
+/// It also invalidates the tables that cascades and your own triggers can reach from there. A trigger
+/// that --config does not declare could write anything, so that means every table.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

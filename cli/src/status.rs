@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anstyle::Style;
 use anyhow::Result;
-use rapidash::__admin::{AdminClient, IndexReport, ServerReport, TableReport};
+use rapidash::__admin::{AdminClient, ChangeLogReport, IndexReport, ServerReport, TableReport};
 use rapidash::{Backend, Health, Mode};
 
 use crate::connect::{Access, Errand};
 use crate::output::{self, BAD, DOUBTFUL, GOOD, PLAIN, label};
 
-/// Show the servers, the tables and the lease that all processes share
+/// Show the servers, the tables, the change log and the lease that all processes share
 ///
 /// It changes nothing. A server's health is what the processes hold of it; whether it answers is what
 /// this command finds, with the logins that it was given.
@@ -37,6 +37,8 @@ impl Errand for Args {
         }
         let out = &mut anstream::stdout().lock();
         writeln!(out, "Lease: {:?}", Duration::from_millis(report.lease_ms))?;
+        let (log, style) = change_log(report.change_log.as_ref());
+        writeln!(out, "Change log: {style}{log}{style:#}")?;
         if report.ring_is_changing {
             writeln!(out, "{DOUBTFUL}The ring is changing.{DOUBTFUL:#}")?;
         }
@@ -51,7 +53,27 @@ impl Errand for Args {
             report.servers.iter().map(server),
         )?;
         writeln!(out)?;
-        Ok(output::table(out, ["TABLE", "MODE", "CACHED"], report.tables.iter().map(table))?)
+        Ok(output::table(
+            out,
+            ["TABLE", "MODE", "FOLLOWED", "CACHED"],
+            report.tables.iter().map(table),
+        )?)
+    }
+}
+
+fn change_log(log: Option<&ChangeLogReport>) -> (String, Style) {
+    let Some(&ChangeLogReport { records, has_backlog, lag_ms }) = log else {
+        return ("none".to_owned(), PLAIN);
+    };
+    let lag = Duration::from_millis(lag_ms);
+    match (records, has_backlog) {
+        (0, false) => ("empty".to_owned(), GOOD),
+        (0, true) => ("cannot be read; grant SELECT on rapidash_changes".to_owned(), BAD),
+        (1, false) => (format!("1 record, lag {lag:?}"), PLAIN),
+        (_, false) => (format!("{records} records, lag {lag:?}"), PLAIN),
+        (_, true) => {
+            (format!("over {records} records, lag {lag:?}; nothing is hit meanwhile"), BAD)
+        }
     }
 }
 
@@ -74,11 +96,12 @@ fn server(server: &ServerReport) -> [(String, Style); 4] {
     [(server.name.clone(), PLAIN), health, (list(sets, "leaving"), PLAIN), answers]
 }
 
-fn table(table: &TableReport) -> [(String, Style); 3] {
+fn table(table: &TableReport) -> [(String, Style); 4] {
     let whole = table.first_level.then(|| "whole, in memory".to_owned());
     let cached = list(whole.into_iter().chain(table.indexes.iter().map(index)), "nothing");
     let mode = (label(table.mode), if table.mode == Mode::On { GOOD } else { DOUBTFUL });
-    [(table.name.clone(), PLAIN), mode, (cached, PLAIN)]
+    let followed = if table.followed { ("yes".to_owned(), GOOD) } else { ("no".to_owned(), PLAIN) };
+    [(table.name.clone(), PLAIN), mode, followed, (cached, PLAIN)]
 }
 
 fn index(index: &IndexReport) -> String {

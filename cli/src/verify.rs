@@ -15,7 +15,7 @@ use crate::output::{self, BAD, BOLD, DOUBTFUL, GOOD};
 ///
 /// It finds changed rows, deleted rows, and cached absences of rows that now exist. It reads the whole
 /// table for each batch of entries, and again if any differ. It fills nothing, and prints no keys or
-/// values. It fails if it could not check or repair every entry.
+/// values. It fails if it could not check every entry.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -56,7 +56,6 @@ impl Errand for Args {
             whole,
             "some entries could not be checked; if a login is missing, pass --config or --server; {fix}"
         );
-        ensure!(found.repaired == found.mismatched, "some entries could not be repaired; {fix}");
         printed
     }
 }

@@ -20,7 +20,7 @@ use sqlx::Pool;
 pub use describe::{Column, Index, Supply, Table, describe};
 pub use migration::{Migration, Triggers, migration};
 pub use removal::{remove_log, remove_triggers};
-pub use status::{IndexReport, Report, ServerReport, TableReport};
+pub use status::{ChangeLogReport, IndexReport, Report, ServerReport, TableReport};
 pub use types::Mapping;
 pub use verify::{Progress, Verification};
 

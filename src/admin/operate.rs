@@ -40,9 +40,7 @@ impl<DB: Backend> AdminClient<DB> {
             name.schema == default || given.contains('.') || self.is_cached(name)
         };
         let table = tables::find(given, all.iter().filter(near), &default, "table")?;
-        // MySQL's foreign keys and triggers are read only for the schemas that are asked about.
-        let mut wanted: Vec<_> = all.iter().filter(|name| self.is_cached(name)).collect();
-        wanted.dedup_by_key(|name| &name.schema);
+        let mut wanted = self.cached_in_each_schema(&all);
         wanted.push(table);
         let (catalog, mut problems) =
             (tables::read_catalog(connection, &wanted).await?, Vec::new());
@@ -57,6 +55,14 @@ impl<DB: Backend> AdminClient<DB> {
         }
         let id = table.to_string();
         Ok(dependencies.of(&id).reachable.iter().chain([&id]).cloned().collect())
+    }
+
+    /// One of `all` for each schema with cached tables. MySQL's foreign keys and triggers are read only
+    /// for the schemas that are asked about.
+    pub(super) fn cached_in_each_schema<'a>(&self, all: &'a [TableName]) -> Vec<&'a TableName> {
+        let mut cached: Vec<_> = all.iter().filter(|name| self.is_cached(name)).collect();
+        cached.dedup_by_key(|name| &name.schema);
+        cached
     }
 
     fn is_cached(&self, table: &TableName) -> bool {

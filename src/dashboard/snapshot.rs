@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Dashboard, hot_keys};
 use crate::hot_keys::{HotKey, Report};
 use crate::observe::{Measure, Metrics, Sample, names};
-use crate::{BreakerState, Health, ServerStatus};
+use crate::{BreakerState, ChangeLogStatus, Health, ServerStatus};
 
 const KEYS: usize = 100;
 const POINTS: usize = 30;
@@ -22,12 +22,17 @@ pub(super) async fn answer(State(dashboard): State<Dashboard>) -> Json<Value> {
     Json(json!({
         "instance": dashboard.instance,
         "seconds": dashboard.started.elapsed().as_secs_f64(),
-        "current": status.is_none_or(|status| status.current),
+        "current": status.as_ref().is_none_or(|status| status.current),
+        "log": status.and_then(|status| status.change_log).as_ref().map(change_log),
         "reads": reads(&metrics),
         "servers": servers.iter().map(|status| server(status, &metrics)).collect::<Value>(),
         "database": named(&metrics, names::DATABASE_SECONDS.name).next().map(latency),
         "ranking": ranking(&dashboard.remote.hot_keys()),
     }))
+}
+
+fn change_log(log: &ChangeLogStatus) -> Value {
+    json!({ "records": log.records, "backlog": log.has_backlog, "lag": log.lag.as_secs_f64() })
 }
 
 fn named<'a>(metrics: &'a Metrics, name: &'a str) -> impl Iterator<Item = &'a Sample> {

@@ -36,6 +36,7 @@ async fn it_follows_a_cache_offline_in_both_themes_and_by_keyboard() {
     let browser = open(&url);
     assert_eq!(text(&browser, "tables").trim(), "Nothing has been read in this period.");
     assert_eq!(text(&browser, "rate"), "–");
+    assert_eq!(text(&browser, "log-note"), "no table is followed");
 
     read_user(&cache, 1, 19).await;
     User::query().filter(User::NAME.eq("Ada")).fetch_all(&cache).await.unwrap();
@@ -164,4 +165,28 @@ async fn it_shows_which_server_has_died() {
     browser.open(&serve(Dashboard::new(cache.remote())).await);
     wait_for(&browser, "servers", "Fenced");
     assert_eq!(text(&browser, "up"), "1 of 2");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium; run scripts/test"]
+async fn it_shows_the_size_and_lag_of_the_change_log() {
+    let (pool, _folder) = database().await;
+    let builder = Cache::builder(pool.clone()).install_triggers().servers(["memory://"]);
+    let cache = builder.read_write::<User>().warm_up().await.unwrap();
+    let url = serve(Dashboard::new(&cache)).await;
+    let browser = open(&url);
+    assert_eq!([text(&browser, "log"), text(&browser, "log-note")], ["0", "records, no lag"]);
+
+    // Two records of a minute ago, which no relay can delete.
+    let stuck = "BEGIN;
+        CREATE TRIGGER stuck BEFORE DELETE ON rapidash_changes BEGIN SELECT RAISE(ABORT, 'stuck'); END;
+        DELETE FROM users WHERE id <= 2;
+        UPDATE rapidash_changes SET written_ms = written_ms - 60000;
+        COMMIT";
+    sqlx::raw_sql(stuck).execute(&pool).await.unwrap();
+    wait_for(&browser, "log-note", "records, lag ");
+    assert_eq!(text(&browser, "log"), "2");
+    let log = &get(format!("{url}/snapshot")).json()["log"];
+    assert!(log["lag"].as_f64().unwrap() > 59.0 && log["backlog"] == false, "{log}");
+    assert_eq!(browser.errors(), [""; 0]);
 }

@@ -1,12 +1,14 @@
 //! `status`, `invalidate` and `mode`.
 
+use std::time::Duration;
+
 use rapidash::prelude::*;
 use rapidash::{Backend, Health, Mode};
 use rapidash_testkit::{Product, Server};
 use serde_json::json;
 
 use crate::database::Kind;
-use crate::support::{App, LEASE, Team, everywhere};
+use crate::support::{App, LEASE, Team, everywhere, on_each_database};
 
 everywhere!(tables_are_operated);
 async fn tables_are_operated<DB: Backend>(kind: Kind, store: Product) {
@@ -55,6 +57,34 @@ async fn tables_are_operated<DB: Backend>(kind: Kind, store: Product) {
     app.run(&["status", "--server", "memory://"]).text();
     app.run(&["verify", "users"]).text();
     assert_eq!(app.control().await, before);
+}
+
+on_each_database!(status_shows_the_log_and_the_followed_tables);
+async fn status_shows_the_log_and_the_followed_tables<DB: Backend>(kind: Kind) {
+    let app = App::<DB>::start(kind, "memory://").await;
+    // With no process to relay them, records stay.
+    app.cache.close().await;
+    assert!(app.run(&["status"]).text().contains("Change log: empty\n"));
+    app.database.run(&app.run(&["migrate", "--sql", "teams"]).text()).await;
+    app.database.run("DELETE FROM teams WHERE id = 2").await;
+    tokio::time::sleep(Duration::from_millis(100)).await;
+
+    let status = app.run(&["status", "--json"]).json();
+    let (log, tables) = (&status["change_log"], &status["tables"]);
+    assert_eq!((&log["records"], &log["has_backlog"]), (&json!(1), &json!(false)));
+    assert!((50..600_000).contains(&log["lag_ms"].as_u64().unwrap()), "{log}");
+    assert_eq!((&tables[0]["followed"], &tables[1]["followed"]), (&json!(true), &json!(false)));
+    let text = app.run(&["status"]).text().split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in ["Change log: 1 record, lag ", "teams on yes (id)", "users on no (id)"] {
+        assert!(text.contains(part), "{text}");
+    }
+
+    app.run(&["migrate", "--remove", "--wait", "0s"]).text();
+    let status = app.run(&["status", "--json"]).json();
+    assert_eq!(
+        (&status["change_log"], &status["tables"][0]["followed"]),
+        (&json!(null), &json!(false))
+    );
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -36,11 +36,19 @@ const drawReads = timeChart("reads", {
     OUTCOMES.map(([tone, label]) => legendEntry(label, moment ? amount(moment[tone]) : NONE, tone)),
 });
 
+/** @param {Log | null} log */
+function logFigure(log) {
+  if (!log) return [NONE, "no table is followed"];
+  if (!log.records) return log.backlog ? [NONE, "it cannot be read"] : ["0", "records, no lag"];
+  const lag = log.lag < 10 ? duration(log.lag) : `${amount(log.lag)} s`;
+  return [amount(log.records) + (log.backlog ? "+" : ""), `${log.records === 1 ? "record" : "records"}, lag ${lag}`];
+}
+
 /**
  * @param {Snapshot} period
  * @param {string} name Such as "since the process started".
  */
-function drawFigures({ reads, database, servers, ranking }, name) {
+function drawFigures({ reads, database, servers, log, ranking }, name) {
   const all = outcomes(reads);
   const [up, errors] = [servers.filter(isUp).length, sum(servers.map((server) => server.errors))];
   const [median, slow] = [0.5, 0.99].map((share) => duration(percentile(database, share)));
@@ -51,6 +59,7 @@ function drawFigures({ reads, database, servers, ranking }, name) {
     up: servers.length
       ? [`${up} of ${servers.length}`, `${amount(errors)} ${errors === 1 ? "error" : "errors"}`]
       : [NONE, "none are set up"],
+    log: logFigure(log),
     hot: [amount(ranking.hot), ranking.threshold ? `threshold: ${amount(ranking.threshold)} recent reads` : ""],
   };
   for (const [id, [value, note]] of Object.entries(figures)) {
@@ -58,6 +67,7 @@ function drawFigures({ reads, database, servers, ranking }, name) {
     setText(`${id}-note`, note);
   }
   byId("up").classList.toggle("bad", up < servers.length);
+  byId("log").classList.toggle("bad", Boolean(log?.backlog));
 }
 
 function notice() {

@@ -9,8 +9,9 @@
  * @typedef {{key: string, rank: number, count: number, hot: boolean, trend: string, source: string,
  *   series: number[]}} Key
  * @typedef {{total: number, threshold: number, hot: number, keys: Key[]}} Ranking
+ * @typedef {{records: number, backlog: boolean, lag: number}} Log
  * @typedef {{instance: number, seconds: number, current: boolean, reads: Reads[], servers: Server[],
- *   database: Latency | null, ranking: Ranking}} Snapshot
+ *   database: Latency | null, log: Log | null, ranking: Ranking}} Snapshot
  * @typedef {{hit: number, miss: number, bypass: number, all: number}} Outcomes
  * @typedef {Outcomes & {at: number}} Moment Reads a second, up to a time on the process's clock.
  * @typedef {{snapshots: Snapshot[], moments: Moment[]}} Past
