@@ -1,9 +1,9 @@
 //! All three levels at work: `cargo run --release --example quickstart`.
 //!
 //! It needs nothing installed. For real servers, set `DATABASE_URL` and a space-separated
-//! `CACHE_URL`. It creates `rapidash_control` and two `rapidash_quickstart_*` tables, and touches no
-//! others. Processes on one database share their cache servers, so if yours already runs Rapidash,
-//! give the list that it uses.
+//! `CACHE_URL`. It creates `rapidash_control`, `rapidash_changes` and two `rapidash_quickstart_*` tables
+//! with their triggers, and touches no others. Processes on one database share their cache servers, so
+//! if yours already runs Rapidash, give the list that it uses.
 
 use std::env;
 use std::error::Error;
@@ -71,7 +71,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
 async fn tour<DB: Backend>(pool: Pool<DB>) -> rapidash::Result<()> {
     let servers = env::var("CACHE_URL").unwrap_or_else(|_| "memory://".into());
-    rapidash::migrate(&pool).await?;
+    // Triggers record every write to the tables, even those of the plain SQL that resets them.
     let cache = Cache::builder(pool)
         .install_triggers()
         .servers(servers.split_whitespace())
@@ -79,8 +79,6 @@ async fn tour<DB: Backend>(pool: Pool<DB>) -> rapidash::Result<()> {
         .read_write::<Account>()
         .warm_up()
         .await?;
-    // Plain SQL has just reset the tables, and the servers may hold rows of an earlier run.
-    cache.invalidate(Writes::table::<Plan>().and(Writes::table::<Account>())).await?;
 
     println!("First level: whole tables in this process");
     let plans = cache.table::<Plan>().await?;

@@ -11,8 +11,8 @@ pub(crate) async fn run(
     server: String,
 ) -> crate::Result<crate::Summary> {
     sqlx::raw_sql(sqlx::AssertSqlSafe(script)).execute(&pool).await?;
-    rapidash::migrate(&pool).await?;
-    let cache = Cache::builder(pool.clone()).install_triggers()
+    let cache = Cache::builder(pool.clone())
+        .install_triggers()
         .servers([server])
         .read_only::<Genre>()
         .read_only::<MediaType>()

@@ -7,6 +7,7 @@ mod orders;
 mod server;
 mod settings;
 mod shop;
+mod top_ups;
 mod users;
 
 use anyhow::{Context, bail};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rapidash::{Backend, Dashboard};
+use rapidash::Dashboard;
 use sqlx::Pool;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,11 +12,12 @@ use tokio::time::timeout;
 
 use crate::settings::Settings;
 use crate::shop::Shop;
+use crate::top_ups::PlainSql;
 
 /// How long requests have to end, so that a stalled client cannot keep the process alive.
 const GRACE: Duration = Duration::from_secs(10);
 
-pub(crate) async fn run<DB: Backend>(pool: Pool<DB>, settings: &Settings) -> Result<()> {
+pub(crate) async fn run<DB: PlainSql>(pool: Pool<DB>, settings: &Settings) -> Result<()> {
     let public = TcpListener::bind(settings.listen)
         .await
         .with_context(|| format!("cannot listen on {}; set LISTEN", settings.listen))?;

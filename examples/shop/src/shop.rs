@@ -12,19 +12,21 @@ use sqlx::Pool;
 use crate::error::Result;
 use crate::leaderboard::{self, Leaderboard};
 use crate::models::{Order, Product, User};
+use crate::top_ups::{self, PlainSql};
 use crate::{orders, users};
 
 pub(crate) struct Shop<DB: Backend> {
     pub(crate) cache: Cache<DB>,
     pub(crate) leaderboard: Leaderboard,
+    pub(crate) pool: Pool<DB>,
 }
 
 /// How a handler asks for the shop.
 pub(crate) type Shared<DB> = State<Arc<Shop<DB>>>;
 
-impl<DB: Backend> Shop<DB> {
+impl<DB: PlainSql> Shop<DB> {
     pub(crate) async fn open(pool: Pool<DB>, servers: &[String]) -> rapidash::Result<Self> {
-        let cache = Cache::builder(pool)
+        let cache = Cache::builder(pool.clone())
             .install_triggers()
             .servers(servers)
             .read_only::<Product>()
@@ -32,7 +34,7 @@ impl<DB: Backend> Shop<DB> {
             .read_write::<Order>()
             .warm_up()
             .await?;
-        Ok(Self { leaderboard: leaderboard::keyspace(&cache), cache })
+        Ok(Self { leaderboard: leaderboard::keyspace(&cache), cache, pool })
     }
 
     pub(crate) fn router(self) -> Router {
@@ -41,7 +43,9 @@ impl<DB: Backend> Shop<DB> {
             .route("/users", post(users::create::<DB>))
             .route("/users/{id}", get(users::show::<DB>))
             .route("/users/{id}/orders", get(orders::list::<DB>).post(orders::place::<DB>))
+            .route("/users/{id}/top-ups", post(top_ups::create::<DB>))
             .route("/leaderboard", get(leaderboard::show::<DB>))
+            .layer(self.cache.sync_layer())
             .layer(DefaultBodyLimit::max(4096))
             .with_state(Arc::new(self))
     }

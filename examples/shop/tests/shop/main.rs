@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 fn runs_on_sqlite_alone() {
     let shop = Instance::start(&[]);
     an_order_shows_at_once(&shop, &shop);
+    a_plain_write_shows_at_once(&shop, &shop);
     concurrent_orders_lose_no_money([&shop, &shop]);
     bad_requests_change_nothing(&shop);
     shop.assert_stops_on(Signal::INT);
@@ -53,6 +54,7 @@ fn two_instances(database: Product, store: Product) {
     let variables = [("DATABASE_URL", &*database), ("CACHE_URL", &*store)];
     let (a, b) = (Instance::start(&variables), Instance::start(&variables));
     an_order_shows_at_once(&a, &b);
+    a_plain_write_shows_at_once(&a, &b);
     concurrent_orders_lose_no_money([&a, &b]);
     bad_requests_change_nothing(&b);
 
@@ -78,6 +80,18 @@ fn an_order_shows_at_once(writer: &Instance, reader: &Instance) {
     let (status, placed) = order(writer, &user, 2, 3);
     assert_eq!((status, &placed["total"]), (201, &json!(3600)));
     expect(3600, json!([placed]), json!([{ "name": "Ada", "spent": 3600 }]));
+}
+
+fn a_plain_write_shows_at_once(writer: &Instance, reader: &Instance) {
+    let user = sign_up(writer, "Barbara");
+    let mut row = writer.get(&user).1;
+    for balance in [11_000, 12_000, 13_000] {
+        reader.assert_hit(&user, "second", "users", &row);
+        assert_eq!(writer.post(&format!("{user}/top-ups"), json!({})).0, 201);
+        row["balance"] = json!(balance);
+        assert_eq!(reader.get(&user).1, row);
+    }
+    assert_eq!(writer.post("/users/999/top-ups", json!({})).0, 404);
 }
 
 /// Of 32 orders for 450, a credit of 10,000 pays for 22.
