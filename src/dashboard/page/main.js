@@ -60,7 +60,7 @@ function drawFigures({ reads, database, servers, log, ranking }, name) {
       ? [`${up} of ${servers.length}`, `${amount(errors)} ${errors === 1 ? "error" : "errors"}`]
       : [NONE, "none are set up"],
     log: logFigure(log),
-    hot: [amount(ranking.hot), ranking.threshold ? `threshold: ${amount(ranking.threshold)} recent reads` : ""],
+    hot: [amount(ranking.hot), ranking.threshold ? `threshold: ${amount(ranking.threshold)} reads` : ""],
   };
   for (const [id, [value, note]] of Object.entries(figures)) {
     setText(id, value);
