@@ -1,41 +1,21 @@
-//! `rapidash migrate`, `invalidate` and `mode`.
+//! `rapidash invalidate` and `mode`.
 
 use anyhow::Result;
 use rapidash::__admin::AdminClient;
 use rapidash::{Backend, Mode};
 use serde_json::json;
-use sqlx::Pool;
 
-use crate::connect::{Access, Database, Errand, Task};
+use crate::connect::{Access, Errand};
 use crate::output::{self, label};
 
-/// Create the control table, unless it exists
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  rapidash migrate
-  rapidash migrate --database-url sqlite:shop.db")]
-pub(crate) struct Migrate {
-    #[command(flatten)]
-    database: Database,
-}
-
-impl Task for Migrate {
-    fn database(&self) -> &Database {
-        &self.database
-    }
-
-    async fn run<DB: Backend>(&self, pool: &Pool<DB>, json: bool) -> Result<()> {
-        rapidash::migrate(pool).await?;
-        let result = json!({ "control_table": "rapidash_control" });
-        output::done(json, &result, "The control table rapidash_control is in place.")
-    }
-}
-
-/// Invalidate a table in every process, after a write that went around the library
+/// Invalidate a table in every process, after a change that no trigger recorded
 ///
-/// It follows cascades and triggers to the other tables that such a write can change. A trigger that
-/// --config does not declare could write anything, so it invalidates every table.
+/// A followed table needs this only after such a change as a restore or MySQL's TRUNCATE, and only so as
+/// not to wait for the next schema check. A sole_writer table needs it after any write that went around
+/// the library.
+///
+/// It also invalidates the tables that cascades and your own triggers can reach from there. A trigger
+/// that --config does not declare could write anything, so that means every table.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
