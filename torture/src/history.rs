@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, Write};
+use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,9 @@ pub(crate) type Time = u64;
 /// Names one attempt at a write, and is stored in the rows that it writes. Those of writes that
 /// are meant to roll back are negative.
 pub(crate) type Stamp = i64;
+
+/// The library's default.
+pub(crate) const LEASE: Duration = Duration::from_secs(1);
 
 pub(crate) fn now() -> Time {
     let time = clock_gettime(ClockId::Monotonic);
@@ -29,6 +33,47 @@ pub(crate) enum Index {
 
 impl Index {
     pub(crate) const ALL: [Self; 3] = [Self::Id, Self::Handle, Self::Team];
+}
+
+/// How a transaction reaches the database, which decides when it must be seen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Route {
+    Builder,
+    /// Undeclared SQL on the connection of one of the library's transactions.
+    Lent,
+    /// Begun by sqlx, and committed by the library.
+    Adopted,
+    /// Plain SQL, and no call of the library.
+    Plain,
+    /// Plain SQL, and then `sync`.
+    Synced,
+}
+
+impl Route {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Builder, Self::Lent, Self::Adopted, Self::Plain, Self::Synced];
+
+    /// Whether the library has no part in the commit.
+    pub(crate) fn is_outside(self) -> bool {
+        matches!(self, Self::Plain | Self::Synced)
+    }
+
+    /// Whether it marks no entries, and leaves its records in the change log.
+    pub(crate) fn is_relayed(self) -> bool {
+        self.is_outside() || self == Self::Adopted
+    }
+}
+
+/// What changes the cached row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Cause {
+    Statement,
+    Trigger,
+    Cascade,
+}
+
+impl Cause {
+    pub(crate) const ALL: [Self; 3] = [Self::Statement, Self::Trigger, Self::Cascade];
 }
 
 /// A row without its padding. Reads make up most of a history, so it is stored as an array.
@@ -73,20 +118,33 @@ pub(crate) struct Read {
     pub(crate) rows: Vec<Row>,
 }
 
+/// A commit that is about to be called.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Commit {
+    pub(crate) stamp: Stamp,
+    pub(crate) at: Time,
+    pub(crate) route: Route,
+    pub(crate) cause: Cause,
+    /// The id of the row whose counter it increments.
+    pub(crate) increments: Option<i64>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Event {
     Read(Read),
-    /// `commit` is about to be called, perhaps for an increment of the row with this id.
-    Committing {
-        stamp: Stamp,
-        at: Time,
-        increments: Option<i64>,
-    },
+    Committing(Commit),
     /// `commit` has returned `Ok`.
     Acknowledged {
         stamp: Stamp,
         at: Time,
     },
+    /// `sync` has returned `Ok`.
+    Synced {
+        began: Time,
+        ended: Time,
+    },
+    /// How many times the process has invalidated a whole table for this reason, since it last said.
+    WholeTables(String, u64),
     /// How many hits the process has had since it last said.
     Hits(u64),
     Error(String),

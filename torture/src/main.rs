@@ -68,8 +68,8 @@ async fn torture(options: &Options) -> ExitCode {
                 tally
             });
             tally.examples.iter().for_each(|example| println!("  {example}"));
-            println!("  writes={} {tally}", tally.writes);
-            if let Some(failure) = tally.failure() {
+            println!("  {}\n  {tally}", tally.writes());
+            if let Some(failure) = tally.failure(options.setup.routes(), options.setup.causes()) {
                 println!("  FAILED: {failure}");
                 status = ExitCode::FAILURE;
             }
@@ -80,6 +80,6 @@ async fn torture(options: &Options) -> ExitCode {
         "counted apart: {} entries left behind by the {} commits whose writers never saw them return",
         total.excused, total.orphans
     );
-    println!("{total}");
+    println!("{}\n{total}", total.writes());
     status
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rapidash_testkit::Product;
 
 use crate::rig::Store;
+use crate::tables::Setup;
 
 pub(crate) const USAGE: &str = "\
 Usage: scripts/torture [SECONDS] [OPTION...]
@@ -13,18 +14,28 @@ Runs writer and reader processes against real servers while injecting faults, th
 every read. The pairs of a database and a cache share SECONDS (1 to 86400, default 30).
 Starting servers and checking take extra time. Needs Linux.
 
-One writer and one reader have a hostile pool: its hooks set a tenant for each task, and
-its connections come back with open transactions and changed settings.
+Rows are changed by statements, undeclared triggers and cascades. Each writer has its bound:
+
+  Builder, Lent, Adopted      The library's transactions, with its builder, with undeclared
+                              raw SQL, or begun by sqlx: seen when commit returns.
+  Synced                      Plain SQL and then sync: seen when that returns.
+  Plain                       Plain SQL alone: seen a lease after its commit, or when any
+                              later sync returns.
+
+Every second process has a hostile pool: its hooks set a tenant for each task, and its
+connections come back with open transactions and changed settings.
 
   --database mysql|postgres   Only this database.
   --cache memcached|redis     Only this cache.
   --cache cluster|sentinel    A Redis Cluster or Sentinel set instead, with failovers.
   --seed NUMBER               Repeat a run's choice of faults. Timing still differs.
-  --rogue-writer              Add a writer that does not tell the cache. The run must fail.
+  --sole-writer               No change log: only the builder and declared raw SQL write.
+  --rogue-writer              Add a writer that only pretends to sync. The run must fail.
   --help                      Show this text.
 
 The last line is `reads=N hits=N stale=N dirty=N lost=N errors=N`. The exit status is 1
-unless the last four are 0 and each pair had hits and writes, and 2 for a bad argument.";
+unless the last four are 0 and each pair had hits and every kind of write, and 2 for a bad
+argument. The line before it counts whole-table invalidations, which hide stale entries.";
 
 const DATABASES: [(&str, Product); 2] =
     [("mysql", Product::MySql), ("postgres", Product::Postgres)];
@@ -41,6 +52,7 @@ pub(crate) struct Options {
     pub(crate) databases: Vec<(&'static str, Product)>,
     pub(crate) stores: Vec<(&'static str, Store)>,
     pub(crate) seed: u64,
+    pub(crate) setup: Setup,
     pub(crate) rogue_writer: bool,
 }
 
@@ -55,6 +67,7 @@ impl Options {
             databases: DATABASES.to_vec(),
             stores: STORES[..2].to_vec(),
             seed: fastrand::u32(..).into(),
+            setup: Setup::Followed,
             rogue_writer: false,
         };
         while let Some(argument) = arguments.next() {
@@ -69,6 +82,7 @@ impl Options {
                         .parse()
                         .map_err(|_| format!("the seed `{seed}` is not a whole number"))?;
                 }
+                "--sole-writer" => options.setup = Setup::SoleWriter,
                 "--rogue-writer" => options.rogue_writer = true,
                 _ if argument.starts_with("--") => {
                     return Err(format!("unknown option `{argument}`"));

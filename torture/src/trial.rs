@@ -1,22 +1,18 @@
 //! One database with one kind of cache: run, sweep, check.
 
 use std::fs::File;
-use std::time::Duration;
 
 use fastrand::Rng;
 use rapidash::prelude::*;
 use tokio::time::{Instant, sleep};
 
 use crate::check::{Checker, Commits, Tally};
-use crate::history::{Event, Index, Read, replay};
+use crate::history::{Event, Index, LEASE, Read, replay};
 use crate::options::Options;
 use crate::rig::{Rig, Store};
-use crate::tables::{Change, Database, GROUPS, Item, keys};
-use crate::worker::{Role, observe};
+use crate::tables::{Change, Database, GROUPS, Item, Setup, keys};
+use crate::worker::{Counters, Role, observe};
 use crate::{Result, faults};
-
-/// The default. A killed writer's fence or new epoch takes this long to be seen.
-const LEASE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run<DB: Database>(
     url: &str,
@@ -25,8 +21,11 @@ pub(crate) async fn run<DB: Database>(
     options: &Options,
 ) -> Result<Tally> {
     let mut roles = vec![Role::Writer, Role::Writer, Role::Writer, Role::Reader, Role::Reader];
+    if options.setup == Setup::Followed {
+        roles.extend([Role::PlainWriter, Role::SyncingWriter]);
+    }
     roles.extend(options.rogue_writer.then_some(Role::Rogue));
-    let rig = Rig::<DB>::start(url, store, roles, seed).await?;
+    let rig = Rig::<DB>::start(url, store, roles, options.setup, seed).await?;
     // Full servers evict from the first second on.
     sweep(&rig.cache).await?;
     rig.crew.start()?;
@@ -47,6 +46,7 @@ pub(crate) async fn run<DB: Database>(
         Err(error) => problems.push(error.to_string()),
     }
 
+    // A killed writer's fence, new epoch or record takes this long to be seen.
     sleep(LEASE).await;
     let before = rig.cache.stats();
     let swept = sweep(&rig.cache).await?;
@@ -59,6 +59,8 @@ pub(crate) async fn run<DB: Database>(
     rig.cache.pool().close().await;
 
     let mut commits = Commits::default();
+    // This process relays records too.
+    Counters::default().new_whole_tables(&rig.cache).into_iter().for_each(|it| commits.note(it));
     for history in &rig.crew.histories {
         replay(history, |event| commits.note(event))?;
     }

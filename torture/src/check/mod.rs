@@ -1,5 +1,6 @@
 //! Holds a history against the ledger. Only the writes are kept in memory.
 
+mod commits;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -7,34 +8,12 @@ mod timeline;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+pub(crate) use commits::Commits;
+use commits::RelayBound;
 pub(crate) use tally::Tally;
 use timeline::{Lookup, State, Timeline, Verdict};
 
-use crate::history::{Event, Index, Read, Row, Stamp, Time};
-
-/// The first pass over a history: all but the reads.
-#[derive(Default)]
-pub(crate) struct Commits {
-    called: HashMap<Stamp, (Time, Option<i64>)>,
-    acknowledged: HashMap<Stamp, Time>,
-    tally: Tally,
-}
-
-impl Commits {
-    pub(crate) fn note(&mut self, event: Event) {
-        match event {
-            Event::Committing { stamp, at, increments } => {
-                self.called.insert(stamp, (at, increments));
-            }
-            Event::Acknowledged { stamp, at } => {
-                self.acknowledged.insert(stamp, at);
-            }
-            Event::Hits(hits) => self.tally.hits += hits,
-            Event::Error(error) => self.tally.error(error),
-            Event::Read(_) => {}
-        }
-    }
-}
+use crate::history::{Index, Read, Row};
 
 /// The second pass.
 pub(crate) struct Checker {
@@ -49,40 +28,42 @@ impl Checker {
     /// `ledger` has each change in order, with whether it is a deletion; stamp 0 is the initial
     /// data. `table` is what the database holds at the end.
     pub(crate) fn new(commits: Commits, ledger: &[(Row, bool)], table: &[Row]) -> Self {
-        let Commits { mut called, mut acknowledged, mut tally } = commits;
-        tally.writes = acknowledged.len() as u64;
-        called.insert(0, (0, None));
-        acknowledged.insert(0, 0);
+        let Commits { called, acknowledged, syncs, mut tally } = commits;
+        let bound = RelayBound::new(syncs);
 
         let mut states = HashMap::<_, Vec<_>>::new();
         let mut holders = HashMap::<_, BTreeSet<_>>::new();
         for &(row, deleted) in ledger {
-            let Some(&(committing, _)) = called.get(&row.stamp) else {
-                tally.dirty += 1;
-                tally.describe(format_args!("dirty: {row:?} landed without a call of commit"));
-                continue;
+            let state = match called.get(&row.stamp) {
+                Some(commit) => State::new(commit, acknowledged.get(&row.stamp).copied(), &bound),
+                None if row.stamp == 0 => State::INITIAL,
+                None => {
+                    tally.dirty += 1;
+                    tally.describe(format_args!("dirty: {row:?} landed without a call of commit"));
+                    continue;
+                }
             };
-            states.entry(row.id).or_default().push(State {
-                row: (!deleted).then_some(row),
-                committing,
-                acknowledged: acknowledged.get(&row.stamp).copied(),
-            });
+            let state = State { row: (!deleted).then_some(row), ..state };
+            states.entry(row.id).or_default().push(state);
             for index in Index::ALL {
                 holders.entry((index, row.key(index))).or_default().insert(row.id);
             }
         }
         let timelines =
-            states.into_iter().map(|(id, states)| (id, Timeline::new(states))).collect();
+            states.into_iter().map(|(id, states)| (id, Timeline::new(states, &bound))).collect();
         let mut checker = Self { timelines, holders, excused: HashSet::new(), tally };
 
         let landed: HashSet<_> = ledger.iter().map(|(row, _)| row.stamp).collect();
         // A killed writer's increment counts too, or it could make up for one that was lost.
         let mut counters = HashMap::new();
-        for (stamp, (_, increments)) in called {
+        for (stamp, commit) in called {
             match (landed.contains(&stamp), acknowledged.contains_key(&stamp)) {
                 (true, returned) => {
-                    checker.tally.orphans += u64::from(!returned);
-                    if let Some(id) = increments {
+                    match returned {
+                        true => checker.tally.count_write(&commit),
+                        false => checker.tally.orphans += 1,
+                    }
+                    if let Some(id) = commit.increments {
                         *counters.entry(id).or_default() += 1;
                     }
                 }

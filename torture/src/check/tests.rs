@@ -1,4 +1,7 @@
 use super::*;
+use crate::history::{Cause, Commit, Event, LEASE, Route, Time};
+
+const ONE_LEASE: Time = LEASE.as_nanos() as Time;
 
 const FIRST: Row = Row { id: 1, stamp: 0, handle: 10, team: 20, counter: 0 };
 const MOVED: Row = Row { stamp: 1, team: 21, ..FIRST };
@@ -20,9 +23,24 @@ impl History {
         Self::new().write(MOVED, 100, Some(200))
     }
 
-    fn write(mut self, row: Row, at: Time, returned: Option<Time>) -> Self {
+    /// The same by another route.
+    fn moved_by(route: Route) -> Self {
+        Self::new().write_by(route, MOVED, 100, Some(200))
+    }
+
+    fn sync(mut self, began: Time, ended: Time) -> Self {
+        self.commits.note(Event::Synced { began, ended });
+        self
+    }
+
+    fn write(self, row: Row, at: Time, returned: Option<Time>) -> Self {
+        self.write_by(Route::Builder, row, at, returned)
+    }
+
+    fn write_by(mut self, route: Route, row: Row, at: Time, returned: Option<Time>) -> Self {
         let (stamp, increments) = (row.stamp, (row.counter > 0).then_some(row.id));
-        self.commits.note(Event::Committing { stamp, at, increments });
+        let cause = Cause::Statement;
+        self.commits.note(Event::Committing(Commit { stamp, at, route, cause, increments }));
         if let Some(at) = returned {
             self.commits.note(Event::Acknowledged { stamp, at });
         }
@@ -118,6 +136,70 @@ fn the_sweep_counts_what_a_killed_writer_left_apart() {
 }
 
 #[test]
+fn raw_sql_and_adopted_transactions_are_held_to_the_commits_return() {
+    for route in [Route::Lent, Route::Adopted] {
+        assert_eq!(History::moved_by(route).read(Index::Id, &[1], 199, &[FIRST]), FRESH);
+        assert_eq!(History::moved_by(route).read(Index::Id, &[1], 201, &[FIRST]), STALE);
+    }
+}
+
+#[test]
+fn plain_sql_is_held_to_one_lease_from_its_commit() {
+    let at = |began, rows| History::moved_by(Route::Plain).read(Index::Id, &[1], began, rows);
+    assert_eq!(at(201, &[MOVED]), FRESH);
+    assert_eq!(at(199 + ONE_LEASE, &[FIRST]), FRESH);
+    assert_eq!(at(201 + ONE_LEASE, &[FIRST]), STALE);
+}
+
+#[test]
+fn plain_sql_is_held_to_the_first_return_of_a_sync_that_began_after_it() {
+    let history = || History::moved_by(Route::Synced).sync(210, 900).sync(190, 220).sync(300, 400);
+    assert_eq!(history().read(Index::Id, &[1], 399, &[FIRST]), FRESH);
+    assert_eq!(history().read(Index::Id, &[1], 401, &[FIRST]), STALE);
+}
+
+#[test]
+fn a_slow_sync_does_not_extend_the_lease() {
+    let history = History::moved_by(Route::Synced).sync(210, 5 * ONE_LEASE);
+    assert_eq!(history.read(Index::Id, &[1], 201 + ONE_LEASE, &[FIRST]), STALE);
+}
+
+#[test]
+fn a_commit_does_not_answer_for_the_key_that_plain_sql_took_from_its_row() {
+    let history = || History::moved_by(Route::Plain).write(RENAMED, 300, Some(400));
+    assert_eq!(history().read(Index::Team, &[20], 401, &[FIRST]), FRESH);
+    assert_eq!(history().read(Index::Team, &[20], 201 + ONE_LEASE, &[FIRST]), STALE);
+    assert_eq!(history().read(Index::Team, &[21], 401, &[]), STALE);
+    assert_eq!(history().read(Index::Id, &[1], 401, &[FIRST]), STALE);
+}
+
+#[test]
+fn a_killed_writer_whose_record_is_in_the_log_excuses_nothing() {
+    for route in [Route::Adopted, Route::Plain, Route::Synced] {
+        let killed = || History::new().write_by(route, MOVED, 100, None);
+        let history = || killed().write(RENAMED, 300, Some(400));
+        assert_eq!(history().read(Index::Team, &[20], 299 + ONE_LEASE, &[FIRST]), FRESH);
+        assert_eq!(history().read(Index::Team, &[20], 301 + ONE_LEASE, &[FIRST]), STALE);
+
+        let mut checker = killed().checker();
+        checker.sweep(&read(Index::Id, &[1], 900, &[FIRST]));
+        assert_eq!(checker.finish().stale, 1);
+    }
+}
+
+#[test]
+fn a_run_fails_unless_each_kind_of_writer_had_writes() {
+    let mut history = History::moved_by(Route::Plain).write_by(Route::Synced, RENAMED, 300, None);
+    history.commits.note(Event::Hits(1));
+    let tally = history.checker().finish();
+    assert_eq!(tally.failure(&[Route::Plain], &[Cause::Statement]), None);
+    assert_eq!(
+        tally.failure(&[Route::Plain, Route::Synced], &[Cause::Cascade]).unwrap(),
+        "a run without Synced writes or Cascade writes proves too little"
+    );
+}
+
+#[test]
 fn an_overwritten_increment_is_lost() {
     for (counter, lost) in [(2, 0), (1, 1)] {
         let history = History::new().write(Row { stamp: 1, counter: 1, ..FIRST }, 100, None);
@@ -137,7 +219,7 @@ fn an_acknowledged_write_that_never_landed_is_lost() {
 fn errors_and_idle_runs_fail() {
     let passes = |mut history: History, events: &[Event]| {
         events.iter().for_each(|event| history.commits.note(event.clone()));
-        history.checker().finish().failure().is_none()
+        history.checker().finish().failure(&[Route::Builder], &[]).is_none()
     };
     assert!(passes(History::moved(), &[Event::Hits(1)]));
     assert!(!passes(History::moved(), &[Event::Hits(1), Event::Error("refused".into())]));

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 
-use crate::history::{Index, Row, Stamp, Time};
+use super::commits::RelayBound;
+use crate::history::{Commit, Index, Route, Row, Stamp, Time};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct State {
     pub(super) row: Option<Row>,
+    pub(super) route: Route,
     /// When its commit was called.
     pub(super) committing: Time,
-    /// When that returned. Never, for a killed writer.
-    pub(super) acknowledged: Option<Time>,
+    /// When it must be seen. A killed writer's may have no such time.
+    pub(super) due: Option<Time>,
 }
 
 /// One key of a read.
@@ -36,24 +38,41 @@ pub(super) enum Verdict {
 pub(super) struct Timeline {
     states: Vec<State>,
     by_stamp: HashMap<Stamp, usize>,
-    /// For each state, the first acknowledgement of it or of a later one. Ascending.
+    /// For each state, the first time that it or a later one is due. Ascending.
     due: Vec<Time>,
 }
 
 impl State {
+    pub(super) const INITIAL: Self =
+        Self { row: None, route: Route::Builder, committing: 0, due: Some(0) };
+
+    /// What a commit that `returned`, or never did, leaves of a deleted row.
+    pub(super) fn new(commit: &Commit, returned: Option<Time>, bound: &RelayBound) -> Self {
+        let due = returned.map(|at| if commit.route.is_outside() { bound.due(at) } else { at });
+        Self { row: None, route: commit.route, committing: commit.at, due }
+    }
+
     fn matches(&self, lookup: Lookup) -> bool {
         self.row.is_some_and(|row| row.key(lookup.index) == lookup.key)
     }
 }
 
 impl Timeline {
-    pub(super) fn new(mut states: Vec<State>) -> Self {
-        states.insert(0, State { row: None, committing: 0, acknowledged: Some(0) });
+    pub(super) fn new(mut states: Vec<State>, bound: &RelayBound) -> Self {
+        states.insert(0, State::INITIAL);
+        // A writer that was killed or stopped has landed by the time that the next has the lock.
+        for next in 1..states.len() {
+            let latest = bound.due(states[next].committing);
+            let state = &mut states[next - 1];
+            if state.route.is_relayed() {
+                state.due = Some(state.due.map_or(latest, |due| due.min(latest)));
+            }
+        }
         let stamps =
             states.iter().enumerate().filter_map(|(at, state)| Some((state.row?.stamp, at)));
         let mut due = vec![Time::MAX; states.len() + 1];
         for (at, state) in states.iter().enumerate().rev() {
-            due[at] = due[at + 1].min(state.acknowledged.unwrap_or(Time::MAX));
+            due[at] = due[at + 1].min(state.due.unwrap_or(Time::MAX));
         }
         Self { by_stamp: stamps.collect(), due, states }
     }
@@ -83,13 +102,16 @@ impl Timeline {
             return Verdict::Fresh;
         }
 
-        // A killed writer can leave an entry behind, but only until another commit writes to it.
+        // Whatever left an entry behind, it goes once another commit that writes to it is due.
         let missed = self.states[seen..=oldest_allowed].windows(2);
         let mut missed = missed.filter(|step| step.iter().any(|state| state.matches(lookup)));
         let first = self.states[seen + 1];
-        match missed.find(|step| step[1].acknowledged.is_some_and(|at| at < lookup.began)) {
+        match missed.find(|step| step[1].due.is_some_and(|at| at < lookup.began)) {
             Some(step) => Verdict::Stale(step[1]),
-            None if first.acknowledged.is_none() => Verdict::Excused,
+            // Later commits to the row know nothing of the keys that a relayed write took from it.
+            None if first.route.is_relayed() && !lookup.at_rest => Verdict::Fresh,
+            // A killed writer's mark may be lost, but a record in the change log never is.
+            None if first.due.is_none() && !first.route.is_relayed() => Verdict::Excused,
             None => Verdict::Stale(first),
         }
     }

@@ -148,7 +148,7 @@ async fn strike<DB: Database>(
 
 async fn kill_writer<DB: Database>(rig: &Rig<DB>, mut rng: Rng, after: Duration) -> Result<()> {
     let roles = &rig.crew.roles;
-    let writers: Vec<_> = (0..roles.len()).filter(|&s| roles[s] == Role::Writer).collect();
+    let writers: Vec<_> = (0..roles.len()).filter(|&s| roles[s] != Role::Reader).collect();
     sleep(after).await;
     rig.crew.kill_and_replace(writers[rng.usize(..writers.len())])
 }

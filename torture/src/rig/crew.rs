@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::door::Pids;
 use crate::Result;
+use crate::tables::Setup;
 use crate::worker::{JOB, Job, Role};
 
 /// How long workers get to finish their calls.
@@ -23,18 +24,25 @@ pub(crate) struct Crew {
     pub(crate) pids: Pids,
     children: RefCell<Vec<Child>>,
     spawned: Cell<i64>,
+    setup: Setup,
     database_url: String,
     seed: u64,
 }
 
 impl Crew {
-    pub(crate) fn new(roles: Vec<Role>, database_url: String, seed: u64) -> Result<Self> {
+    pub(crate) fn new(
+        roles: Vec<Role>,
+        setup: Setup,
+        database_url: String,
+        seed: u64,
+    ) -> Result<Self> {
         Ok(Self {
             histories: roles.iter().map(|_| tempfile::tempfile()).collect::<Result<_, _>>()?,
             pids: roles.iter().map(|_| AtomicU32::new(0)).collect(),
             children: RefCell::default(),
             spawned: Cell::new(0),
             roles,
+            setup,
             database_url,
             seed,
         })
@@ -87,7 +95,8 @@ impl Crew {
         self.spawned.update(|count| count + 1);
         let job = Job {
             role: self.roles[seat],
-            // One writer of three, and one reader of two.
+            setup: self.setup,
+            // One of the library's three writers, one reader of two, and the plain writer.
             hostile: seat % 2 == 1,
             database_url: self.database_url.clone(),
             seed: self.seed,

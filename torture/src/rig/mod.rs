@@ -13,7 +13,7 @@ pub(crate) use replicated::Replicated;
 pub(crate) use topology::{Node, Store};
 
 use crate::Result;
-use crate::tables::{self, Database};
+use crate::tables::{self, Database, Setup};
 use crate::worker::Role;
 
 pub(crate) struct Rig<DB: Database> {
@@ -32,11 +32,12 @@ impl<DB: Database> Rig<DB> {
         url: &str,
         store: Store,
         roles: Vec<Role>,
+        setup: Setup,
         seed: u64,
     ) -> Result<Self> {
         let pool = Pool::<DB>::connect(url).await?;
-        tables::create(&pool).await?;
-        let crew = Crew::new(roles, url.to_owned(), seed)?;
+        tables::create(&pool, setup).await?;
+        let crew = Crew::new(roles, setup, url.to_owned(), seed)?;
         let replicated = store.start_replicated();
         let (nodes, urls) = match &replicated {
             Some(servers) => (Vec::new(), vec![servers.url()]),
@@ -47,7 +48,7 @@ impl<DB: Database> Rig<DB> {
                 (nodes, urls)
             }
         };
-        let cache = tables::cache(pool).servers(urls).warm_up().await?;
+        let cache = tables::cache(pool, setup).servers(urls).warm_up().await?;
         Ok(Self { crew, cache, nodes, replicated, store })
     }
 

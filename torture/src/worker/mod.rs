@@ -1,6 +1,10 @@
 //! A worker process. It works until its standard input ends.
 
+mod builder;
+mod counters;
+mod plan;
 mod read;
+mod sql;
 mod write;
 
 use std::cell::{Cell, RefCell};
@@ -15,11 +19,12 @@ use serde::{Deserialize, Serialize};
 use sqlx::pool::PoolOptions;
 use tokio::time::sleep;
 
+pub(crate) use counters::Counters;
 pub(crate) use read::observe;
 
 use crate::history::{Event, Stamp};
 use crate::hostile::{HostilePool, TENANT};
-use crate::tables::{self, Database, GROUPS, HOT_GROUPS};
+use crate::tables::{self, Database, GROUPS, HOT_GROUPS, QUIET_GROUPS, Setup};
 
 /// The environment variable that makes the program a worker. It holds a [`Job`] as JSON.
 pub(crate) const JOB: &str = "RAPIDASH_TORTURE_JOB";
@@ -30,14 +35,18 @@ const TASKS: usize = 3;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Role {
     Reader,
+    /// Commits through the library.
     Writer,
-    /// Writes without telling the cache.
+    PlainWriter,
+    SyncingWriter,
+    /// Writes plain SQL, and only says that it has called `sync`.
     Rogue,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub(crate) role: Role,
+    pub(crate) setup: Setup,
     /// Whether its pool is a [`HostilePool`].
     pub(crate) hostile: bool,
     pub(crate) database_url: String,
@@ -48,8 +57,12 @@ pub(crate) struct Job {
 
 struct Worker<DB: Database> {
     cache: Cache<DB>,
+    role: Role,
+    setup: Setup,
     rng: RefCell<Rng>,
     last_stamp: Cell<Stamp>,
+    /// Whether it has made a write that relays the change log.
+    has_relayed: Cell<bool>,
 }
 
 pub(crate) async fn run<DB: Database>(job: Job) -> crate::Result<()> {
@@ -58,32 +71,37 @@ pub(crate) async fn run<DB: Database>(job: Job) -> crate::Result<()> {
     let hostile = job.hostile.then(HostilePool::default);
     let options = hostile.as_ref().map_or_else(PoolOptions::<DB>::new, HostilePool::options);
     // With no servers given, it joins the ring as that is by now.
-    let cache = tables::cache(options.connect(&job.database_url).await?).warm_up().await?;
+    let pool = options.connect(&job.database_url).await?;
+    let cache = tables::cache(pool, job.setup).warm_up().await?;
     hostile.iter().for_each(HostilePool::start);
     let worker = Worker {
         cache,
+        role: job.role,
+        setup: job.setup,
         rng: Rng::with_seed(job.seed.wrapping_add(job.number as u64)).into(),
         last_stamp: Cell::new(job.number * 1_000_000_000),
+        has_relayed: Cell::new(false),
     };
-    let (ending, reported) = (Cell::new(false), Cell::new(0));
+    let (ending, counters) = (Cell::new(false), RefCell::new(Counters::default()));
+    let report_whole_tables =
+        || counters.borrow_mut().new_whole_tables(&worker.cache).iter().for_each(Event::record);
     let work = async || {
         while !ending.get() {
-            let (outcome, pause) = match job.role {
-                Role::Reader => (worker.read().await, 1..5),
-                Role::Writer if job.hostile => {
-                    (TENANT.scope(worker.new_stamp(), worker.write()).await, 10..80)
-                }
-                Role::Writer => (worker.write().await, 10..80),
-                Role::Rogue => (worker.write_unannounced().await, 50..200),
+            let outcome = match job.role {
+                Role::Reader => worker.read().await,
+                _ if job.hostile => TENANT.scope(worker.new_stamp(), worker.write()).await,
+                _ => worker.write().await,
             };
             if let Err(error) = outcome {
                 Event::Error(format!("{:?}: {error}", error.kind())).record();
             }
-            let hits = worker.cache.stats().hits;
-            if hits > reported.get() {
-                Event::Hits(hits - reported.replace(hits)).record();
-            }
+            counters.borrow_mut().new_hits(&worker.cache).iter().for_each(Event::record);
             // The pauses bound the history's size, and let hot rows be filled between writes.
+            let pause = match job.role {
+                Role::Reader => 1..5,
+                Role::Writer => 10..80,
+                Role::PlainWriter | Role::SyncingWriter | Role::Rogue => 50..200,
+            };
             sleep(Duration::from_millis(worker.pick(pause) as u64)).await;
         }
     };
@@ -91,8 +109,15 @@ pub(crate) async fn run<DB: Database>(job: Job) -> crate::Result<()> {
         let _ = tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await;
         ending.set(true);
     };
-    tokio::join!(join_all((0..TASKS).map(|_| work())), input);
+    let reports = async {
+        while !ending.get() {
+            sleep(Duration::from_millis(50)).await;
+            report_whole_tables();
+        }
+    };
+    tokio::join!(join_all((0..TASKS).map(|_| work())), input, reports);
     worker.cache.close().await;
+    report_whole_tables();
     Ok(())
 }
 
@@ -102,6 +127,11 @@ impl<DB: Database> Worker<DB> {
     }
 
     fn pick_group(&self) -> i64 {
-        self.pick(0..if self.pick(0..10) < 8 { HOT_GROUPS } else { GROUPS })
+        let (hot, quiet) = if self.role == Role::Writer { (75, 5) } else { (50, 35) };
+        self.pick(match self.pick(0..100) {
+            share if share < hot => HOT_GROUPS,
+            share if share < hot + quiet => QUIET_GROUPS,
+            _ => 0..GROUPS,
+        })
     }
 }
