@@ -110,7 +110,9 @@ fn has_lost_race(kind: Kind, error: &Error) -> bool {
     let reply = error.as_sqlx().and_then(sqlx::Error::as_database_error);
     let is_duplicate = error.kind() == ErrorKind::UniqueViolation;
     match kind {
-        Kind::ChangeHandle | Kind::Cascade => is_duplicate,
+        Kind::ChangeHandle => is_duplicate,
+        // On PostgreSQL, a statement that waited for a parent's delete misses the one put back.
+        Kind::Cascade => is_duplicate || error.kind() == ErrorKind::NotFound,
         Kind::InsertOrDelete => {
             is_duplicate || reply.is_some_and(|it| it.is_foreign_key_violation())
         }
