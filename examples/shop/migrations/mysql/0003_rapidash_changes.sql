@@ -9,3 +9,7 @@ CREATE TABLE IF NOT EXISTS rapidash_changes (
     key_values LONGTEXT CHARACTER SET ascii NOT NULL,
     PRIMARY KEY (writer, id)
 ) ENGINE = InnoDB STATS_PERSISTENT = 0;
+
+-- This row must stay. MariaDB takes an insert into an empty table for a bulk load if a session has
+-- turned its checks off, and a failed statement then undoes the writer's whole transaction.
+INSERT IGNORE INTO rapidash_changes VALUES (-1, 0, 0, '', '');
