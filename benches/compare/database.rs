@@ -28,6 +28,9 @@ pub(crate) trait Database: Backend {
     /// The same update of the cached table.
     fn update_outside(pool: &Pool<Self>, id: i64) -> impl Future<Output = ()> + Send;
 
+    /// The same, in a transaction that the caller has.
+    fn update_on(connection: &mut Self::Connection, id: i64) -> impl Future<Output = ()> + Send;
+
     fn delete(pool: &Pool<Self>, id: i64) -> impl Future<Output = ()> + Send;
 }
 
@@ -80,6 +83,12 @@ macro_rules! database {
             async fn update_outside(pool: &Pool<Self>, id: i64) {
                 let sql = concat!("UPDATE user_logins SET visits = visits + 1 WHERE id = ", $one);
                 write_one!(pool, sqlx::query(sql).bind(id));
+            }
+
+            async fn update_on(connection: &mut Self::Connection, id: i64) {
+                let sql = concat!("UPDATE user_logins SET visits = visits + 1 WHERE id = ", $one);
+                let done = sqlx::query(sql).bind(id).execute(connection).await;
+                assert_eq!(done.unwrap().rows_affected(), 1);
             }
 
             async fn delete(pool: &Pool<Self>, id: i64) {

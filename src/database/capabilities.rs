@@ -7,6 +7,8 @@ pub(crate) struct Capabilities {
     pub(crate) update_returning: bool,
     /// A prepared statement can be a `BEGIN NOT ATOMIC` block of several.
     pub(crate) compound_statements: bool,
+    /// A `DELETE` by a prefix of the primary key never scans the table, however much of it matches.
+    pub(crate) deletes_by_key_range: bool,
     /// A row of defaults is written `DEFAULT VALUES`, rather than with empty lists.
     pub(crate) default_values: bool,
     /// An upsert can name its key, with `ON CONFLICT`.

@@ -173,7 +173,11 @@ END",
     pub(super) fn record(&self, values: &str) -> String {
         let prefix = self.target.prefix("");
         format!(
-            "SET @{prefix}_rows = IF(@{prefix}_time <=> NOW(6) + 0, @{prefix}_rows + 1, 1), @{prefix}_time = NOW(6) + 0;
+            "IF @{prefix}_time = @@timestamp THEN
+        SET @{prefix}_rows = @{prefix}_rows + 1;
+    ELSE
+        SET @{prefix}_rows = 1, @{prefix}_time = @@timestamp;
+    END IF;
     IF @{prefix}_rows <= {MAX_ROWS} OR MICROSECOND(NOW(6)) = 0 THEN
         {};
     ELSEIF @{prefix}_rows = {MAX_ROWS} + 1 THEN

@@ -78,13 +78,14 @@ impl ChangeLog {
             // It holds the only write lock, so it may as well take other writers' too.
             Dialect::Sqlite => _ = select.push(&format!("; DELETE FROM {log} RETURNING {columns}")),
             Dialect::MySql => {
-                let own = format!(
-                    "FROM {log} AS own FORCE INDEX (PRIMARY) WHERE writer = @rapidash_writer"
-                );
-                select.push(&format!(
-                    "; SELECT {columns} {own} LIMIT {}; DELETE own {own}",
-                    u64::MAX
-                ));
+                let own = "WHERE writer = @rapidash_writer";
+                // A scan would wait for other writers' records, and only the slower form takes a hint.
+                select.push(&if can.deletes_by_key_range {
+                    format!("; DELETE FROM {log} {own} RETURNING {columns}")
+                } else {
+                    let own = format!("FROM {log} AS own FORCE INDEX (PRIMARY) {own}");
+                    format!("; SELECT {columns} {own} LIMIT {}; DELETE own {own}", u64::MAX)
+                });
                 match can.compound_statements {
                     true => select.text = format!("{BLOCK}{}; END", select.text),
                     false => select.unprepared = true,

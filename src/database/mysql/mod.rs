@@ -21,10 +21,12 @@ use crate::schema::catalog::Catalog;
 use crate::schema::sql_type::Dialect;
 use crate::{Error, ErrorKind, Result};
 
-fn capabilities(mariadb: bool) -> Capabilities {
+fn capabilities(mariadb: bool, version: &str) -> Capabilities {
     Capabilities {
         insert_and_delete_returning: mariadb,
         compound_statements: mariadb,
+        // MariaDB 11 has another cost model.
+        deletes_by_key_range: mariadb && version.starts_with("10."),
         in_transaction_variable: mariadb,
         local_timestamps: true,
         default_function: true,
@@ -127,7 +129,7 @@ impl Adapter for MySql {
                 schema: facts.text(0).to_owned(),
                 has_control_table: facts.flag(2),
                 has_change_log: facts.flag(3),
-                capabilities: capabilities(mariadb),
+                capabilities: capabilities(mariadb, facts.text(1)),
                 boot: connection.int(started.returning("i")).await?.to_string(),
             })
         })

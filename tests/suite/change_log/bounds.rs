@@ -83,6 +83,10 @@ async fn an_open_transaction_holds_back_nothing<DB: TestDb>(world: World<DB>) {
         set_n(&cache, 1, n).await;
         assert_eq!(records(&world).await, 0);
     }
+    // Its own records are now nearly all of the log.
+    let mut tx = cache.begin().await.unwrap();
+    DB::run(tx.sqlx().await.unwrap(), &many_users::<DB>(10, 3000)).await.unwrap();
+    tx.commit().await.unwrap();
     agree(&cache, [Post::find(2)]).await;
     open.commit().await.unwrap();
     cache.sync().await.unwrap();

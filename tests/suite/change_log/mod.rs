@@ -13,6 +13,7 @@ use rapidash::Query;
 
 use crate::support::*;
 
+#[allow(clippy::duplicated_attributes, reason = "they are different indexes")]
 #[derive(Debug, Clone, PartialEq, Rapidash)]
 #[rapidash(table = "posts", index(author), index(editor), index(author, editor))]
 struct Post {

@@ -190,9 +190,8 @@ async fn the_layer_syncs_after_requests_that_may_write(world: World<sqlx::Sqlite
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, app).into_future());
-    let mut n = 0;
-    for (method, path, syncs) in
-        [("POST", "unsafe", true), ("GET", "every", true), ("GET", "unsafe", false)]
+    for (n, (method, path, syncs)) in
+        (0..).zip([("POST", "unsafe", true), ("GET", "every", true), ("GET", "unsafe", false)])
     {
         warm(&cache, User::find(1), &[user(1, "a@x", 10, n)]).await;
         let request =
@@ -204,7 +203,6 @@ async fn the_layer_syncs_after_requests_that_may_write(world: World<sqlx::Sqlite
             .new_agent();
         let send = move || agent.run(request.body(()).unwrap()).unwrap().status();
         assert_eq!(tokio::task::spawn_blocking(send).await.unwrap(), 409);
-        n += 1;
         assert_eq!(records(&world).await, i64::from(!syncs), "{method} {path}");
     }
     assert_eq!(cache.metrics().sum("rapidash_change_log_relayed_total", &[]), 2);
