@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use super::env::Uptime;
-use super::view::Layout;
+use super::layout::Layout;
 use crate::change_log::{LogRecord, Logged, PAGE, Page, Reason, RecordId};
 use crate::ids::IndexId;
 

@@ -13,6 +13,7 @@ mod mysql;
 pub(crate) mod outline;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod prepare;
 mod render;
 mod report;
 mod reserved_pool;
@@ -35,6 +36,7 @@ pub use connections::Isolation;
 pub(crate) use connections::{Connections, STATEMENT_TIMEOUT};
 pub(crate) use forms::{KnownForms, find_forms};
 pub(crate) use key_selector::KeySelector;
+pub(crate) use prepare::{OwnRecords, prepare};
 pub(crate) use reserved_pool::Reserved;
 pub(crate) use session::SessionState;
 pub(crate) use statement::{BLOCK, MAX_BOUND, Statement, Wire};

@@ -1,6 +1,7 @@
 //! Holds the cached tables to having our triggers, and puts those on them if that was asked for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use sqlx::Pool;
 
@@ -8,7 +9,7 @@ use super::registration::Registration;
 use super::{Level, Registry};
 use crate::Result;
 use crate::change_log::RecordedColumn;
-use crate::cluster::Layout;
+use crate::cluster::{Cluster, Layout};
 use crate::database::Adapter;
 use crate::database::change_log::{Followed, Recording, install};
 use crate::schema::Table;
@@ -76,6 +77,9 @@ pub(super) async fn install_triggers<DB: Adapter>(
             wanted.entry(&found.name).or_insert((found, BTreeSet::new())).1.extend(columns);
         }
     }
+    // A schema check must not be held up, and the next one tries again.
+    let patience =
+        if running.is_some() { Duration::ZERO } else { pool.options().get_acquire_timeout() };
     let mut has_changed = false;
     for (name, (found, mut columns)) in wanted {
         if running.is_some() && !recording.is_intact(catalog, name) {
@@ -88,10 +92,26 @@ pub(super) async fn install_triggers<DB: Adapter>(
         columns.retain(|column| column.is_in(found));
         let statements = recording.statements(catalog, name, columns, false);
         if !statements.is_empty() {
-            install(pool, name, &statements).await?;
+            install(pool, name, &statements, patience).await?;
             tracing::info!(table = %name, "installed the change log's triggers");
             has_changed = true;
         }
     }
     Ok(has_changed)
+}
+
+/// Invalidates those of the `cached` tables that may have changed with no record, and returns
+/// whether there were any.
+pub(super) async fn store_fingerprints(
+    cluster: &Cluster,
+    cached: Vec<String>,
+    followed: &FollowedTables,
+) -> Result<bool> {
+    let hiding = cached.iter().filter(|id| followed.get(*id).is_some_and(|it| it.hides_truncate));
+    let hiding = Vec::from_iter(hiding.map(String::as_str)).join(", ");
+    let cause = format!("InnoDB's ids for {hiding} cannot be read; grant PROCESS to this user");
+    let subject = "a TRUNCATE is noticed only if the table is still empty at a schema check";
+    cluster.observer.warnings.track(subject, &if hiding.is_empty() { Ok(()) } else { Err(cause) });
+    let fingerprint = |id: &String| (id.clone(), followed.get(id).map(|it| it.fingerprint));
+    cluster.store_fingerprints(&Vec::from_iter(cached.iter().map(fingerprint))).await
 }

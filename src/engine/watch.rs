@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Notify};
 
 use super::dependencies::DeclaredTrigger;
-use super::following::{FollowedTables, install_triggers};
+use super::following::{self, FollowedTables, install_triggers};
 use super::registration::Registration;
 use super::{Engine, Level, Registry};
 use crate::change_log::{EVERY_TABLE, Reason};
@@ -258,20 +258,8 @@ impl<DB: Adapter> Engine<DB> {
     async fn store_fingerprints(&self, last: &mut Last) -> Result<bool> {
         let tables = self.watch.tables.registrations.iter().zip(&last.catalog.tables);
         let cached = tables.filter(|it| it.0.level != Level::Database).flat_map(|it| it.1);
-        let found =
-            cached.map(|table| table.name.to_string()).map(|id| (last.followed.get(&id), id));
-        let found: Vec<_> = found.collect();
-        let hiding = found.iter().filter(|it| it.0.is_some_and(|it| it.hides_truncate));
-        let hiding = Vec::from_iter(hiding.map(|it| &*it.1)).join(", ");
-        let cause = format!("InnoDB's ids for {hiding} cannot be read; grant PROCESS to this user");
-        let subject = "a TRUNCATE is noticed only if the table is still empty at a schema check";
-        self.cluster
-            .observer
-            .warnings
-            .track(subject, &if hiding.is_empty() { Ok(()) } else { Err(cause) });
-        let found: Vec<_> =
-            found.into_iter().map(|(it, id)| (id, it.map(|it| it.fingerprint))).collect();
-        let changed = self.cluster.store_fingerprints(&found).await?;
+        let cached = cached.map(|table| table.name.to_string()).collect();
+        let changed = following::store_fingerprints(&self.cluster, cached, &last.followed).await?;
         last.has_stored_fingerprints = true;
         Ok(changed)
     }

@@ -3,6 +3,7 @@
 mod commit;
 mod deviation;
 mod lend;
+mod open;
 mod recover;
 mod retry;
 mod session;

@@ -45,12 +45,13 @@ pub(crate) fn migration<DB: Adapter>() -> String {
     DB::MIGRATIONS.join("\n")
 }
 
-/// Runs the statements for one table. While the table is in use, it tries again for the pool's
-/// `acquire_timeout`.
+/// Runs the statements for one table. While the table is in use, it tries again until its
+/// `patience` ends.
 pub(crate) async fn install<DB: Adapter>(
     pool: &Pool<DB>,
     table: &TableName,
     statements: &[String],
+    patience: Duration,
 ) -> Result<()> {
     let (start, end) = match DB::DIALECT {
         Dialect::MySql => ("SET lock_wait_timeout = 1 /*M! , max_statement_time = 0.25 */", "DO 0"),
@@ -59,7 +60,7 @@ pub(crate) async fn install<DB: Adapter>(
         Dialect::Sqlite => ("BEGIN IMMEDIATE", "COMMIT"),
     };
     let script = format!("{start};\n{};\n{end}", statements.join(";\n"));
-    let deadline = Instant::now() + pool.options().get_acquire_timeout();
+    let deadline = Instant::now() + patience;
     loop {
         let mut connection = Connection::open(pool, STATEMENT_TIMEOUT).await?;
         let done = connection.command(&script).await;
@@ -97,7 +98,13 @@ pub(crate) async fn remove_triggers<DB: Adapter>(
     tables.dedup();
     for table in &tables {
         let own = recording.installed.iter().filter(|trigger| trigger.on == *table);
-        install(pool, table, &Vec::from_iter(own.map(|it| recording.drop_statement(it)))).await?;
+        install(
+            pool,
+            table,
+            &Vec::from_iter(own.map(|it| recording.drop_statement(it))),
+            pool.options().get_acquire_timeout(),
+        )
+        .await?;
     }
     Ok(tables)
 }
@@ -114,5 +121,5 @@ pub(crate) async fn remove_log<DB: Adapter>(pool: &Pool<DB>, log: &TableName) ->
         "DROP TABLE IF EXISTS {}",
         qualified(DB::DIALECT, "", &log.schema, &log.name)
     ));
-    install(pool, log, &statements).await
+    install(pool, log, &statements, pool.options().get_acquire_timeout()).await
 }
