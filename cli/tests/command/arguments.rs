@@ -60,7 +60,7 @@ async fn an_unused_database_says_what_it_lacks() {
         let tables =
             json!({ "control_table": "rapidash_control", "change_log": "rapidash_changes" });
         assert_eq!(run(&["migrate", "--json"]).json(), tables);
-        assert_eq!(database.count("rapidash_changes").await, 0);
+        assert_eq!(database.records().await, 0);
         // The second time too, so the first has stored no lease of its own.
         run(&["status"]).fails_with("no process has warmed up");
     }

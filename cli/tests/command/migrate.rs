@@ -134,7 +134,7 @@ async fn awkward_names_stay_text_and_mistakes_name_their_fix() {
         assert!(script.contains(r"pub struct */ \"), "{script}");
         database.run(&script).await;
         database.run("DELETE FROM kinds").await;
-        assert_eq!(database.count("rapidash_changes").await, 1);
+        assert_eq!(database.records().await, 1);
 
         let fails =
             |table, fix| rapidash(&database.url, &["migrate", "--sql", table]).fails_with(fix);
@@ -226,12 +226,12 @@ async fn removal_reaches_other_schemas_and_spares_their_own_logs() {
         database.run(&sql(&database, &["ledger.bills"])).await;
         ledger.run(&sql(&ledger, &["bills"])).await;
         database.run("INSERT INTO ledger.bills VALUES (1)").await;
-        assert_eq!(database.count("rapidash_changes").await, 1);
+        assert_eq!(database.records().await, 1);
 
         let removed = rapidash(&database.url, &["migrate", "--remove", "--wait", "0s", "--json"]);
         assert_eq!(removed.json()["dropped_triggers_on"], json!(["ledger.bills"]));
         database.run("INSERT INTO ledger.bills VALUES (2)").await;
-        assert_eq!(ledger.count("rapidash_changes").await, 2);
+        assert_eq!(ledger.records().await, 2);
     }
 }
 
@@ -244,7 +244,7 @@ async fn the_log_stays_for_a_mysql_user_who_cannot_see_its_triggers() {
     let url = database.url.replace("root@", "dropper@");
     rapidash(&url, &["migrate", "--remove", "--wait", "0s"]).fails_with("TRIGGER privilege");
     database.run("INSERT INTO notes VALUES (1)").await;
-    assert_eq!(database.count("rapidash_changes").await, 1);
+    assert_eq!(database.records().await, 1);
 }
 
 #[test]

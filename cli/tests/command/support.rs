@@ -196,6 +196,11 @@ impl Database {
         connected!(self, |connection| sqlx::query_scalar(sql).fetch_one(connection))
     }
 
+    /// MySQL's change log has one row that is no record.
+    pub(crate) async fn records(&self) -> i64 {
+        self.count("rapidash_changes WHERE header <> ''").await
+    }
+
     /// Has sqlx apply each script as a migration file.
     pub(crate) async fn migrate(&self, scripts: &[&str]) {
         let folder = tempfile::tempdir().unwrap();
