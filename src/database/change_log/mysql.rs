@@ -159,10 +159,12 @@ END",
         }
     }
 
+    /// A trigger keeps the type that a variable had in the first session to fire it. Without the cast
+    /// that can be a decimal, and MySQL 8.4 then crashes in a session that lacks the variable.
     fn insert(&self, values: &str) -> String {
         format!(
             "INSERT INTO {} (writer, id, written_ms, header, key_values) VALUES \
-             (IFNULL(@rapidash_writer, 0), {UNIQUE_NUMBER}, UNIX_TIMESTAMP() * 1000, '{}', {values})",
+             (IFNULL(CAST(@rapidash_writer AS SIGNED), 0), {UNIQUE_NUMBER}, UNIX_TIMESTAMP() * 1000, '{}', {values})",
             name(&self.on.schema, self.target.log),
             self.target.header()
         )

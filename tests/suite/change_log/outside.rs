@@ -10,7 +10,7 @@ use super::*;
 matrix!(everywhere: sync_invalidates_just_the_rows_that_changed, a_write_is_seen_within_a_lease);
 matrix!(cache_servers: the_first_read_after_downtime_is_fresh);
 matrix!(store_servers: sync_holds_while_its_process_cannot_reach_the_cache);
-matrix!(each_database_server: commits_out_of_order_and_rollbacks, a_writer_needs_no_right_to_the_log, a_log_that_cannot_be_trimmed_costs_only_hits);
+matrix!(each_database_server: new_sessions_write_after_the_librarys, commits_out_of_order_and_rollbacks, a_writer_needs_no_right_to_the_log, a_log_that_cannot_be_trimmed_costs_only_hits);
 matrix!(databases: the_first_level_follows_too, the_verifier_blames_no_recorded_write);
 matrix!(sqlite: the_layer_syncs_after_requests_that_may_write);
 
@@ -206,4 +206,25 @@ async fn the_layer_syncs_after_requests_that_may_write(world: World<sqlx::Sqlite
         assert_eq!(records(&world).await, i64::from(!syncs), "{method} {path}");
     }
     assert_eq!(cache.metrics().sum("rapidash_change_log_relayed_total", &[]), 2);
+}
+
+/// MySQL's sessions take turns at 16 compiled copies of a trigger.
+async fn new_sessions_write_after_the_librarys<DB: TestDb>(world: World<DB>) {
+    let world = world.followed();
+    world.sql(USERS).await;
+    let options =
+        sqlx::pool::PoolOptions::<DB>::new().after_release(|_, _| Box::pin(async { Ok(false) }));
+    let pool = options.connect(&world.direct_url()).await.unwrap();
+    let builder = world.builder_on(pool.clone()).servers(&world.servers);
+    let cache = builder.read_write::<User>().warm_up().await.unwrap();
+    for n in 0..40 {
+        set_n(&cache, 1, n).await;
+    }
+    for n in 40..80 {
+        DB::run(&mut pool.acquire().await.unwrap(), &format!("UPDATE users SET n = {n}"))
+            .await
+            .unwrap();
+        cache.sync().await.unwrap();
+        assert_eq!(n_of(&cache, 1).await, n);
+    }
 }
